@@ -1,0 +1,1 @@
+"""Everything but the editor and the terminal."""

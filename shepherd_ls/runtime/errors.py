@@ -1,0 +1,33 @@
+"""Failures that a user can act on. Each message is one line: what happened, and the cure."""
+
+
+class ShepherdError(Exception):
+    """The base of every error that is shown without a traceback."""
+
+
+class UsageError(ShepherdError):
+    """Bad input: an unknown run, a malformed file, an argument of the wrong type."""
+
+
+class ConflictError(ShepherdError):
+    """The user's text and the proposal overlap. Nothing was written."""
+
+
+class JailError(ShepherdError):
+    """No jail could be set up, so nothing ran."""
+
+
+class StoreError(ShepherdError):
+    """The store is damaged, full, or of a newer format."""
+
+
+class ModelError(ShepherdError):
+    """The model could not be reached, or would not go on."""
+
+
+class LimitError(ShepherdError):
+    """A run went past one of its limits."""
+
+
+class Cancelled(Exception):
+    """Work in progress was told to stop."""

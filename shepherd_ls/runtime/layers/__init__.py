@@ -1,0 +1,1 @@
+"""Immutable layers of files, and the snapshots that stack them."""

@@ -1,0 +1,147 @@
+"""Building a new layer, and squashing a deep stack of them."""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from shepherd_ls.runtime.layers import disk
+from shepherd_ls.runtime.layers.shelf import Shelf
+from shepherd_ls.runtime.layers.snapshot import Entry, Tree, parents
+from shepherd_ls.runtime.store import remove_tree
+
+DEPTH = 24
+"""How many layers may pile up above a floor. overlayfs takes one page of mount options."""
+
+
+class Draft:
+    """A layer in the making, to go on top of `below`. Use it as a context manager."""
+
+    def __init__(self, shelf: Shelf, below: Tree | None = None) -> None:
+        self._shelf = shelf
+        self._below = below
+        self._root = ""
+        self._entries: dict[str, Entry] = {}
+
+    def __enter__(self) -> Draft:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._root:
+            remove_tree(self._root)
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def folder(self, path: str, mode: int = 0o755, *, opaque: bool = False) -> None:
+        known = self._entries.get(path)
+        if known is None or not known.is_folder:
+            os.mkdir(self._place(path))
+        opaque = opaque or (known is not None and known.kind != "folder")
+        if opaque:
+            disk.mark_opaque(f"{self._root}/{path}")
+        self._entries[path] = Entry("", path, "opaque" if opaque else "folder", mode)
+
+    def write(self, path: str, data: bytes, mode: int = 0o644, *, ignored: bool = False) -> None:
+        with open(self._place(path), "xb") as file:
+            file.write(data)
+            os.fchmod(file.fileno(), mode)
+        self._entries[path] = Entry("", path, "file", mode, len(data), ignored)
+
+    def link(self, path: str, target: bytes, *, ignored: bool = False) -> None:
+        os.symlink(target, os.fsencode(self._place(path)))
+        self._entries[path] = Entry("", path, "link", 0o777, len(target), ignored)
+
+    def copy(self, path: str, source: str, mode: int, *, ignored: bool = False) -> None:
+        """Copy what is not a folder. `mode` is its `st_mode`."""
+        if stat.S_ISLNK(mode):
+            self.link(path, os.readlink(os.fsencode(source)), ignored=ignored)
+        elif stat.S_ISREG(mode):
+            target = self._place(path)
+            copied = disk.copy_file(source, target)
+            if (copied.st_mode ^ mode) & 0o777:
+                os.chmod(target, mode & 0o777)
+            self._entries[path] = Entry("", path, "file", mode & 0o777, copied.st_size, ignored)
+        elif stat.S_ISFIFO(mode):
+            os.mkfifo(self._place(path), mode & 0o777)
+            self._entries[path] = Entry("", path, "special", mode & 0o777)
+        else:
+            self.delete(path)  # A socket means nothing without its process.
+
+    def delete(self, path: str) -> None:
+        above = (self._entries.get(folder) for folder in parents(path))
+        if all(entry is None or entry.is_folder for entry in above):
+            disk.whiteout(self._place(path))
+            self._entries[path] = Entry("", path, "deleted")
+
+    def share(self, entry: Entry) -> None:
+        """Take an entry of a sealed layer without copying its bytes."""
+        if entry.is_folder:
+            self.folder(entry.path, entry.mode, opaque=entry.kind == "opaque")
+        elif entry.kind == "deleted":
+            self.delete(entry.path)
+        else:
+            with disk.reachable(self._shelf.folder(entry.layer), entry.path) as source:
+                os.link(source, self._place(entry.path), follow_symlinks=False)
+            self._entries[entry.path] = entry
+
+    def seal(self) -> str | None:
+        """The new layer's id, or None if it would be empty."""
+        if not self._entries:
+            return None
+        entries = sorted(self._entries.values(), key=lambda entry: entry.path)
+        for entry in reversed(entries):  # Modes come last: a read-only folder takes no children.
+            if entry.is_folder:
+                os.chmod(f"{self._root}/{entry.path}", entry.mode)
+        layer = self._shelf.seal(self._root, entries)
+        self._root = ""
+        return layer
+
+    def _place(self, path: str) -> str:
+        """Where a path goes, with real folders above it and nothing in its way."""
+        self._root = self._root or str(self._shelf.store.scratch())
+        parent = path.rpartition("/")[0]
+        if parent and not ((known := self._entries.get(parent)) and known.is_folder):
+            lower = self._below and self._shelf.entry(self._below, parent)
+            self.folder(parent, lower.mode if lower and lower.is_folder else 0o755)
+        full = f"{self._root}/{path}"
+        if old := self._entries.pop(path, None):
+            if old.is_folder:
+                remove_tree(full)
+                self._entries = {
+                    p: e for p, e in self._entries.items() if not p.startswith(path + "/")
+                }
+            elif os.path.lexists(full):
+                os.unlink(full)
+        return full
+
+
+def merge(
+    shelf: Shelf,
+    layers: Sequence[str],
+    keep: Callable[[Entry], bool] = lambda _: True,
+    below: Tree | None = None,
+) -> str | None:
+    """One layer with the effect of several, made of hard links."""
+    merged = shelf.flatten(layers)
+    with Draft(shelf, below) as draft:
+        for path in sorted(merged):
+            if keep(merged[path]):
+                draft.share(merged[path])
+        return draft.seal()
+
+
+def squash(shelf: Shelf, tree: Tree, floor: int) -> Tree:
+    """Keep the stack shallow without touching its lowest `floor` layers."""
+    if len(tree.layers) - floor <= DEPTH:
+        return tree
+    sizes = shelf.sizes(tree.layers[floor:])
+    # Stop above a layer that outweighs the rest, so a big install is not linked again and again.
+    cut = len(tree.layers) - DEPTH // 2
+    weight = sum(sizes[layer][0] for layer in tree.layers[cut:])
+    while cut > floor and sizes[tree.layers[cut - 1]][0] <= 2 * weight:
+        cut -= 1
+        weight += sizes[tree.layers[cut]][0]
+    return replace(tree, layers=tree.layers[:cut]).plus(merge(shelf, tree.layers[cut:]))

@@ -1,0 +1,154 @@
+"""The sealed layers of a store, and reading a tree through them.
+
+Every lookup goes through manifests, never through the layers' folders, so no link that an agent
+made is ever followed.
+"""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, BinaryIO
+
+from shepherd_ls.runtime.layers import disk
+from shepherd_ls.runtime.layers.snapshot import Entry, Tree, parents
+from shepherd_ls.runtime.store import Store, new_id
+
+
+class Shelf:
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.path = f"{store.path}/layers"
+
+    def seal(self, folder: str, entries: Sequence[Entry]) -> str:
+        """Move a finished folder onto the shelf. It is durable when its id is returned."""
+        layer = new_id()
+        target = f"{self.path}/{layer}"
+        os.chmod(folder, 0o755)  # An agent may have locked it, and a move needs the write bit.
+        os.rename(folder, target)
+        stored = (f"{layer}/{e.path}" for e in entries if e.kind == "file" or e.is_folder)
+        disk.make_durable(self.path, (layer, *stored))
+        size = sum(entry.size for entry in entries)
+        with self.store.transaction() as db:
+            db.execute(
+                "INSERT INTO layers VALUES (?, ?, ?, ?)", (layer, len(entries), size, time.time())
+            )
+            db.executemany(
+                "INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?)",
+                ((layer, os.fsencode(e.path), e.kind, e.mode, e.size, e.ignored) for e in entries),
+            )
+        return layer
+
+    def sizes(self, layers: Sequence[str]) -> dict[str, tuple[int, int]]:
+        """Each layer's count of entries and of bytes."""
+        rows = self.store.query(
+            f"SELECT id, entries, bytes FROM layers WHERE id IN ({_marks(layers)})", layers
+        )
+        return {layer: (count, size) for layer, count, size in rows}
+
+    def manifest(self, layer: str, under: str = "") -> list[Entry]:
+        """A layer's entries below a folder, parents first."""
+        if under:
+            low = os.fsencode(under)
+            sql, values = "AND path > ? AND path < ?", [low + b"/", low + b"0"]
+        else:
+            sql, values = "", []
+        return _entries(
+            self.store.query(
+                f"SELECT * FROM entries WHERE layer = ? {sql} ORDER BY path", (layer, *values)
+            )
+        )
+
+    def history(self, layers: Sequence[str], path: str) -> list[Entry]:
+        """What these layers say of a path and of the folders above it."""
+        paths = [os.fsencode(each) for each in (*parents(path), path)]
+        return _entries(
+            self.store.query(
+                f"SELECT * FROM entries WHERE layer IN ({_marks(layers)}) "
+                f"AND path IN ({_marks(paths)})",
+                (*layers, *paths),
+            )
+        )
+
+    def entry(self, tree: Tree, path: str) -> Entry | None:
+        """What the tree's layers hold at a path. Paths that show through have no entry."""
+        found = self.verdict(tree, path)
+        return found if found and found.kind != "deleted" else None
+
+    def verdict(self, tree: Tree, path: str) -> Entry | None:
+        """Like `entry`, but a `deleted` entry where a layer hides the path; None if none speaks."""
+        said: dict[str, list[Entry]] = {}
+        for entry in self.history(tree.layers, path):
+            said.setdefault(entry.layer, []).append(entry)
+        for layer in reversed(tree.layers):
+            for entry in said.get(layer, ()):
+                if entry.path == path:
+                    return entry
+            if any(entry.kind != "folder" for entry in said.get(layer, ())):
+                return Entry(layer, path, "deleted")
+        return None
+
+    def flatten(self, layers: Iterable[str], under: str = "") -> dict[str, Entry]:
+        """The one manifest that has the effect of these layers, below a folder."""
+        merged: dict[str, Entry] = {}
+        covered: set[str] = set()
+        for layer in reversed(list(layers)):
+            covers = []
+            for entry in self.manifest(layer, under):
+                if covered and not covered.isdisjoint((*parents(entry.path), entry.path)):
+                    continue
+                upper = merged.setdefault(entry.path, entry)
+                if entry.kind != "folder":
+                    covers.append(entry.path)
+                    if upper.kind == "folder":
+                        merged[entry.path] = upper._replace(kind="opaque")
+            covered.update(covers)
+            if under and any(entry.kind != "folder" for entry in self.history([layer], under)):
+                break
+        return merged
+
+    def walk(self, tree: Tree, under: str = "") -> Iterator[Entry]:
+        """Everything that the tree's layers hold below a folder, parents first."""
+        merged = self.flatten(tree.layers, under)
+        return (merged[path] for path in sorted(merged) if merged[path].kind != "deleted")
+
+    def folder(self, layer: str) -> str:
+        return f"{self.path}/{layer}"
+
+    def open(self, entry: Entry) -> BinaryIO:
+        try:
+            with disk.reachable(self.folder(entry.layer), entry.path) as path:
+                return open(os.open(path, disk.READ), "rb")
+        except FileNotFoundError as error:
+            raise self.store.damaged(f"layer {entry.layer} lacks {entry.path!r}") from error
+
+    def read(self, entry: Entry) -> bytes:
+        """A file's bytes or a link's target."""
+        if entry.kind == "link":
+            with disk.reachable(self.folder(entry.layer), entry.path) as path:
+                return os.fsencode(os.readlink(path))
+        with self.open(entry) as file:
+            return file.read()
+
+    def same_content(self, one: Entry, other: Entry) -> bool:
+        if (one.kind, one.size) != (other.kind, other.size):
+            return False
+        if one.kind != "file":
+            return one.kind != "link" or self.read(one) == self.read(other)
+        with (
+            disk.reachable(self.folder(one.layer), one.path) as a,
+            disk.reachable(self.folder(other.layer), other.path) as b,
+        ):
+            return os.path.samefile(a, b) or disk.same_content(a, b)
+
+
+def _marks(values: Sequence[object]) -> str:
+    return ",".join("?" * len(values))
+
+
+def _entries(rows: list[Any]) -> list[Entry]:
+    return [
+        Entry(layer, os.fsdecode(path), kind, mode, size, bool(ignored))
+        for layer, path, kind, mode, size, ignored in rows
+    ]

@@ -1,0 +1,247 @@
+"""A workspace's store: one private folder with a database, locks and scratch space."""
+
+from __future__ import annotations
+
+import fcntl
+import hashlib
+import os
+import re
+import sqlite3
+import subprocess
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from shepherd_ls.runtime.errors import StoreError
+
+FORMAT = 1
+
+
+def store_home() -> Path:
+    """The folder that holds every workspace's store."""
+    if configured := os.environ.get("SHEPHERD_LS_HOME"):
+        return Path(configured).expanduser().resolve()
+    import platformdirs
+
+    return platformdirs.user_state_path("shepherd-ls").resolve()
+
+
+def new_id(length: int = 12) -> str:
+    return os.urandom(length // 2).hex()
+
+
+def digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:32]
+
+
+def remove_tree(path: str | Path) -> None:
+    """Delete a folder of ours, whatever modes and depth an agent left in it."""
+    folders = [os.fspath(path)]
+    try:
+        for folder in folders:
+            os.chmod(folder, 0o700)
+            with os.scandir(folder) as entries:
+                for entry in entries:
+                    if entry.is_dir(follow_symlinks=False):
+                        folders.append(entry.path)
+                    else:
+                        os.unlink(entry.path)
+        for folder in reversed(folders):
+            os.rmdir(folder)
+    except OSError:
+        if os.path.lexists(path):  # Deeper than PATH_MAX, which rm can handle.
+            subprocess.run(["/bin/rm", "-rf", "--", path], capture_output=True, check=False)
+
+
+class Lock:
+    """A held file lock. The kernel drops it when its process dies, so none goes stale."""
+
+    def __init__(self, fd: int) -> None:
+        self._fd: int | None = fd
+
+    def release(self) -> None:
+        fd, self._fd = self._fd, None
+        if fd is not None:
+            # A child between fork and exec shares the descriptor, so closing is not enough.
+            fcntl.flock(fd, fcntl.LOCK_UN)
+            os.close(fd)
+
+    def __enter__(self) -> Lock:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.release()
+
+
+class Store:
+    """Shared by any number of threads and processes. Nothing is created until first use."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        name = re.sub(r"[^A-Za-z0-9_-]", "_", root.name)[:32]
+        self.path = store_home() / f"{name}-{digest(os.fsencode(root))[:12]}"
+        self._mutex = threading.RLock()
+        self._connection: sqlite3.Connection | None = None
+        self._scratch: tuple[Path, Lock] | None = None
+
+    @property
+    def exists(self) -> bool:
+        return (self.path / "trace.db").exists()
+
+    def query(self, sql: str, values: Sequence[object] = ()) -> list[Any]:
+        with self._database() as db:
+            return db.execute(sql, values).fetchall()
+
+    @contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        """Commit durably on success. A nested use joins the outer one."""
+        with self._database() as db:
+            if db.in_transaction:
+                yield db
+                return
+            db.execute("BEGIN IMMEDIATE")
+            try:
+                yield db
+                db.commit()
+            finally:
+                db.rollback()
+
+    def put(self, data: bytes) -> str:
+        """Keep a small value once, however many steps name it."""
+        key = digest(data)
+        with self.transaction() as db:
+            db.execute("INSERT OR IGNORE INTO blobs VALUES (?, ?)", (key, data))
+        return key
+
+    def get(self, key: str) -> bytes:
+        rows = self.query("SELECT data FROM blobs WHERE digest = ?", (key,))
+        if not rows:
+            raise self.damaged(f"record {key} is missing")
+        return bytes(rows[0][0])
+
+    def lock(self, name: str, *, shared: bool = False) -> Lock:
+        """Wait for the named lock."""
+        return self._flock(name, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
+
+    def try_lock(self, name: str, *, shared: bool = False) -> Lock | None:
+        try:
+            return self._flock(name, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return None
+
+    def is_locked(self, name: str) -> bool:
+        """Whether a live process holds the named lock exclusively."""
+        if probe := self.try_lock(name, shared=True):
+            probe.release()
+        return probe is None
+
+    def scratch(self) -> Path:
+        """A new folder on the layers' file system. It is swept up if this process dies."""
+        with self._database():
+            if self._scratch is None:
+                owner = new_id()
+                self._scratch = (self.path / "work" / owner, self.lock(f"work-{owner}"))
+                self._scratch[0].mkdir()
+                self.sweep()
+            folder = self._scratch[0] / new_id(8)
+        folder.mkdir()
+        return folder
+
+    def sweep(self) -> None:
+        """Delete the scratch folders of dead processes."""
+        for folder in (self.path / "work").iterdir():
+            if lock := self.try_lock(f"work-{folder.name}"):
+                with lock:
+                    remove_tree(folder)
+                    (self.path / "locks" / f"work-{folder.name}").unlink(missing_ok=True)
+
+    def announce(self) -> None:
+        """Wake whoever watches `signals/`. Correctness never rests on it."""
+        with suppress(OSError), open(self.path / "signals" / "changed", "r+b", 0) as signal:
+            signal.write(b".")
+
+    def damaged(self, cause: object) -> StoreError:
+        return StoreError(
+            f"The store at {self.path} is damaged ({cause}). Your files are not affected; "
+            "move that folder away to start afresh."
+        )
+
+    def close(self) -> None:
+        with self._mutex:
+            if self._scratch:
+                folder, lock = self._scratch
+                self._scratch = None
+                remove_tree(folder)
+                (self.path / "locks" / f"work-{folder.name}").unlink(missing_ok=True)
+                lock.release()
+            if self._connection:
+                self._connection.close()
+                self._connection = None
+
+    def _flock(self, name: str, operation: int) -> Lock:
+        with self._database():
+            fd = os.open(self.path / "locks" / name, os.O_RDWR | os.O_CREAT, 0o600)
+        try:
+            fcntl.flock(fd, operation)
+        except BaseException:
+            os.close(fd)
+            raise
+        return Lock(fd)
+
+    @contextmanager
+    def _database(self) -> Iterator[sqlite3.Connection]:
+        with self._mutex:
+            try:
+                self._connection = self._connection or self._connect()
+                yield self._connection
+            except sqlite3.OperationalError as error:
+                raise StoreError(
+                    f"Cannot use the store at {self.path}: {error}. "
+                    "Free some space (`shepherd-ls gc`) or set SHEPHERD_LS_HOME to another folder."
+                ) from error
+            except sqlite3.DatabaseError as error:
+                if type(error) is not sqlite3.DatabaseError:
+                    raise  # A subclass means a mistake in our SQL, not damage.
+                raise self.damaged(error) from error
+
+    def _connect(self) -> sqlite3.Connection:
+        try:
+            self.path.parent.mkdir(0o700, parents=True, exist_ok=True)
+            self.path.mkdir(0o700, exist_ok=True)
+            for part in ("layers", "locks", "signals", "work"):
+                (self.path / part).mkdir(exist_ok=True)
+            guard = os.open(self.path / "signals" / "changed", os.O_RDONLY | os.O_CREAT, 0o600)
+        except OSError as error:
+            raise StoreError(
+                f"Cannot create the store at {self.path}: {error.strerror}. "
+                "Set SHEPHERD_LS_HOME to a folder that you can write."
+            ) from error
+        # SQLite does not wait when two processes switch a new file to WAL at once.
+        fcntl.flock(guard, fcntl.LOCK_EX)
+        with Lock(guard):
+            db = sqlite3.connect(
+                self.path / "trace.db", timeout=60, isolation_level=None, check_same_thread=False
+            )
+            try:
+                self._prepare(db)
+            except BaseException:
+                db.close()
+                raise
+        return db
+
+    def _prepare(self, db: sqlite3.Connection) -> None:
+        (found,) = db.execute("PRAGMA user_version").fetchone()
+        if found > FORMAT:
+            raise StoreError(
+                f"The store at {self.path} has format {found}, and this shepherd-ls reads "
+                f"format {FORMAT}. Upgrade shepherd-ls."
+            )
+        db.execute("PRAGMA synchronous = FULL")
+        if found == 0:
+            schema = Path(__file__).with_name("schema.sql").read_text()
+            db.execute("PRAGMA auto_vacuum = INCREMENTAL")
+            db.execute("PRAGMA journal_mode = WAL")
+            db.executescript(f"BEGIN; {schema} PRAGMA user_version = {FORMAT}; COMMIT;")
+            (self.path / "workspace").write_bytes(os.fsencode(self.root))

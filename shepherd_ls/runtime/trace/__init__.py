@@ -1,0 +1,1 @@
+"""Typed steps, and the append-only record of runs that holds them."""

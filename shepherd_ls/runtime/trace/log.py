@@ -1,0 +1,208 @@
+"""One run's record in the store: its row, its steps and its mail."""
+
+from __future__ import annotations
+
+import json
+import threading
+import time
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from shepherd_ls.runtime.errors import UsageError
+from shepherd_ls.runtime.layers.snapshot import Snapshot
+from shepherd_ls.runtime.store import Lock, Store, digest, new_id
+from shepherd_ls.runtime.trace import payloads
+from shepherd_ls.runtime.trace.payloads import Json, Payload
+from shepherd_ls.runtime.trace.step import State, Step
+
+Status = Literal["running", "waiting", "done", "failed", "stopped", "interrupted"]
+ACTIVE = ("running", "waiting")
+
+
+@dataclass(frozen=True)
+class Record:
+    id: str
+    parent: str | None
+    forked_at: int | None
+    head: int | None
+    """None until the first snapshot is made."""
+    status: Status
+    created: float
+    updated: float
+    details: Json
+
+
+def run_ids(store: Store) -> list[str]:
+    """Every run, newest first."""
+    if not store.exists:
+        return []
+    return [run for (run,) in store.query("SELECT id FROM runs ORDER BY rowid DESC")]
+
+
+class Log:
+    """Any process may read and append; only the owner of the lock drives the run."""
+
+    def __init__(self, store: Store, run: str) -> None:
+        self.store = store
+        self.id = run
+        self._steps: list[Step] = []  # Steps never change, so they are read once.
+        self._mutex = threading.Lock()
+
+    @staticmethod
+    def create(
+        store: Store, details: Json, parent: str | None = None, forked_at: int | None = None
+    ) -> tuple[Log, Lock]:
+        """A new running run, and the lock that says its owner lives."""
+        log = Log(store, new_id(8))
+        lock = store.lock(f"run-{log.id}")
+        now = time.time()
+        with store.transaction() as db:
+            db.execute(
+                "INSERT INTO runs VALUES (?, ?, ?, ?, 'running', ?, ?, ?)",
+                (log.id, parent, forked_at, forked_at, now, now, json.dumps(details)),
+            )
+        store.announce()
+        return log, lock
+
+    def own(self) -> Lock | None:
+        """Become the owner, unless a live one exists."""
+        name = f"run-{self.id}"
+        # A status probe holds the lock for an instant, and is no owner.
+        while not (lock := self.store.try_lock(name)) and not self.store.is_locked(name):
+            time.sleep(0.001)
+        return lock
+
+    def record(self) -> Record:
+        record = self._row()
+        if record.status in ACTIVE and not self.store.is_locked(f"run-{self.id}"):
+            record = self._row()  # The owner may have finished between the two looks.
+            if record.status in ACTIVE and not self.store.is_locked(f"run-{self.id}"):
+                return replace(record, status="interrupted")
+        return record
+
+    def update(self, status: Status | None = None, **details: Any) -> None:
+        with self.store.transaction() as db:
+            old = self._row()
+            db.execute(
+                "UPDATE runs SET status = ?, updated = ?, details = ? WHERE id = ?",
+                (status or old.status, time.time(), json.dumps(old.details | details), self.id),
+            )
+        self.store.announce()
+
+    def append(
+        self, payload: Payload, state: State | None = None, *, parent: int | None = None
+    ) -> Step:
+        """Add a step after the head, or after `parent`. It keeps that step's state by default."""
+        body = json.dumps(payloads.encode(payload))
+        with self.store.transaction() as db:
+            head = self._row().head
+            n = 0 if head is None else head + 1
+            parent = head if parent is None else parent
+            above = None if parent is None else self.step(parent)
+            state = state or (above.state if above else None)
+            if state is None:
+                raise UsageError(f"Run {self.id} has no steps yet. Wait for it to start.")
+            key = digest(json.dumps([above and above.id, payload.kind, body, *state]).encode())
+            step = Step(n, key[:16], self.id, parent, time.time(), payload, state)
+            db.execute(
+                "INSERT INTO steps VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                (self.id, n, step.id, parent, payload.kind, step.time, *state, body),
+            )
+            db.execute(
+                "UPDATE runs SET head = ?, updated = ? WHERE id = ?", (n, step.time, self.id)
+            )
+        self.store.announce()
+        return step
+
+    def step(self, n: int) -> Step:
+        """One step, without reading the others. Its `active` is not worked out."""
+        if isinstance(n, bool) or not isinstance(n, int):
+            raise UsageError(f"A step is named by its number, not by {n!r}.")
+        if 0 <= n < len(self._steps):
+            return self._steps[n]
+        head = self._row().head
+        if head is None or not 0 <= n <= head:
+            known = "no steps yet" if head is None else f"steps 0 to {head}"
+            raise UsageError(
+                f"Run {self.id} has no step {n}: it has {known}. See `shepherd-ls trace {self.id}`."
+            )
+        return self._read(n, n)[0]
+
+    def head(self) -> Step | None:
+        head = self._row().head
+        return None if head is None else self.step(head)
+
+    def steps(self) -> list[Step]:
+        """All steps, inherited ones included; those that a revert left behind are inactive."""
+        chain = {step.n for step in self.chain()}
+        known = self._steps[: max(chain, default=-1) + 1]
+        return [
+            step
+            if step.n in chain or isinstance(step.payload, payloads.OUTSIDE)
+            else replace(step, active=False)
+            for step in known
+        ]
+
+    def chain(self, n: int | None = None) -> list[Step]:
+        """The steps that lead to the head, or to step `n`, oldest first."""
+        head = self._row().head
+        if head is not None and len(self._steps) <= head:
+            start = len(self._steps)
+            fresh = self._read(start, head)
+            with self._mutex:
+                self._steps += fresh[len(self._steps) - start :]
+        chain = []
+        at = head if n is None else self.step(n).n
+        while at is not None:
+            chain.append(self._steps[at])
+            at = self._steps[at].parent
+        return chain[::-1]
+
+    def snapshots(self, step: Step) -> tuple[Snapshot, Snapshot]:
+        """The user's files as the run saw them, and the run's files just after the step."""
+        base, snapshot, _ = step.state
+        return Snapshot.load(self.store, base), Snapshot.load(self.store, snapshot)
+
+    def post(self, kind: str, **body: Any) -> int:
+        """Leave a request for the owner."""
+        with self.store.transaction() as db:
+            sql = "INSERT INTO mail (run, kind, body) VALUES (?, ?, ?)"
+            return db.execute(sql, (self.id, kind, json.dumps(body))).lastrowid or 0
+
+    def mail(self) -> list[tuple[int, str, Json]]:
+        rows = self.store.query(
+            "SELECT id, kind, body FROM mail WHERE run = ? ORDER BY id", (self.id,)
+        )
+        return [(number, kind, json.loads(body)) for number, kind, body in rows]
+
+    def dismiss(self, number: int) -> bool:
+        """Remove a request. False if it was already gone."""
+        with self.store.transaction() as db:
+            return db.execute("DELETE FROM mail WHERE id = ?", (number,)).rowcount > 0
+
+    def _row(self, run: str | None = None) -> Record:
+        rows = self.store.query("SELECT * FROM runs WHERE id = ?", (run or self.id,))
+        if not rows:
+            raise UsageError(f"Run {run or self.id} no longer exists. See `shepherd-ls list`.")
+        run_id, parent, forked_at, head, status, created, updated, details = rows[0]
+        return Record(
+            run_id, parent, forked_at, head, status, created, updated, json.loads(details)
+        )
+
+    def _read(self, first: int, last: int) -> list[Step]:
+        steps: list[Step] = []
+        run: str | None = self.id
+        while run and last >= first:
+            rows = self.store.query(
+                "SELECT * FROM steps WHERE run = ? AND n BETWEEN ? AND ? ORDER BY n",
+                (run, first, last),
+            )
+            steps[:0] = [
+                Step(n, key, run, up, at, payloads.decode(kind, json.loads(body)), State(*state))
+                for _, n, key, up, kind, at, *state, body in rows
+            ]
+            last -= len(rows)
+            run = self._row(run).parent if last >= first else None
+        if last >= first:
+            raise self.store.damaged(f"run {self.id} lacks step {last}")
+        return steps

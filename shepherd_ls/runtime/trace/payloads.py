@@ -1,0 +1,201 @@
+"""What a step can say. Each class is one kind; its fields are stored and shown as they are."""
+
+from __future__ import annotations
+
+import typing
+from dataclasses import dataclass, field, fields
+from typing import Any, ClassVar, Literal
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Start:
+    """A run's first step: all that a later process needs to continue it."""
+
+    kind: ClassVar[str] = "start"
+    task: str
+    prompt: str
+    """The first message, exactly as the model gets it."""
+    policy: Json = field(default_factory=dict)
+    system: str = ""
+    tools: list[Json] = field(default_factory=list)
+    call: Json | None = None
+    """The task with its arguments and code, for checking its result or running its body."""
+
+
+@dataclass(frozen=True)
+class Model:
+    kind: ClassVar[str] = "model"
+    text: str
+    content: list[Json]
+    """The blocks as they arrived, thinking included. They go back unchanged."""
+    stop_reason: str
+    model: str
+    usage: dict[str, int] = field(default_factory=dict)
+    seconds: float = 0.0
+
+
+@dataclass(frozen=True)
+class ToolRequest:
+    kind: ClassVar[str] = "tool_request"
+    call: str
+    tool: str
+    input: Json
+
+
+@dataclass(frozen=True)
+class Tool:
+    kind: ClassVar[str] = "tool"
+    call: str
+    tool: str
+    input: Json
+    output: str
+    exit_code: int
+    files: list[str] = field(default_factory=list)
+    seconds: float = 0.0
+    refused: bool = False
+    """The output shows that the jail refused something."""
+    network: list[Json] = field(default_factory=list)
+    """Each connection asked of the proxy: `host`, `port`, `allowed`, and a refusal's `cure`."""
+
+
+@dataclass(frozen=True)
+class Note:
+    """Words added to the conversation by the user or by the runtime."""
+
+    kind: ClassVar[str] = "note"
+    text: str
+    author: Literal["user", "runtime"] = "user"
+    files: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Restore:
+    """How background processes came back after a fork, a revert or a resume."""
+
+    kind: ClassVar[str] = "restore"
+    how: Literal["restarted", "restored"]
+    commands: list[str]
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class FollowUp:
+    """The run moved onto today's workspace and got a new prompt."""
+
+    kind: ClassVar[str] = "follow_up"
+    prompt: str
+    text: str
+    """The prompt with news of the review, as the model gets it."""
+    discarded: list[str] = field(default_factory=list)
+    """Fingerprints of discarded hunks that stay discarded if the agent makes them again."""
+
+
+@dataclass(frozen=True)
+class Compact:
+    """From here on, the conversation is the first message and this summary."""
+
+    kind: ClassVar[str] = "compact"
+    text: str
+    usage: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    kind: ClassVar[str] = "verdict"
+    verdict: Literal["deny", "inject", "revert", "stop"]
+    reason: str
+    on: int
+    call: str | None = None
+    """The tool call that was denied."""
+
+
+@dataclass(frozen=True)
+class Effect:
+    """One event in the life of an effect; `key` ties them together."""
+
+    kind: ClassVar[str] = "effect"
+    key: str
+    effect: str
+    input: Json
+    tier: Literal["compensable", "irreversible"]
+    state: Literal[
+        "waiting", "denied", "firing", "fired", "failed", "undoing", "undone", "undo_failed"
+    ]
+    result: Any = None
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class Revert:
+    """Its parent is step `to`, which leaves the steps between them inactive."""
+
+    kind: ClassVar[str] = "revert"
+    to: int
+    reason: str = ""
+    warnings: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Accept:
+    kind: ClassVar[str] = "accept"
+    hunks: list[str]
+    files: list[str]
+    details: Json = field(default_factory=dict)
+    """What an undo needs beyond the hunks themselves."""
+
+
+@dataclass(frozen=True)
+class Discard:
+    kind: ClassVar[str] = "discard"
+    hunks: list[str]
+    files: list[str]
+
+
+@dataclass(frozen=True)
+class Undo:
+    kind: ClassVar[str] = "undo"
+    of: int
+    hunks: list[str]
+    files: list[str]
+
+
+@dataclass(frozen=True)
+class Comment:
+    kind: ClassVar[str] = "comment"
+    hunk: str
+    path: str
+    text: str
+
+
+Payload = (
+    Start
+    | Model
+    | ToolRequest
+    | Tool
+    | Note
+    | Restore
+    | FollowUp
+    | Compact
+    | Verdict
+    | Effect
+    | Revert
+    | Accept
+    | Discard
+    | Undo
+    | Comment
+)
+
+OUTSIDE = (Accept, Discard, Undo, Comment, Effect)
+"""Kinds that happened in the world outside the jail. A revert does not make them untrue."""
+
+_KINDS: dict[str, type[Payload]] = {kind.kind: kind for kind in typing.get_args(Payload)}
+
+
+def encode(payload: Payload) -> Json:
+    return {each.name: getattr(payload, each.name) for each in fields(payload)}
+
+
+def decode(kind: str, values: Json) -> Payload:
+    return _KINDS[kind](**values)

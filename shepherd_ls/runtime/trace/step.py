@@ -1,0 +1,82 @@
+"""A step, as users and supervisors see it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from shepherd_ls.runtime.trace.payloads import Json, Payload, encode
+
+_INTERNAL = {"start": ("system", "tools", "call"), "model": ("content",), "accept": ("details",)}
+
+
+class State(NamedTuple):
+    """Store keys of what a fork gets back. The proposal is `snapshot` less `base`."""
+
+    base: str
+    snapshot: str
+    live: str
+
+
+@dataclass(frozen=True)
+class Step:
+    n: int
+    id: str
+    run: str
+    """The run that made it, which for an inherited step is an ancestor."""
+    parent: int | None
+    time: float
+    payload: Payload
+    state: State
+    active: bool = True
+
+    @property
+    def kind(self) -> str:
+        return self.payload.kind
+
+    @property
+    def files(self) -> list[str]:
+        return list(getattr(self.payload, "files", ()))
+
+    @property
+    def tool(self) -> str | None:
+        return getattr(self.payload, "tool", None)
+
+    @property
+    def input(self) -> Json | None:
+        return getattr(self.payload, "input", None)
+
+    @property
+    def output(self) -> str | None:
+        return getattr(self.payload, "output", None)
+
+    @property
+    def exit_code(self) -> int | None:
+        return getattr(self.payload, "exit_code", None)
+
+    @property
+    def text(self) -> str | None:
+        return getattr(self.payload, "text", None)
+
+    def to_json(self) -> Json:
+        internal = _INTERNAL.get(self.kind, ())
+        shown = {k: v for k, v in encode(self.payload).items() if k not in internal}
+        if usage := shown.get("usage"):
+            shown["usage"] = with_share(usage)
+        return {
+            "n": self.n,
+            "id": self.id,
+            "kind": self.kind,
+            "files": [],
+            **shown,
+            "run": self.run,
+            "parent": self.parent,
+            "time": self.time,
+            "active": self.active,
+        }
+
+
+def with_share(usage: dict[str, int]) -> Json:
+    """Token counts, with the share of the input that the provider read from its cache."""
+    total = sum(usage.get(key, 0) for key in ("input", "cache_read", "cache_write"))
+    return {**usage, "cache_share": round(usage.get("cache_read", 0) / total, 4) if total else None}

@@ -1,0 +1,43 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path_factory, monkeypatch) -> Path:
+    """A scratch home and store, and no way to a hosted model."""
+    for name in list(os.environ):
+        if name.startswith(("ANTHROPIC_", "XDG_", "GIT_")) or name.lower().endswith("_proxy"):
+            monkeypatch.delenv(name)
+    folder = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("HOME", str(folder))
+    monkeypatch.setenv("SHEPHERD_LS_HOME", str(folder / "stores"))
+    monkeypatch.delenv("SHEPHERD_LS_BACKEND", raising=False)
+    return folder
+
+
+@pytest.fixture
+def project(tmp_path) -> Path:
+    """An empty folder to use as the workspace."""
+    folder = tmp_path.resolve() / "project"
+    folder.mkdir()
+    return folder
+
+
+@pytest.fixture
+def ws(project):
+    import shepherd_ls as sp
+
+    with sp.open(project) as workspace:
+        yield workspace
