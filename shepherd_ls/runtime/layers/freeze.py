@@ -32,7 +32,7 @@ class _Seen(NamedTuple):
     stamps: dict[str, disk.Stamp]
     roles: dict[str, Role]
     rules: str
-    index: disk.Stamp | None
+    git_index: disk.Stamp | None
     """The Git index's stamp, if a role depended on it."""
 
     def role(self, name: str) -> Role:
@@ -145,7 +145,7 @@ class _Scan:
         old = _Seen(*marshal.loads(stored)) if stored else _Seen({}, {}, "", None)
         rules = f"{folder.rules.key} {folder.ignored}"
         index = folder.repository.index_stamp if folder.repository else ()
-        same_rules = old.rules == rules and old.index in (None, index)
+        same_rules = old.rules == rules and old.git_index in (None, index)
         if same_rules and old.stamps == stamps:
             return folder, old
         roles: dict[str, Role] = {}

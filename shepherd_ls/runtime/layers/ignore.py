@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 from shepherd_ls.runtime.layers.snapshot import child
 from shepherd_ls.runtime.store import digest
@@ -60,7 +61,7 @@ def decode(data: bytes) -> str:
 def _compile(text: str) -> Callable[[str], bool | None]:
     from pathspec import GitIgnoreSpec
 
-    patterns = []
+    patterns: list[Any] = []
     for line in text.split("\n"):
         try:
             patterns += GitIgnoreSpec.from_lines([line.removesuffix("\r")]).patterns
