@@ -26,15 +26,20 @@ class Changes:
     """Writes to ignored paths and Git folders, and files too large or too odd to propose."""
 
 
-def changes(shelf: Shelf, before: Snapshot, after: Snapshot) -> Changes:
-    """Costs what the layers that the two do not share hold, not what the project does."""
+def changes(
+    shelf: Shelf, before: Snapshot, after: Snapshot, origin: Snapshot | None = None
+) -> Changes:
+    """Costs what the layers that the two do not share hold, not what the project does.
+
+    `origin` holds the user's files, when `before` is itself a step of a run.
+    """
     files: list[Change] = []
     left_out = 0
     for tree in after.trees:
         base = before.tree(tree.area)
         if tree.area == PRIVATE or tree.git or tree.layers == base.layers:
             continue
-        scope = Scope(shelf, base, tree)
+        scope = Scope(shelf, (origin or before).tree(tree.area), tree)
         for path, touched in _candidates(shelf, base, tree, scope).items():
             if scope.is_cache(path):
                 continue
@@ -44,7 +49,7 @@ def changes(shelf: Shelf, before: Snapshot, after: Snapshot) -> Changes:
             old, new = _leaf(shelf.entry(base, path)), _leaf(shelf.entry(tree, path))
             if _same(shelf, old, new):
                 continue
-            if scope.is_ignored(path, old) or _unfit(old) or _unfit(new):
+            if scope.is_ignored(path) or _unfit(old) or _unfit(new):
                 left_out += 1
             else:
                 files.append(Change(tree.outer(path), old, new))
@@ -75,9 +80,9 @@ class Scope:
             )
         return self._foreign[folder] or path in self._live or is_git(name)
 
-    def is_ignored(self, path: str, old: Entry | None) -> bool:
+    def is_ignored(self, path: str) -> bool:
         """A file that was there keeps its standing, whatever the agent does to the rules."""
-        if old:
+        if old := _leaf(self._shelf.entry(self._base, path)):
             return old.ignored
         folder, _, name = path.rpartition("/")
         rules = self._rules_in(folder)

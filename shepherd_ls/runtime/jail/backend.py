@@ -1,0 +1,54 @@
+"""What the jail asks of a backend, and what a command gives back."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Protocol
+
+from shepherd_ls.runtime.layers.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from shepherd_ls.runtime.jail.cell import Cell
+
+
+@dataclass(frozen=True)
+class Outcome:
+    output: bytes
+    """Standard output and error together. If it was cut, a line in its middle says so."""
+    exit_code: int
+    channel: bytes = b""
+    """What the command wrote to descriptor 3."""
+    timed_out: bool = False
+
+
+class Backend(Protocol):
+    """One way to show a snapshot to confined processes. An instance serves one jail."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def gaps(self) -> tuple[str, ...]:
+        """What this backend does not stop or provide on this host, in plain words."""
+
+    @property
+    def env(self) -> Mapping[str, str]:
+        """Variables that it adds to the jail's environment."""
+
+    def enter(self, snapshot: Snapshot) -> Cell:
+        """Start a cell on this snapshot, dropping whatever was not captured."""
+
+    def capture(self, snapshot: Snapshot, *, running: bool) -> dict[str, str]:
+        """A new layer for each area that changed since `snapshot` was entered or captured.
+
+        With `running`, the cell's processes are paused and go on afterwards. Else it is closed.
+        """
+
+    def inward(self, text: bytes) -> bytes:
+        """Text that names the user's paths, respelled as the jail's processes know them."""
+
+    def outward(self, text: bytes) -> bytes:
+        """The reverse of `inward`."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,180 @@
+"""A run's jail: commands go in, checkpoints come out, whichever backend holds it."""
+
+from __future__ import annotations
+
+import errno
+import os
+import shlex
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+
+from shepherd_ls.runtime.errors import ShepherdError
+from shepherd_ls.runtime.jail.backend import Backend, Outcome
+from shepherd_ls.runtime.jail.cell import Cell, Process, Watch
+from shepherd_ls.runtime.jail.environment import environment
+from shepherd_ls.runtime.jail.live import Job, Live
+from shepherd_ls.runtime.jail.policy import Policy
+from shepherd_ls.runtime.jail.shell import WRAPPER, Saved, parse, quote
+from shepherd_ls.runtime.layers.draft import squash
+from shepherd_ls.runtime.layers.shelf import Shelf
+from shepherd_ls.runtime.layers.snapshot import PRIVATE, Snapshot
+from shepherd_ls.runtime.settings import Settings
+
+_GRACE = 0.05
+"""How long a helper process may take to follow its command out before it counts as a job."""
+
+
+class Rejected(ShepherdError):
+    """A step's changes cannot be kept. The jail is back at its last checkpoint."""
+
+
+class Jail:
+    def __init__(self, backend: Backend, shelf: Shelf, policy: Policy, settings: Settings) -> None:
+        self.backend = backend
+        self.snapshot = Snapshot(())
+        self._shelf = shelf
+        self._policy = policy
+        self._env = environment(shelf.store.root, settings)
+        self._base = self.snapshot
+        self._cell: Cell | None = None
+        self._shell = ""
+        self._jobs: dict[int, Job] = {}
+
+    @property
+    def live(self) -> Live:
+        return Live(self._shell, tuple(dict.fromkeys(self._jobs.values())))
+
+    def load(self, base: Snapshot, snapshot: Snapshot, live: Live) -> None:
+        """Go to a recorded state. Background processes end; `restart` brings its own back."""
+        self._leave()
+        self._base, self.snapshot, self._shell = base, snapshot, live.shell
+
+    def restart(self, jobs: Sequence[Job]) -> None:
+        for job in jobs:
+            saved = self._bash(job.shell, f"eval {quote(job.command)} &", Watch(10))[1]
+            self._jobs.update(dict.fromkeys(saved.jobs if saved else (), job))
+
+    def run(self, argv: Sequence[str], stdin: bytes = b"", watch: Watch | None = None) -> Outcome:
+        """Run a program in the workspace. Its input and its channel pass untouched."""
+        self._cell = self._cell or self.backend.enter(self.snapshot)
+        outcome = self._cell.run(
+            [self._inward(word) for word in argv],
+            self._environment(),
+            self._inward(str(self._shelf.store.root)),
+            stdin,
+            self._translated(watch or Watch()),
+        )
+        return replace(outcome, output=self.backend.outward(outcome.output))
+
+    def shell(self, command: str, watch: Watch | None = None) -> Outcome:
+        """Run a command in the shell that keeps its folder, variables and functions."""
+        late = self.backend.outward(self._cell.late_output()) if self._cell else b""
+        outcome, saved = self._bash(self._shell, command, watch)
+        if saved:
+            self._shell = saved.script
+            firsts: dict[str, int] = {}
+            for pid, text in saved.jobs.items():
+                # The processes of one pipeline share a job; two runs of one command do not.
+                first = firsts.setdefault(text, pid) if "|" in text else pid
+                self._jobs[pid] = Job(text, saved.script, first)
+        if late:
+            notice = b"[Background processes printed:]\n%s\n[This command printed:]\n" % late
+            return replace(outcome, output=notice + outcome.output)
+        return outcome
+
+    def checkpoint(self) -> None:
+        """Seal what changed into `snapshot`. Background processes carry on."""
+        if self._cell is None:
+            return
+        try:
+            if self._track_jobs(self._cell):
+                with self._cell.paused():
+                    layers = self.backend.capture(self.snapshot, running=True)
+            else:
+                self._leave()
+                layers = self.backend.capture(self.snapshot, running=False)
+        except OSError as error:
+            self._leave()
+            if error.errno != errno.ENAMETOOLONG:
+                raise
+            raise Rejected("It made a path that is too long to store.") from error
+        for area, layer in layers.items():
+            self._check_grant(area, layer)
+        for area, layer in layers.items():
+            floor = len(self._base.tree(area).layers)
+            tree = squash(self._shelf, self.snapshot.tree(area).plus(layer), floor)
+            self.snapshot = self.snapshot.with_tree(tree)
+
+    def close(self) -> None:
+        self._leave()
+        self.backend.close()
+
+    def __enter__(self) -> Jail:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _leave(self) -> None:
+        cell, self._cell, self._jobs = self._cell, None, {}
+        if cell:
+            cell.close()
+
+    def _bash(self, state: str, command: str, watch: Watch | None) -> tuple[Outcome, Saved | None]:
+        stdin = self.backend.inward(os.fsencode(f"{state}\0{command}\0"))
+        outcome = self.run(["bash", "--noprofile", "--norc", "-c", WRAPPER], stdin, watch)
+        env = {name: self._outward(value) for name, value in self._environment().items()}
+        saved = parse(self.backend.outward(outcome.channel), env)
+        return replace(outcome, channel=b""), saved
+
+    def _track_jobs(self, cell: Cell) -> bool:
+        """Note how to restart each surviving process. Returns whether there is any."""
+        deadline = time.monotonic() + _GRACE
+        alive = cell.processes()
+        while any(each.pid not in self._jobs for each in alive) and time.monotonic() < deadline:
+            time.sleep(0.005)
+            alive = cell.processes()
+        jobs = {each.pid: self._jobs.get(each.pid) or self._daemon(each) for each in alive}
+        self._jobs = {pid: job for pid, job in jobs.items() if job}
+        return bool(alive)
+
+    def _daemon(self, process: Process) -> Job | None:
+        """A process that detached itself is known only by its arguments."""
+        if not process.argv:
+            return None
+        if WRAPPER in process.argv:  # A subshell: its code is not in its arguments.
+            return None
+        folder = f"cd -- {quote(self._outward(process.cwd))}\n"
+        return Job(self._outward(shlex.join(process.argv)), self._shell + folder, process.pid)
+
+    def _check_grant(self, area: str, layer: str) -> None:
+        """The kernel refuses such writes; this holds even where a backend has a gap."""
+        policy, tree = self._policy, self.snapshot.tree(area)
+        if area == PRIVATE or tree.git:
+            return
+        if policy.allows_write(area) and not (policy.readonly or policy.hidden):
+            return
+        for entry in self._shelf.manifest(layer):
+            path = tree.outer(entry.path)
+            guarded = (each for each in (*policy.readonly, *policy.hidden))
+            covers = any(each.startswith(path + "/") for each in guarded)
+            if entry.kind != "folder" and (covers or not policy.allows_write(path)):
+                self._leave()
+                raise Rejected(f"It changed {path!r}, which is outside the task's grants.")
+
+    def _environment(self) -> dict[str, str]:
+        return {name: self._inward(value) for name, value in self._env.items()} | {
+            **self.backend.env
+        }
+
+    def _translated(self, watch: Watch) -> Watch:
+        if (sink := watch.on_output) is None:
+            return watch
+        return replace(watch, on_output=lambda data: sink(self.backend.outward(data)))
+
+    def _inward(self, text: str) -> str:
+        return os.fsdecode(self.backend.inward(os.fsencode(text)))
+
+    def _outward(self, text: str) -> str:
+        return os.fsdecode(self.backend.outward(os.fsencode(text)))

@@ -1,0 +1,82 @@
+"""System calls that Python 3.11 does not wrap."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import signal
+import struct
+
+NEWNS, NEWIPC, NEWUSER = 0x00020000, 0x08000000, 0x10000000
+NEWPID, NEWNET = 0x20000000, 0x40000000
+RDONLY, NOSUID, NODEV, NOEXEC = 1, 2, 4, 8
+BIND, REC, PRIVATE = 0x1000, 0x4000, 0x40000
+
+_PR_SET_PDEATHSIG, _PR_SET_DUMPABLE, _PR_CAPBSET_DROP = 1, 4, 24
+_PR_SET_SECUREBITS, _PR_SET_NO_NEW_PRIVS = 28, 38
+_MOUNT_SETATTR = 442  # Calls from 424 on have one number on every architecture.
+_PIVOT_ROOT = {"x86_64": 155, "aarch64": 41, "riscv64": 41, "ppc64le": 203, "s390x": 217}
+
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+def _checked(result: int, what: str) -> int:
+    if result < 0:
+        code = ctypes.get_errno()
+        raise OSError(code, f"{what}: {os.strerror(code)}")
+    return result
+
+
+def syscall(name: str, number: int, *args: int | bytes | None) -> int:
+    wide = (ctypes.c_long(arg) if isinstance(arg, int) else arg for arg in args)
+    return _checked(_libc.syscall(ctypes.c_long(number), *wide), name)
+
+
+def prctl(option: int, value: int) -> None:
+    _checked(_libc.prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0))), "prctl")
+
+
+def unshare(flags: int) -> None:
+    _checked(_libc.unshare(flags), "unshare")
+
+
+def mount(source: str, target: str, kind: str = "", flags: int = 0, options: str = "") -> None:
+    source_, target_, kind_, options_ = map(os.fsencode, (source, target, kind, options))
+    result = _libc.mount(source_, target_, kind_, ctypes.c_ulong(flags), options_)
+    _checked(result, f"mount {kind or source}")
+
+
+def restrict_mount(target: str, flags: int, *, recursive: bool = True) -> None:
+    """Add flags to a mount. Unlike a remount, this reaches the mounts below it too."""
+    attributes = struct.pack("QQQQ", flags, 0, 0, 0)
+    scope = 0x8000 if recursive else 0
+    path = os.fsencode(target)
+    syscall("mount_setattr", _MOUNT_SETATTR, -100, path, scope, attributes, len(attributes))
+
+
+def pivot_into(root: str) -> None:
+    """Make `root` the root and let go of the old one, so that nothing else can be named."""
+    os.chdir(root)
+    syscall("pivot_root", _PIVOT_ROOT[os.uname().machine], b".", b".")
+    _checked(_libc.umount2(b".", 2), "umount")
+    os.chdir("/")
+
+
+def drop_privileges(*, namespaced: bool) -> None:
+    """Give up all capabilities for good, also as user 0."""
+    prctl(_PR_SET_NO_NEW_PRIVS, 1)
+    if namespaced:
+        prctl(_PR_SET_SECUREBITS, 0b0010_1111)  # No root, no set-user fix-up, all locked.
+        capability = 0
+        while _libc.prctl(_PR_CAPBSET_DROP, ctypes.c_ulong(capability), 0, 0, 0) == 0:
+            capability += 1
+    _checked(_libc.capset(struct.pack("Ii", 0x20080522, 0), bytes(24)), "capset")
+
+
+def shield() -> None:
+    """Keep the processes that we start from tracing us or opening our descriptors."""
+    prctl(_PR_SET_DUMPABLE, 0)
+
+
+def die_with_parent() -> None:
+    prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)

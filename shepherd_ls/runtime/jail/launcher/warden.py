@@ -1,0 +1,90 @@
+"""A cell's first process: it starts commands for the host and reaps what they leave."""
+
+from __future__ import annotations
+
+import errno
+import os
+import select
+import signal
+import socket
+from contextlib import suppress
+
+from shepherd_ls.runtime.jail.launcher import processes, wire
+
+
+class Warden:
+    def __init__(self, host: socket.socket) -> None:
+        self._host = host
+        self._command: int | None = None
+        self._paused: set[int] = set()
+
+    def serve(self) -> None:
+        """Answer the host until it hangs up, which raises EOFError."""
+        woken, waker = os.pipe()
+        os.set_blocking(waker, False)
+        signal.set_wakeup_fd(waker, warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        wire.send(self._host, {"ready": True})
+        while True:
+            ready = select.select([self._host.fileno(), woken], [], [])[0]
+            if woken in ready:
+                os.read(woken, 4096)
+                self._reap()
+            else:
+                self._answer(*wire.receive(self._host))
+
+    def _answer(self, request: wire.Message, fds: list[int]) -> None:
+        match request["do"]:
+            case "run":
+                self._start(request, fds)
+            case "kill" if self._command:
+                with suppress(ProcessLookupError):
+                    os.killpg(self._command, signal.SIGKILL)
+            case "list":
+                found = processes.descendants() if self._reap() else {}
+                tops = [pid for pid, parent in found.items() if parent == os.getpid()]
+                wire.send(self._host, {"processes": [processes.describe(pid) for pid in tops]})
+            case "pause":
+                self._paused = processes.pause()
+                wire.send(self._host, {})
+            case "continue":
+                processes.send(self._paused, signal.SIGCONT)
+                wire.send(self._host, {})
+
+    def _start(self, request: wire.Message, fds: list[int]) -> None:
+        stdin, output, channel = fds
+        argv, env = request["argv"], request["env"]
+        places = ((stdin, 0), (output, 1), (output, 2), (channel, 3))
+        try:
+            os.chdir(request["cwd"])
+            os.environ["PATH"] = env.get("PATH", os.defpath)
+            self._command = os.posix_spawnp(
+                argv[0],
+                argv,
+                env,
+                file_actions=[(os.POSIX_SPAWN_DUP2, fd, place) for fd, place in places],
+                setsid=True,
+                setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),
+            )
+        except (OSError, ValueError) as error:
+            missing = getattr(error, "errno", None) == errno.ENOENT
+            cause = "command not found" if missing else getattr(error, "strerror", error)
+            os.write(output, os.fsencode(f"{argv[0]}: {cause}\n"))
+            wire.send(self._host, {"exit": 127 if missing else 126})
+        finally:
+            for fd in fds:
+                os.close(fd)
+
+    def _reap(self) -> bool:
+        """Collect the dead. Returns whether any child is left."""
+        while True:
+            try:
+                pid, status = os.waitpid(-1, os.WNOHANG)
+            except ChildProcessError:
+                return False
+            if pid == 0:
+                return True
+            if pid == self._command:
+                self._command = None
+                code = os.waitstatus_to_exitcode(status)
+                wire.send(self._host, {"exit": code if code >= 0 else 128 - code})

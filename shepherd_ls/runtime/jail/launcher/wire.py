@@ -1,0 +1,43 @@
+"""Messages between the host and the launcher: JSON with descriptors attached."""
+
+from __future__ import annotations
+
+import json
+import os
+import socket
+from collections.abc import Sequence
+
+TYPE_CHECKING = False  # Importing `typing` would add a third to the launcher's start.
+if TYPE_CHECKING:
+    from typing import Any
+
+    Message = dict[str, Any]
+
+
+def send(peer: socket.socket, message: Message, fds: Sequence[int] = ()) -> None:
+    body = json.dumps(message).encode()
+    data = len(body).to_bytes(4, "big") + body
+    sent = socket.send_fds(peer, [data], fds) if fds else 0
+    if sent < len(data):
+        peer.sendall(data[sent:])
+
+
+def receive(peer: socket.socket) -> tuple[Message, list[int]]:
+    """Raises EOFError once the other side is gone."""
+    try:
+        header, fds, _, _ = socket.recv_fds(peer, 4, 16)
+        for fd in fds:
+            os.set_inheritable(fd, False)
+        header += _exactly(peer, 4 - len(header))
+        return json.loads(_exactly(peer, int.from_bytes(header, "big"))), fds
+    except ConnectionError as error:
+        raise EOFError from error
+
+
+def _exactly(peer: socket.socket, size: int) -> bytes:
+    data = b""
+    while len(data) < size:
+        if not (part := peer.recv(size - len(data))):
+            raise EOFError
+        data += part
+    return data

@@ -1,0 +1,32 @@
+"""The jail's state beyond its files."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict, dataclass
+
+from shepherd_ls.runtime.store import Store
+
+
+@dataclass(frozen=True)
+class Job:
+    """How to start a background process again."""
+
+    command: str
+    shell: str
+    pid: int
+    """Its first process, which tells two runs of one command apart."""
+
+
+@dataclass(frozen=True)
+class Live:
+    shell: str = ""
+    jobs: tuple[Job, ...] = ()
+
+    def save(self, store: Store) -> str:
+        return store.put(json.dumps(asdict(self)).encode())
+
+    @staticmethod
+    def load(store: Store, key: str) -> Live:
+        values = json.loads(store.get(key))
+        return Live(**values | {"jobs": tuple(Job(**job) for job in values["jobs"])})

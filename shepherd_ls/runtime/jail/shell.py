@@ -1,0 +1,87 @@
+"""A shell that lives in the trace: each command is a new bash, started from recorded state."""
+
+from __future__ import annotations
+
+import os
+import re
+import string
+from collections.abc import Mapping
+from typing import NamedTuple
+
+_NAMES = " ".join(f"${{!{letter}@}}" for letter in string.ascii_letters + "_")
+_OWN = (
+    "BASH*|COMP_*|DIRSTACK|EPOCH*|EUID|FUNCNAME|GROUPS|HIST*|HOSTNAME|HOSTTYPE|IFS|LINENO|MACHTYPE"
+    "|OPTERR|OPTIND|OSTYPE|PIPESTATUS|PPID|PS4|PWD|RANDOM|SECONDS|SHELL|SHELLOPTS|SHLVL|SRANDOM|UID"
+    "|_|__sp_*"
+)
+# One line, so that bash numbers the command's own lines in its errors. The state is saved after the
+# command and again on exit, since the command may either call `exit` or set its own trap.
+WRAPPER = " ".join(
+    f"""
+    exec 197>&3 3>&-;
+    IFS= read -rd '' __sp_state; IFS= read -rd '' __sp_command; exec </dev/null;
+    __sp_save() {{
+        set +euxv; unset -f __sp_save; local __sp_name IFS=' ';
+        printf '%s\\0' "$PWD";
+        shopt -p extglob globstar nullglob dotglob; umask -p; alias -p; declare -f; declare -Fx;
+        printf '\\0'; LC_ALL=C jobs -rl; printf '\\0'; LC_ALL=C jobs -r; printf '\\0';
+        for __sp_name in {_NAMES}; do case $__sp_name in {_OWN}) ;; *)
+            printf '%s\\0%s\\0' "$__sp_name" "${{!__sp_name}}"; declare -p "$__sp_name";
+            printf '\\0';;
+        esac; done;
+        printf 'end';
+    }};
+    shopt -s expand_aliases; eval "$__sp_state" 2>/dev/null;
+    trap '{{ __sp_save >&197; }} 2>/dev/null' EXIT;
+    eval "$__sp_command";
+    {{ __sp_status=$?; __sp_save >&197; exit $__sp_status; }} 2>/dev/null
+    """.split()
+)
+
+
+class Saved(NamedTuple):
+    """What a shell said of itself as it ended."""
+
+    script: str
+    """Brings back its folder, variables, functions and aliases."""
+    jobs: dict[int, str]
+    """The command behind each process that it left running with `&`."""
+
+
+def parse(channel: bytes, env: Mapping[str, str]) -> Saved | None:
+    """None if the shell was killed or replaced before it could save."""
+    parts = os.fsdecode(channel).split("\0")
+    if len(parts) < 5 or parts[-1] != "end" or (len(parts) - 5) % 3:
+        return None
+    cwd, definitions, with_pids, commands, *variables = parts[:-1]
+    lines = [f"cd -- {quote(cwd)}\n"]
+    names = variables[0::3]
+    for name, value, declaration in zip(names, variables[1::3], variables[2::3], strict=True):
+        # What the jail sets stays out: it may be secret, or differ in a later process.
+        if env.get(name) != value or not declaration.startswith("declare -x "):
+            lines.append(declaration)
+    gone = sorted(name for name in env.keys() - set(names) if not _is_own(name))
+    lines += (f"unset {quote(name)}\n" for name in gone)
+    return Saved("".join(lines) + definitions, _jobs(with_pids, commands))
+
+
+def quote(text: str) -> str:
+    return "'" + text.replace("'", "'\\''") + "'"
+
+
+def _is_own(name: str) -> bool:
+    return not name.isidentifier() or re.fullmatch(_OWN.replace("*", ".*"), name) is not None
+
+
+def _jobs(with_pids: str, commands: str) -> dict[int, str]:
+    def by_number(listing: str) -> dict[str, str]:
+        pieces = re.split(r"^\[(\d+)\][+-]? +", listing, flags=re.MULTILINE)
+        return dict(zip(pieces[1::2], pieces[2::2], strict=True))
+
+    jobs = {}
+    pids = by_number(with_pids)
+    for number, text in by_number(commands).items():
+        if match := re.fullmatch(r"Running +(.*) &(?: +\(wd: .*\))?\s*", text, re.DOTALL):
+            for first, later in re.findall(r"\A(\d+) |\n +(\d+) .*\| ", pids.get(number, "")):
+                jobs[int(first or later)] = match[1]
+    return jobs

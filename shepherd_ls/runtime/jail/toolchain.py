@@ -1,0 +1,120 @@
+"""Which folders of the host a jail may read: the system and the user's tools, nothing else."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from pathlib import Path
+
+from shepherd_ls.runtime.layers.disk import read_small
+
+SYSTEM = (
+    *("/usr", "/etc", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"),
+    *("/nix/store", "/gnu/store", "/home/linuxbrew/.linuxbrew"),
+)
+SYSTEM_SECRETS = (
+    *("/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-"),
+    *("/etc/ssh", "/etc/ssl/private", "/etc/krb5.keytab"),
+)
+"""Only user 0 can read these, and a jail started by user 0 must not."""
+
+# Never a whole `.cargo`, `.gem` or `.m2`: registry tokens are kept there.
+_USUAL_HOMES = (
+    *(".pyenv", ".nvm", ".rustup", ".cargo/bin", ".cargo/registry", ".cargo/git", ".volta"),
+    *(".asdf", ".rbenv", ".sdkman/candidates", ".bun/bin", ".deno/bin", "go/bin", "go/pkg/mod"),
+    *(".local/bin", ".local/lib", ".local/pipx", ".local/share/pipx", ".local/share/fnm"),
+    *(".local/share/uv/python", ".local/share/uv/tools", ".local/share/mise"),
+)
+_PARTS_OF_A_PREFIX = ("bin", "lib", "lib64", "libexec", "include")
+_ROOT_VARIABLES = ("PYENV_ROOT", "NVM_DIR", "RUSTUP_HOME", "JAVA_HOME", "GOROOT", "ASDF_DATA_DIR")
+
+
+def toolchain(root: Path, extra: Iterable[str]) -> list[str]:
+    """Existing paths, outermost only, as they are spelled and as they really are."""
+    home = os.path.realpath(Path.home())
+    roots = tuple(os.environ.get(name, "") for name in _ROOT_VARIABLES)
+    found = _resolved(_discover(os.environ.get("PATH", ""), home, roots))
+    found += _resolved(tuple(_project_interpreter(root)))
+    # A folder that was only guessed must not bring the user's other files with it.
+    private = (home, str(root), "/tmp", "/var/tmp", "/run", "/proc", "/dev", "/sys")
+    safe = [
+        path
+        for path, real in found
+        if not any(holds(real, each) for each in private) and not holds(str(root), real)
+    ]
+    asked = _resolved(tuple(os.path.expanduser(path) for path in extra))
+    outermost: list[str] = []
+    for path in sorted({*filter(os.path.exists, SYSTEM), *safe, *(path for path, _ in asked)}):
+        if not any(holds(each, path) for each in outermost):
+            outermost.append(path)
+    return outermost
+
+
+def holds(folder: str, path: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+def _resolved(paths: tuple[str, ...]) -> list[tuple[str, str]]:
+    pairs: list[tuple[str, str]] = []
+    for path in paths:
+        if os.path.isabs(path) and os.path.exists(path):
+            real = os.path.realpath(path)
+            pairs += {(os.path.normpath(path), real), (real, real)}
+    return pairs
+
+
+@lru_cache(maxsize=8)
+def _discover(search_path: str, home: str, roots: tuple[str, ...]) -> tuple[str, ...]:
+    found = {sys.prefix, sys.base_prefix, *roots, *(f"{home}/{name}" for name in _USUAL_HOMES)}
+    for folder in {
+        os.path.normpath(each) for each in search_path.split(":") if os.path.isabs(each)
+    }:
+        found.update(_installation(folder))
+        if folder not in ("/bin", "/sbin", "/usr/bin", "/usr/sbin") and os.path.isdir(folder):
+            for target in _link_targets(folder):
+                found.update(_installation(target))
+    return tuple(path for path in found if path in SYSTEM or not path.startswith("/usr/"))
+
+
+def _link_targets(folder: str) -> set[str]:
+    """The `bin` folders that a folder of links leads to."""
+    try:
+        with os.scandir(folder) as entries:
+            links = [os.readlink(entry) for entry in entries if entry.is_symlink()]
+    except OSError:
+        return set()
+    targets = {os.path.normpath(os.path.join(folder, os.path.dirname(link))) for link in links}
+    return {target for target in targets - {folder} if target.endswith("/bin")}
+
+
+def _installation(folder: str) -> Iterator[str]:
+    """A folder of programs, with what they need around them."""
+    yield folder
+    prefix = os.path.dirname(folder)
+    if match := re.match(r"/opt/[^/]+", folder):
+        yield match[0]
+    elif os.path.isfile(f"{prefix}/pyvenv.cfg"):
+        yield prefix
+        yield from _base_interpreter(prefix)
+    elif os.path.isdir(f"{prefix}/conda-meta"):
+        yield prefix
+    elif folder.endswith("/bin") and prefix != "/":
+        yield from (f"{prefix}/{part}" for part in _PARTS_OF_A_PREFIX)
+
+
+def _project_interpreter(root: Path) -> Iterator[str]:
+    for name in (".venv", "venv", "env"):
+        yield from _base_interpreter(f"{root}/{name}")
+
+
+def _base_interpreter(environment: str) -> Iterator[str]:
+    config = os.fsdecode(read_small(f"{environment}/pyvenv.cfg") or b"")
+    match = re.search(r"^home\s*=\s*(/[^\0\n]*)/bin\s*$", config, re.MULTILINE)
+    # The file is the project's word, so it may only lead to a real Python.
+    if match and any(
+        os.access(f"{match[1]}/bin/{name}", os.X_OK) for name in ("python3", "python")
+    ):
+        yield from (f"{match[1]}/{part}" for part in _PARTS_OF_A_PREFIX)
