@@ -2,10 +2,24 @@
 
 from __future__ import annotations
 
+import json
 import os
-from dataclasses import dataclass, field
+import re
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, get_args, get_type_hints
+
+from shepherd_ls.runtime import trust
+from shepherd_ls.runtime.errors import UsageError
+from shepherd_ls.runtime.plainfile import decode, read_plain
+
+PROJECT_FILE = f"{trust.FOLDER}/config.toml"
+HOST = re.compile(r"(\*\.)?[\w-]+(\.[\w-]+)*(:\d{1,5})?|\[[0-9A-Fa-f:.]+\](:\d{1,5})?", re.ASCII)
+HOST_FORMS = "example.org, *.example.org, example.org:8443 or registries"
+
+HARMLESS = frozenset({"model", "thinking", "effort"})
+"""What a project may set as it likes. It may also lower a number; all else needs consent."""
+MAY_BE_ZERO = frozenset({"retries", "max_reverts"})
 
 
 @dataclass(frozen=True)
@@ -43,6 +57,124 @@ def config_home() -> Path:
 
 
 def load_settings(root: Path) -> Settings:
-    from typing import Any, cast
+    """The defaults, then the user's file, the project's file and the environment."""
+    settings = Settings()
+    path = config_home() / "config.toml"
+    if (data := read_plain(path)) is not None:
+        settings = _merge(settings, _parse(data, path, path.parent))
+    path = root / PROJECT_FILE
+    if (data := read_plain(path)) is not None:
+        values = _parse(data, path, root)
+        if (keys := _loosened(settings, values)) and not trust.is_trusted(root, path, data):
+            raise UsageError(
+                f"{path} sets {', '.join(keys)}, which a project may do only with your consent. "
+                + trust.CURE
+            )
+        settings = _merge(settings, values)
+    return _merge(settings, _environment())
 
-    return Settings(backend=cast(Any, os.environ.get("SHEPHERD_LS_BACKEND") or "auto"))
+
+def needing_consent(root: Path, data: bytes) -> dict[str, Any]:
+    """The settings in a project's file that go beyond the user's own."""
+    path = config_home() / "config.toml"
+    own = read_plain(path)
+    settings = _merge(Settings(), _parse(own, path, path.parent) if own else {})
+    values = _parse(data, root / PROJECT_FILE, root)
+    return {key: values[key] for key in _loosened(settings, values)}
+
+
+def _loosened(settings: Settings, values: dict[str, Any]) -> list[str]:
+    merged = _merge(settings, values)
+    return [
+        key
+        for key in values
+        if key not in HARMLESS
+        and (new := getattr(merged, key)) != (old := getattr(settings, key))
+        and not (isinstance(new, int | float) and new < old)
+    ]
+
+
+def _merge(settings: Settings, values: dict[str, Any]) -> Settings:
+    """Lists and tables add to what is there; any other value replaces it."""
+    merged = dict(values)
+    for key, value in values.items():
+        if isinstance(value, tuple):
+            merged[key] = tuple(dict.fromkeys((*getattr(settings, key), *value)))
+        elif isinstance(value, dict):
+            merged[key] = getattr(settings, key) | value
+    return replace(settings, **merged)
+
+
+def _environment() -> dict[str, Any]:
+    names = {
+        "backend": "SHEPHERD_LS_BACKEND",
+        "criu": "SHEPHERD_LS_CRIU",
+        "base_url": "ANTHROPIC_BASE_URL",
+    }
+    values = {key: value for key, name in names.items() if (value := os.environ.get(name))}
+    if "backend" in values:
+        backends = get_args(get_type_hints(Settings)["backend"])
+        if values["backend"] not in backends:
+            raise UsageError(
+                f"SHEPHERD_LS_BACKEND is {values['backend']!r}. Use one of {', '.join(backends)}."
+            )
+    return values
+
+
+def _parse(data: bytes, path: Path, base: Path) -> dict[str, Any]:
+    import tomllib
+
+    try:
+        table = tomllib.loads(decode(data, path))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise UsageError(f"{path} is not valid TOML: {error}. Correct that line.") from error
+    types = get_type_hints(Settings)
+    values = {}
+    for key, value in table.items():
+        if key not in types:
+            from difflib import get_close_matches
+
+            close = get_close_matches(key, types, n=1)
+            cure = f"Did you mean {close[0]}?" if close else f"Use one of {', '.join(types)}."
+            raise UsageError(f"{path}: {key!r} is not a setting. {cure}")
+        try:
+            values[key] = _checked(key, _typed(types[key], value), base)
+        except ValueError as error:
+            raise UsageError(f"{path}: {key} {error}. Correct or remove it.") from error
+    return values
+
+
+def _typed(kind: Any, value: object) -> Any:
+    from pydantic import TypeAdapter, ValidationError
+
+    try:
+        # JSON has no date, so TOML's become objects here, which no setting takes.
+        text = json.dumps(value, default=lambda date: {"date": [str(date)]})
+        return TypeAdapter(kind).validate_json(text, strict=True)
+    except ValidationError as error:
+        first = error.errors()[0]
+        wanted = first["msg"].removeprefix("Input ").replace("an object", "a table")
+        raise ValueError(f"{wanted}, not {first['input']!r:.60}") from error
+
+
+def _checked(key: str, value: Any, base: Path) -> Any:
+    """The rules that a type does not state."""
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        least = "0 or more" if key in MAY_BE_ZERO else "more than 0"
+        if not 0 <= value < float("inf") or (value == 0 and key not in MAY_BE_ZERO):
+            raise ValueError(f"should be a finite number, {least}, not {value}")
+    elif "\\u0000" in json.dumps(value) or value == "":
+        raise ValueError("should be text, neither empty nor with a NUL in it")
+    elif key == "base_url" and not re.fullmatch(r"https?://\S+", value):
+        raise ValueError(f"should begin with http:// or https://, not {value!r}")
+    elif key == "network":
+        if bad := [host for host in value if not HOST.fullmatch(host)]:
+            raise ValueError(f"should name hosts such as {HOST_FORMS}, not {bad[0]!r}")
+    elif key in ("env", "pass_env"):
+        if bad := [name for name in value if not name or "=" in name]:
+            raise ValueError(f"should name variables, not {bad[0]!r}")
+    elif key == "toolchain":
+        return tuple(os.path.normpath(base / os.path.expanduser(folder)) for folder in value)
+    elif key == "criu":
+        return os.path.expanduser(value)
+    return value

@@ -1,0 +1,1 @@
+"""Tasks: functions whose signature says all that a run may do."""
