@@ -10,6 +10,7 @@ from shepherd_ls.runtime.layers.snapshot import Snapshot
 
 if TYPE_CHECKING:
     from shepherd_ls.runtime.jail.cell import Cell
+    from shepherd_ls.runtime.jail.proxy import Proxy
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,9 @@ class Backend(Protocol):
     @property
     def env(self) -> Mapping[str, str]:
         """Variables that it adds to the jail's environment."""
+
+    @property
+    def proxy(self) -> Proxy: ...
 
     def enter(self, snapshot: Snapshot) -> Cell:
         """Start a cell on this snapshot, dropping whatever was not captured."""

@@ -87,6 +87,8 @@ class Cell:
         self._socket = launcher.request(plan)
         self._handles: list[int] = []
         self._late = Bounded(4000)
+        self.listener: socket.socket | None = None
+        """The proxy's port on the cell's own loopback, if it has one."""
         try:
             while not self._receive().get("ready"):
                 pass
@@ -196,6 +198,8 @@ class Cell:
             message, fds = wire.receive(self._socket)
         except EOFError:
             message, fds = {"error": "its first process died"}, []
+        if "listener" in message:
+            self.listener = socket.socket(fileno=fds.pop())
         self._handles += fds
         if "error" in message:
             raise JailError(f"The jail failed: {message['error']}. Run `shepherd-ls doctor`.")

@@ -8,6 +8,7 @@ import shlex
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from shepherd_ls.runtime.errors import ShepherdError
 from shepherd_ls.runtime.jail.backend import Backend, Outcome
@@ -35,7 +36,7 @@ class Jail:
         self.snapshot = Snapshot(())
         self._shelf = shelf
         self._policy = policy
-        self._env = environment(shelf.store.root, settings)
+        self._env = backend.proxy.env | environment(shelf.store.root, settings)
         self._base = self.snapshot
         self._cell: Cell | None = None
         self._shell = ""
@@ -106,8 +107,13 @@ class Jail:
             tree = squash(self._shelf, self.snapshot.tree(area).plus(layer), floor)
             self.snapshot = self.snapshot.with_tree(tree)
 
+    def take_connections(self) -> list[dict[str, Any]]:
+        """What the proxy was asked since the last call: host, port, allowed, a refusal's cure."""
+        return self.backend.proxy.take_connections()
+
     def close(self) -> None:
         self._leave()
+        self.backend.proxy.close()
         self.backend.close()
 
     def __enter__(self) -> Jail:

@@ -11,6 +11,7 @@ from shepherd_ls.runtime.jail import masks
 from shepherd_ls.runtime.jail.cell import Cell
 from shepherd_ls.runtime.jail.launcher import landlock
 from shepherd_ls.runtime.jail.policy import Policy
+from shepherd_ls.runtime.jail.proxy import PORT, Proxy
 from shepherd_ls.runtime.jail.toolchain import SYSTEM, SYSTEM_SECRETS, holds, toolchain
 from shepherd_ls.runtime.jail.upper import Upper
 from shepherd_ls.runtime.layers.shelf import Shelf
@@ -29,6 +30,7 @@ class Overlay:
     name = "overlay"
 
     def __init__(self, shelf: Shelf, policy: Policy, settings: Settings) -> None:
+        self.proxy = Proxy((*policy.hosts, *settings.network))
         self._shelf = shelf
         self._policy = policy
         self._root = shelf.store.root
@@ -67,7 +69,7 @@ class Overlay:
                 binds += self._grant_binds(tree, f"{folders[tree.area]}/view")
         binds.sort(key=lambda bind: bind.target.split("/"))
         self._uppers = {area: Upper(self._shelf, f"{at}/upper") for area, at in folders.items()}
-        return Cell(
+        cell = Cell(
             {
                 "backend": self.name,
                 "layers": self._shelf.path,
@@ -77,8 +79,12 @@ class Overlay:
                 "binds": binds,
                 "writable": [bind.target for bind in binds if bind.writable],
                 "landlock": self._landlock,
+                "proxy": PORT,
             }
         )
+        if cell.listener:
+            self.proxy.serve(cell.listener)
+        return cell
 
     def capture(self, snapshot: Snapshot, *, running: bool) -> dict[str, str]:
         return {

@@ -43,6 +43,8 @@ def confine(host: socket.socket, plan: wire.Message) -> None:
     linux.mount("", "/", flags=REC | linux.PRIVATE)
     _build_root(plan)
     _raise_loopback()
+    with socket.create_server(("127.0.0.1", plan["proxy"])) as listener:
+        wire.send(host, {"listener": True}, [listener.fileno()])
     linux.pivot_into(plan["root"])
     linux.drop_privileges(namespaced=True)
     if plan["landlock"]:
