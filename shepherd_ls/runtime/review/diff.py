@@ -1,0 +1,64 @@
+"""Line diffs, by the algorithm that `git merge-file` uses."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+Lines = Sequence[bytes]
+
+_BLOCK = 256
+
+
+class Edit(NamedTuple):
+    """Lines `start:end` of one text became lines `new_start:new_end` of the other."""
+
+    start: int
+    end: int
+    new_start: int
+    new_end: int
+
+
+def split_lines(data: bytes) -> list[bytes]:
+    """Lines with their endings. Only LF ends one: a lone CR or a form feed does not."""
+    return io.BytesIO(data).readlines()
+
+
+def diff(old: Lines, new: Lines) -> tuple[Edit, ...]:
+    """The edits between two texts, in order, with at least one shared line between any two."""
+    if old == new:
+        return ()
+    limit = min(len(old), len(new))
+    head = tail = 0
+    while head + _BLOCK <= limit and old[head : head + _BLOCK] == new[head : head + _BLOCK]:
+        head += _BLOCK
+    while (more := tail + _BLOCK) <= limit - head and (
+        old[-more : len(old) - tail] == new[-more : len(new) - tail]
+    ):
+        tail = more
+    # One shared block stays on each side, so an edit slides as it would in the whole text.
+    head, tail = max(head - _BLOCK, 0), max(tail - _BLOCK, 0)
+    middles = b"".join(old[head : len(old) - tail]), b"".join(new[head : len(new) - tail])
+    compare = _remembered if sum(map(len, middles)) < 4 << 20 else _compare
+    return tuple(Edit(a + head, b + head, c + head, d + head) for a, b, c, d in compare(*middles))
+
+
+def _compare(old: bytes, new: bytes) -> tuple[Edit, ...]:
+    import pygit2
+    from pygit2.enums import DiffOption
+
+    edits = []
+    for hunk in pygit2.Patch.create_from(
+        old, new, flag=DiffOption.FORCE_TEXT, context_lines=0
+    ).hunks:
+        # An empty range is numbered by the line before it.
+        start = hunk.old_start - bool(hunk.old_lines)
+        new_start = hunk.new_start - bool(hunk.new_lines)
+        edits.append(Edit(start, start + hunk.old_lines, new_start, new_start + hunk.new_lines))
+    return tuple(edits)
+
+
+# Several proposals on one file ask the same question after each keystroke.
+_remembered = lru_cache(maxsize=8)(_compare)

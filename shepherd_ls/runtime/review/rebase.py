@@ -1,0 +1,169 @@
+"""New snapshots from old ones: with unsaved text, with some hunks, or moved onto today's files."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+from typing import NamedTuple
+
+from shepherd_ls.runtime.layers.changes import Scope
+from shepherd_ls.runtime.layers.draft import merge
+from shepherd_ls.runtime.layers.ignore import is_git
+from shepherd_ls.runtime.layers.shelf import Shelf
+from shepherd_ls.runtime.layers.snapshot import LARGE, PRIVATE, Entry, Snapshot, Tree, parents
+from shepherd_ls.runtime.review import plan as plans
+from shepherd_ls.runtime.review.content import Buffers, Content, FileEdit
+from shepherd_ls.runtime.review.decisions import Decisions
+from shepherd_ls.runtime.review.files import FrozenFiles, Obstacle
+from shepherd_ls.runtime.review.hunks import Changeset
+from shepherd_ls.runtime.review.moves import Moves
+from shepherd_ls.runtime.review.news import news
+from shepherd_ls.runtime.review.proposal import Proposal
+from shepherd_ls.runtime.review.stacking import stack
+from shepherd_ls.runtime.review.survey import Survey
+from shepherd_ls.runtime.review.text import bare, from_buffer
+
+
+class Rebased(NamedTuple):
+    snapshot: Snapshot
+    news: str
+    """For the agent: what the user made of its work, and what they did themselves."""
+    discarded: list[str]
+    """Fingerprints of the hunks that stay discarded if the agent makes them again."""
+
+
+def with_buffers(shelf: Shelf, snapshot: Snapshot, buffers: Buffers | None) -> Snapshot:
+    """The snapshot as the user sees it in their editor."""
+    files = FrozenFiles(shelf, snapshot)
+    writes: dict[str, Content | None] = {}
+    for path, text in (buffers or {}).items():
+        located, found = snapshot.locate(path), files.read(path)
+        if not located or isinstance(found, Obstacle) or (found and found.link):
+            continue
+        tree, inner = located
+        if not inner or tree.git or any(map(is_git, inner.split("/"))):
+            continue
+        data = from_buffer(found.data if found else None, text)
+        if found:
+            if data != found.data:
+                writes[path] = replace(found, data=data)
+            continue
+        # An ignored file that was not frozen, such as `.env`, is kept from the jail on purpose.
+        scope = Scope(shelf, tree, tree)
+        if bare(data) and not (scope.is_cache(inner) or scope.is_ignored(inner, None)):
+            writes[path] = Content(data)
+    return stack(shelf, snapshot, writes)
+
+
+def partial(proposal: Proposal, hunks: Collection[str], onto: Snapshot | None) -> Snapshot:
+    """Only these hunks, on the run's base or merged onto today's files."""
+    shelf, (_, changeset, decisions) = proposal.shelf, proposal.head()
+    chosen = {plans.find_hunk(changeset, hunk) for hunk in hunks}
+    ground = changeset.base
+    for tree in onto.trees if onto else ():
+        ground = ground.with_tree(tree)
+    survey = _survey(shelf, changeset, decisions if onto else Decisions(()), ground)
+    wanted = {
+        hunk.id
+        for change in changeset.files
+        for hunk in change.hunks
+        if hunk.id in chosen and survey.state(change, hunk) != "accepted"
+    }
+    edits = plans.apply(survey, wanted, None, consented=chosen).edits
+    return _carry(shelf, changeset, ground, edits)
+
+
+def follow_up(proposal: Proposal, today: Snapshot, prompt: str) -> Rebased:
+    """Where a resumed run goes on: today's files, with its pending hunks that still merge."""
+    shelf, (_, changeset, decisions) = proposal.shelf, proposal.head()
+    survey = _survey(shelf, changeset, decisions, today)
+    hunks = [(change, hunk) for change in changeset.files for hunk in change.hunks]
+    states = {hunk.id: survey.state(change, hunk) for change, hunk in hunks}
+    plan = plans.apply(survey, {key for key in states if states[key] == "pending"}, "clean")
+    for key in plan.skipped:
+        states[key] = "conflict"
+    unwanted = {mark for mark in decisions.unwanted if not _names(prompt, mark.partition(":")[2])}
+    unwanted |= {hunk.fingerprint for _, hunk in hunks if states[hunk.id] == "discarded"}
+    unwanted -= {
+        hunk.fingerprint
+        for change, hunk in hunks
+        if states[hunk.id] != "discarded"
+        or hunk.id in decisions.comments
+        or hunk.id[:6] in prompt
+        or _names(prompt, change.path)
+        or _names(prompt, change.source)
+    }
+    return Rebased(
+        _carry(shelf, changeset, today, plan.edits),
+        news(shelf, survey, states, today),
+        sorted(unwanted),
+    )
+
+
+def _names(prompt: str, path: str) -> bool:
+    name = re.escape(posixpath.basename(path))
+    return re.search(rf"(?<![\w.-]){name}(?![\w-]|\.\w)", prompt) is not None
+
+
+def _survey(shelf: Shelf, changeset: Changeset, decisions: Decisions, ground: Snapshot) -> Survey:
+    files = FrozenFiles(shelf, ground)
+    moved = Moves(shelf, lambda: ground).finder(changeset, files)
+    return Survey(changeset, decisions, files, moved)
+
+
+def _carry(
+    shelf: Shelf, changeset: Changeset, ground: Snapshot, edits: Collection[FileEdit]
+) -> Snapshot:
+    """`ground` with the edits, and with all that the run made but does not propose."""
+    areas = {tree.area for tree in ground.trees}
+    for tree in changeset.snapshot.trees:
+        if tree.area == PRIVATE:
+            ground = ground.with_tree(tree)
+        elif tree.area in areas and not tree.git:
+            below = ground.tree(tree.area)
+            layer = _left_out(shelf, changeset.base.tree(tree.area), tree, below)
+            ground = ground.with_tree(below.plus(layer))
+    writes: dict[str, Content | None] = {edit.removes: None for edit in edits if edit.removes}
+    writes |= {edit.path: edit.after for edit in edits if edit.after}
+    files, made = FrozenFiles(shelf, ground), FrozenFiles(shelf, changeset.snapshot)
+    filled = {folder for path in writes if writes[path] for folder in parents(path)}
+    for folder in plans.emptied(edits):
+        found = files.read(folder) if folder not in filled and not made.read(folder) else None
+        if isinstance(found, Obstacle) and found.files and found.files <= writes.keys():
+            writes.setdefault(folder, None)
+    return stack(shelf, ground, writes)
+
+
+def _left_out(shelf: Shelf, base: Tree, tree: Tree, below: Tree) -> str | None:
+    """One layer of the run's writes to ignored paths, less those that the user has made too."""
+    scope = Scope(shelf, base, tree)
+    blocked: dict[str, bool] = {}
+
+    def is_blocked(folders: Iterable[str]) -> bool:
+        for folder in folders:
+            if folder not in blocked:
+                found = shelf.entry(below, folder)
+                blocked[folder] = bool(found and not found.is_folder)
+            if blocked[folder]:
+                return True
+        return False
+
+    def keep(entry: Entry) -> bool:
+        path = entry.path
+        if scope.is_cache(path) or any(map(is_git, path.split("/"))):
+            return False
+        if scope.is_foreign(path):
+            return not is_blocked((*parents(path), path))
+        old = shelf.entry(base, path)
+        if entry.is_folder or (old.is_folder if old else entry.kind == "deleted"):
+            return False
+        unfit = entry.kind == "special" or entry.size > LARGE
+        if not (unfit or scope.is_ignored(path, old)) or is_blocked(parents(path)):
+            return False
+        now = shelf.entry(below, path)
+        return now == old or bool(now and old and shelf.same_content(now, old))
+
+    own = [layer for layer in tree.layers if layer not in base.layers]
+    return merge(shelf, own, keep, below)
