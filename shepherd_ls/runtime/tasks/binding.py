@@ -67,7 +67,7 @@ def reach(root: Path, info: TaskInfo, skip: Mapping[str, object] | None = None) 
     for name, grant in info.grants.items():
         folder = _relative(root, root / os.path.expanduser(info.default_folder(name)))
         if name not in (skip or {}) and inside(WORKSPACE, folder) is None:
-            found.append(folder)
+            found.append(f"{folder} ({'writable' if grant.writable else 'read-only'})")
         found += grant.hosts
     return found
 

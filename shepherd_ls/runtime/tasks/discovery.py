@@ -15,7 +15,15 @@ from shepherd_ls.runtime.settings import config_home
 from shepherd_ls.runtime.tasks.reading import parse_tasks
 from shepherd_ls.runtime.tasks.signature import Origin, Problem, TaskInfo
 
-__all__ = ["TaskInfo", "builtin_tasks", "find_task", "find_tasks", "is_tasks_file", "parse_tasks"]
+__all__ = [
+    "TaskInfo",
+    "builtin_tasks",
+    "find_task",
+    "find_tasks",
+    "is_tasks_file",
+    "parse_tasks",
+    "read_tasks",
+]
 
 
 def find_tasks(root: Path) -> list[TaskInfo]:
@@ -51,6 +59,15 @@ def builtin_tasks() -> list[TaskInfo]:
     return [replace(info, name=_key(info.name)) for info in tasks]
 
 
+def read_tasks(data: bytes, path: Path, origin: Origin) -> list[TaskInfo]:
+    """The tasks in a file's bytes, however it was saved."""
+    try:
+        source = decode(data, path, _declared_encoding(data))
+    except UsageError as error:
+        return [_unreadable(path, origin, error)]
+    return [replace(info, origin=origin, data=data) for info in parse_tasks(source, path)]
+
+
 def is_tasks_file(root: Path, path: Path | str) -> bool:
     """Whether tasks are looked for in this file, which need not exist yet."""
     file = Path(os.path.normpath(root / path))
@@ -75,12 +92,14 @@ def _in(folder: Path, origin: Origin) -> list[TaskInfo]:
 
 def _read(path: Path, origin: Origin) -> list[TaskInfo]:
     try:
-        if (data := read_plain(path)) is None:
-            return []
-        source = decode(data, path, _declared_encoding(data))
+        data = read_plain(path)
     except UsageError as error:
-        return [TaskInfo(path.name, path, origin, problems=[Problem(0, 0, str(error))])]
-    return [replace(info, origin=origin, data=data) for info in parse_tasks(source, path)]
+        return [_unreadable(path, origin, error)]
+    return [] if data is None else read_tasks(data, path, origin)
+
+
+def _unreadable(path: Path, origin: Origin, error: UsageError) -> TaskInfo:
+    return TaskInfo(path.name, path, origin, problems=[Problem(0, 0, str(error))])
 
 
 def _declared_encoding(data: bytes) -> str:

@@ -1,0 +1,150 @@
+"""What every command is given: the workspace, the two screens, and whether to print JSON."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from shepherd_ls.cli.screen import Screen
+from shepherd_ls.runtime.errors import ShepherdError, UsageError
+
+if TYPE_CHECKING:
+    from shepherd_ls.runtime.workspace import Workspace
+
+
+class Invocation:
+    def __init__(self, server: Callable[[], None]) -> None:
+        self.server = server
+        self.folder: str | None = None
+        self.json = False
+        self.stdout = Screen(1)
+        self.stderr = Screen(2)
+        self._answered = False
+
+    @staticmethod
+    def of(ctx: typer.Context) -> Invocation:
+        assert isinstance(ctx.obj, Invocation)
+        return ctx.obj
+
+    @property
+    def screen(self) -> Screen:
+        """Where words for a person go. With `--json`, stdout is kept for the value."""
+        return self.stderr if self.json else self.stdout
+
+    @property
+    def interactive(self) -> bool:
+        return os.isatty(0) and self.screen.is_terminal
+
+    @cached_property
+    def root(self) -> Path:
+        if self.folder is None:
+            from shepherd_ls.runtime.workspace import find_root
+
+            return find_root(_current_folder())
+        folder = os.path.expanduser(self.folder)
+        if not os.path.isdir(folder):
+            raise UsageError(f"{self.folder!r} is not a folder. Give -C the workspace's folder.")
+        return Path(folder).resolve()
+
+    @cached_property
+    def workspace(self) -> Workspace:
+        import shepherd_ls
+
+        return shepherd_ls.open(self.root)
+
+    def path(self, given: str, exists: Callable[[str], bool]) -> str:
+        """A path relative to the workspace. In a sub-folder, what it names from there wins."""
+        if os.path.isabs(given):
+            folder, name = os.path.split(os.path.normpath(given))
+            return os.path.relpath(os.path.join(os.path.realpath(folder), name), self.root)
+        here = _current_folder()
+        if here != self.root and here.is_relative_to(self.root):
+            near = os.path.relpath(here / given, self.root)
+            if exists(near) or given == ".":
+                return near
+        return os.path.normpath(given) if given else given
+
+    def read(self, file: str, what: str) -> bytes:
+        """A file named on the command line, from here or from the workspace. `-` is stdin."""
+        if file == "-":
+            return sys.stdin.buffer.read()
+        path = Path(file)
+        if not os.path.lexists(path) and os.path.lexists(self.root / path):
+            path = self.root / path
+        try:
+            return path.read_bytes()
+        except OSError as error:
+            raise UsageError(
+                f"Cannot read the {what} {file}: {error.strerror}. Check its path."
+            ) from error
+
+    def emit(self, value: Any) -> None:
+        """Print the command's one JSON value."""
+        self._answered = True
+        text = json.dumps(value, indent=2 if self.stdout.is_terminal else None)
+        self.stdout.write_bytes(text.encode() + b"\n")
+
+    def fail(self, message: str) -> None:
+        self.stderr.line(("error: ", "bold red"), message)
+        if self.json and not self._answered:
+            self.emit({"error": message})
+
+    def close(self) -> None:
+        self.screen.clear_status()
+        if "workspace" in self.__dict__:
+            self.workspace.close()
+
+
+def _current_folder() -> Path:
+    try:
+        return Path.cwd()
+    except FileNotFoundError as error:
+        raise UsageError("The current folder no longer exists. Change to another.") from error
+
+
+def _completing(ctx: typer.Context) -> Invocation:
+    """Completion parses the line without running callbacks' effects, so read -C from the line."""
+    cli = Invocation(lambda: None)
+    words = (os.environ.get("COMP_WORDS") or os.environ.get("_TYPER_COMPLETE_ARGS", "")).split()
+    if "-C" in words[:-1]:
+        cli.folder = words[words.index("-C") + 1]
+    return cli
+
+
+def complete_run(ctx: typer.Context, incomplete: str) -> list[str]:
+    try:
+        return ["latest", *(run.id for run in _completing(ctx).workspace.runs())]
+    except ShepherdError:
+        return []
+
+
+def complete_task(ctx: typer.Context, incomplete: str) -> list[str]:
+    try:
+        return [info.name for info in _completing(ctx).workspace.tasks() if not info.problems]
+    except ShepherdError:
+        return []
+
+
+RunName = Annotated[
+    str,
+    typer.Argument(
+        metavar="RUN", help="An id, the start of one, or `latest`.", autocompletion=complete_run
+    ),
+]
+StepNumber = Annotated[
+    int, typer.Argument(metavar="STEP", help="A step's number, as `trace` shows it.")
+]
+AtStep = Annotated[
+    int | None, typer.Option("--step", metavar="STEP", help="As it was just after this step.")
+]
+Hunks = Annotated[
+    list[str] | None,
+    typer.Option("--hunk", metavar="ID", help="Only this hunk, as `show` names it. Repeatable."),
+]

@@ -1,0 +1,164 @@
+"""Watching a run from a terminal: its steps as they happen, its questions, and Ctrl-C."""
+
+from __future__ import annotations
+
+import json
+import threading
+from typing import TYPE_CHECKING
+
+from shepherd_ls.cli import wording
+from shepherd_ls.cli.invocation import Invocation
+from shepherd_ls.cli.screen import Screen
+from shepherd_ls.runtime.errors import UsageError
+from shepherd_ls.runtime.trace import payloads
+from shepherd_ls.runtime.trace.events import Activity, Event, Text
+from shepherd_ls.runtime.trace.step import Step
+
+if TYPE_CHECKING:
+    from shepherd_ls.runtime.run import Run
+
+GUTTER = " " * 5
+TAIL = 6
+"""How many of a command's last lines are shown. `show --step` has the rest."""
+
+
+class Narrator:
+    """A listener that tells a run's steps as they happen."""
+
+    def __init__(self, screen: Screen) -> None:
+        self.screen = screen
+        self._streamed = False
+
+    def __call__(self, event: Event) -> None:
+        if isinstance(event, Step):
+            self._step(event)
+        elif isinstance(event, Text):
+            if not self._streamed:
+                self.screen.gap()
+            self._streamed = True
+            self.screen.stream(event.text)
+        elif isinstance(event, Activity) and self._streamed:
+            self.screen.end_line()
+
+    def _step(self, step: Step) -> None:
+        it, screen = step.payload, self.screen
+        if isinstance(it, payloads.Model):
+            if it.text and not self._streamed:
+                screen.gap()
+                screen.lines(it.text)
+            if it.text or self._streamed:
+                screen.gap()
+            self._streamed = False
+        elif isinstance(it, payloads.Tool):
+            self._headline(step)
+            self._tool(it)
+        elif not isinstance(it, payloads.Start | payloads.ToolRequest):
+            self._headline(step)
+            for warning in getattr(it, "warnings", ()):
+                screen.line(GUTTER, (warning, "yellow"))
+
+    def _headline(self, step: Step) -> None:
+        label, text, style = wording.headline(step)
+        notes = []
+        if isinstance(step.payload, payloads.Tool):
+            notes += [f"exit {step.exit_code}"] * bool(step.exit_code)
+            notes += [wording.duration(step.payload.seconds)] * (step.payload.seconds >= 1)
+        aside = f"  {', '.join(notes)}" if notes else ""
+        text = self.screen.fit(text, len(GUTTER + label + aside) + 1)
+        self.screen.line((f"{step.n:>4} ", "dim"), (label, style), " ", text, (aside, "dim"))
+
+    def _tool(self, tool: payloads.Tool) -> None:
+        screen = self.screen
+        if tool.tool not in ("view", "search") or tool.exit_code:
+            lines = [line for line in tool.output.split("\n") if line.strip()]
+            if tool.files and not tool.exit_code and tool.tool != "bash":
+                lines = []  # An edit only confirms itself.
+            if len(lines) > TAIL + 1:
+                lines = [f"… {len(lines) - TAIL:,} lines above", *lines[-TAIL:]]
+            for line in lines:
+                line = line.rstrip().rpartition("\r")[2].expandtabs(4)  # noqa: PLW2901
+                indent = " " * min(len(line) - len(line.lstrip()), 20)
+                screen.line((f"{GUTTER}│ {indent}{screen.fit(line, 7 + len(indent))}", "dim"))
+        if tool.refused:
+            screen.line(GUTTER, ("the jail refused something here", "yellow"))
+        print_refusals(screen, tool, GUTTER)
+        if tool.files:
+            screen.line(GUTTER, ("changed ", "green"), wording.some(tool.files, 5))
+
+
+def print_refusals(screen: Screen, tool: payloads.Tool, indent: str = "") -> None:
+    refused = {(each["host"], each["port"]): each for each in tool.network if not each["allowed"]}
+    for (host, port), each in refused.items():
+        screen.line(indent, (f"refused {host}:{port}. ", "yellow"), each.get("cure") or "")
+
+
+def follow(cli: Invocation, run: Run, *, piped: Screen | None = None) -> bool:
+    """Wait for the run to end, and say whether Ctrl-C ended it. Its work is kept either way.
+
+    With `piped`, that screen carries the run's own output, and the run ends when its reader does.
+    """
+    ended = threading.Event()
+
+    def wait() -> None:
+        try:
+            run.wait()
+        finally:
+            ended.set()
+
+    threading.Thread(target=wait, daemon=True).start()
+    asked = None
+    try:
+        while not ended.wait(0.1):
+            if piped and piped.closed:
+                run.stop()
+            elif run.status == "waiting" and asked != run.head:
+                asked = run.head
+                _approve(cli, run)
+            elif not piped:
+                cli.screen.status(run.activity)
+    except KeyboardInterrupt:
+        cli.stderr.line()
+        cli.stderr.line(("Stopping. The work so far is kept.", "yellow"))
+        run.stop()
+        ended.wait()
+        return True
+    finally:
+        cli.screen.clear_status()
+    return False
+
+
+def print_request(screen: Screen, waiting: payloads.Json) -> None:
+    screen.line((f"{waiting['effect']} cannot be undone, and waits for approval:", "bold yellow"))
+    for name, value in waiting["input"].items():
+        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        first, _, rest = text.partition("\n")
+        screen.line(("  " + name + ": ", "dim"), first)
+        if rest:
+            screen.lines(rest, ("    │ ", "dim"))
+
+
+def _approve(cli: Invocation, run: Run) -> None:
+    head, waiting = run.head, run.to_json()["waiting"]
+    if not waiting:
+        return
+
+    def still_open() -> bool:
+        return run.status == "waiting" and run.head == head
+
+    print_request(cli.screen, waiting)
+    if not cli.interactive:
+        cli.screen.line(
+            f"Answer with `shepherd-ls approve {run.id}` or `shepherd-ls deny {run.id}`."
+        )
+        return
+    import termios
+
+    termios.tcflush(0, termios.TCIFLUSH)  # What was typed before the question is no answer to it.
+    answer = cli.screen.ask("Approve? [y/N, or say why not]", still_open) or ""
+    try:
+        if still_open() and answer.lower() in ("y", "yes"):
+            run.approve()
+        elif still_open():
+            run.deny("" if answer.lower() in ("n", "no") else answer)
+    except UsageError as error:  # Someone else answered first.
+        cli.screen.line((str(error), "dim"))
