@@ -1,8 +1,11 @@
+import json
 import os
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+pytest_plugins = ["tests.kit.messages"]
 
 settings.register_profile(
     "seeded",
@@ -41,3 +44,27 @@ def ws(project):
 
     with sp.open(project) as workspace:
         yield workspace
+
+
+@pytest.fixture
+def configure(home):
+    """Write the user's settings."""
+
+    def write(**values):
+        from shepherd_ls.runtime.settings import config_home
+
+        config_home().mkdir(parents=True, exist_ok=True)
+        lines = (f"{key} = {json.dumps(value)}\n" for key, value in values.items())
+        (config_home() / "config.toml").write_text("".join(lines))
+
+    return write
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """In CI every program is installed, so a skip there hides a missing install step."""
+    report = yield
+    optional = item.get_closest_marker("host_dependent")
+    if report.skipped and os.environ.get("CI") == "true" and not optional:
+        report.outcome, report.longrepr = "failed", f"A skip is a failure in CI: {report.longrepr}"
+    return report

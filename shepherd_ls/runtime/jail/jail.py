@@ -37,7 +37,7 @@ class Jail:
         self._shelf = shelf
         self._policy = policy
         self._env = backend.proxy.env | environment(shelf.store.root, settings)
-        self._base = self.snapshot
+        self.base = self.snapshot
         self._cell: Cell | None = None
         self._shell = ""
         self._jobs: dict[int, Job] = {}
@@ -49,7 +49,8 @@ class Jail:
     def load(self, base: Snapshot, snapshot: Snapshot, live: Live) -> None:
         """Go to a recorded state. Background processes end; `restart` brings its own back."""
         self._leave()
-        self._base, self.snapshot, self._shell = base, snapshot, live.shell
+        self.base, self.snapshot, self._shell = base, snapshot, live.shell
+        self.backend.load(snapshot)
 
     def restart(self, jobs: Sequence[Job]) -> None:
         for job in jobs:
@@ -103,7 +104,7 @@ class Jail:
         for area, layer in layers.items():
             self._check_grant(area, layer)
         for area, layer in layers.items():
-            floor = len(self._base.tree(area).layers)
+            floor = len(self.base.tree(area).layers)
             tree = squash(self._shelf, self.snapshot.tree(area).plus(layer), floor)
             self.snapshot = self.snapshot.with_tree(tree)
 

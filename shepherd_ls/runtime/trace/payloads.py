@@ -22,6 +22,7 @@ class Start:
     tools: list[Json] = field(default_factory=list)
     call: Json | None = None
     """The task with its arguments and code, for checking its result or running its body."""
+    command: list[str] | None = None
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,11 @@ class ToolRequest:
     call: str
     tool: str
     input: Json
+
+    @property
+    def summary(self) -> str:
+        subject = next((value for value in self.input.values() if isinstance(value, str)), "")
+        return f"{self.tool} {' '.join(subject.split())}"[:100].strip()
 
 
 @dataclass(frozen=True)
@@ -104,7 +110,7 @@ class Compact:
 @dataclass(frozen=True)
 class Verdict:
     kind: ClassVar[str] = "verdict"
-    verdict: Literal["deny", "inject", "revert", "stop"]
+    verdict: Literal["deny", "approve", "inject", "revert", "stop"]
     reason: str
     on: int
     call: str | None = None

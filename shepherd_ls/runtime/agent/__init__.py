@@ -1,0 +1,1 @@
+"""The coding agent: its loop, its tools and the providers of its turns."""

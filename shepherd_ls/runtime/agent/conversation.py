@@ -1,0 +1,129 @@
+"""The conversation, worked out from a chain of steps.
+
+Nothing else holds it, so a fork at any step sends the bytes that its parent sent. Messages are
+only ever appended: a changed prefix loses the cache and voids the thinking blocks.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import assert_never
+
+from shepherd_ls.runtime.trace import payloads as p
+from shepherd_ls.runtime.trace.payloads import Json
+from shepherd_ls.runtime.trace.step import Step
+
+THINKING = ("thinking", "redacted_thinking")
+_NOT_RUN = "This call was not run, or was taken back. Nothing that it would have done is in place."
+_SUMMARY = "The conversation was too long and has been replaced by this summary of it.\n\n"
+
+
+class Conversation:
+    def __init__(self, chain: Iterable[Step], model: str = "") -> None:
+        self.messages: list[Json] = []
+        self.answer: p.Model | None = None
+        """The model's last turn, if nothing has come after it."""
+        self.tokens = 0
+        """How large the last request and its answer were, by the provider's count."""
+        self._model = model
+        self._anchors: list[int] = []
+        self._results: dict[str, Json] = {}
+        self._notes: list[str] = []
+        for step in chain:
+            self._add(step.payload)
+        self._flush()
+
+    @property
+    def breakpoints(self) -> tuple[int, ...]:
+        """The end; the end less any notes, which forks share; and where the last request ended."""
+        last = len(self.messages) - 1
+        ends = sorted({*self._anchors[-3:], last})[-3:]
+        return tuple(index for index in ends if self.messages[index]["role"] == "user")
+
+    def _add(self, payload: p.Payload) -> None:
+        match payload:
+            case p.Start():
+                self._say(payload.prompt)
+                self._anchors.append(0)
+            case p.Model():
+                self._flush()
+                self._answer(payload)
+            case p.Tool():
+                self._result(payload.call, _report(payload), failed=payload.exit_code != 0)
+            case p.Verdict(verdict="deny", call=str(call)):
+                self._result(call, f"The supervisor denied this call: {payload.reason}", True)
+            case p.Verdict(verdict="inject"):
+                self._notes.append(f"A note from the supervisor: {payload.reason}")
+            case p.Revert() if payload.reason:
+                self._notes.append(f"Later steps were reverted to this point: {payload.reason}")
+            case p.Restore(how="restarted"):
+                commands = "\n".join(payload.commands)
+                self._notes.append(f"These background commands were started again:\n{commands}")
+            case p.Note() | p.FollowUp():
+                self._notes.append(payload.text)
+            case p.Compact():
+                del self.messages[1:]
+                self._anchors, self._results, self._notes = [0], {}, [_SUMMARY + payload.text]
+                self.tokens = 0
+            case p.ToolRequest() | p.Verdict() | p.Revert() | p.Restore() | p.Effect():
+                pass
+            case p.Accept() | p.Discard() | p.Undo() | p.Comment():
+                pass
+            case _:
+                assert_never(payload)
+
+    def _answer(self, turn: p.Model) -> None:
+        self.tokens = sum(turn.usage.values())
+        self.answer = turn
+        blocks = [
+            block
+            for block in turn.content
+            # Thinking is bound to the model that did it, and the API rejects blank text.
+            if (block["type"] not in THINKING or turn.model == self._model)
+            and (block["type"] != "text" or block["text"].strip())
+        ]
+        if turn.stop_reason == "refusal" or all(block["type"] in THINKING for block in blocks):
+            return
+        if self._anchors[-1] != len(self.messages) - 1:
+            self._anchors.append(len(self.messages) - 1)
+        self.messages.append({"role": "assistant", "content": blocks})
+        for block in blocks:
+            if block["type"] == "tool_use":
+                self._results[block["id"]] = _tool_result(block["id"], _NOT_RUN, failed=True)
+
+    def _result(self, call: str, text: str, failed: bool) -> None:
+        if call in self._results:
+            self._results[call] = _tool_result(call, text, failed)
+        else:  # A command or a task's body, which no model asked for.
+            self._notes.append(f"It printed:\n{text}")
+
+    def _flush(self) -> None:
+        """Results must follow their calls at once, so notes wait until then."""
+        if self._results:
+            self.messages.append({"role": "user", "content": list(self._results.values())})
+            self._anchors.append(len(self.messages) - 1)
+            self.answer = None
+        # A note inside the results' message would change that message for a chat template.
+        for note in self._notes:
+            self._say(note)
+        self._results, self._notes = {}, []
+
+    def _say(self, text: str) -> None:
+        self.messages.append(user_message(text))
+        self.answer = None
+
+
+def user_message(text: str) -> Json:
+    return {"role": "user", "content": [{"type": "text", "text": text if text.strip() else "."}]}
+
+
+def _tool_result(call: str, text: str, failed: bool) -> Json:
+    block: Json = {"type": "tool_result", "tool_use_id": call, "content": text}
+    return block | {"is_error": True} if failed else block
+
+
+def _report(step: p.Tool) -> str:
+    lines = [step.output if step.output.strip() else "(no output)"]
+    if step.exit_code and step.tool in ("bash", "exec"):
+        lines.append(f"[exit status {step.exit_code}]")
+    return "\n".join(lines)

@@ -1,0 +1,167 @@
+"""Starting a new run. All that can be refused is refused before the run exists."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from shepherd_ls.runtime.agent.prompt import system_prompt, with_context
+from shepherd_ls.runtime.agent.scripted import Scripted
+from shepherd_ls.runtime.agent.toolbox import TOOLS
+from shepherd_ls.runtime.driver import programs
+from shepherd_ls.runtime.driver.agent_host import AgentHost
+from shepherd_ls.runtime.driver.crew import Crew
+from shepherd_ls.runtime.driver.driver import Driver, Program
+from shepherd_ls.runtime.errors import UsageError
+from shepherd_ls.runtime.jail.cell import Watch
+from shepherd_ls.runtime.jail.jail import Jail
+from shepherd_ls.runtime.jail.live import Live
+from shepherd_ls.runtime.jail.policy import Policy
+from shepherd_ls.runtime.jail.prepare import freeze_granted, quiet_git, shape
+from shepherd_ls.runtime.layers.snapshot import Snapshot
+from shepherd_ls.runtime.review.rebase import with_buffers
+from shepherd_ls.runtime.settings import Settings
+from shepherd_ls.runtime.supervision import options
+from shepherd_ls.runtime.supervision.effects import Effect
+from shepherd_ls.runtime.supervision.verdicts import MetaAgent
+from shepherd_ls.runtime.tasks.call import Call
+from shepherd_ls.runtime.trace.events import Activity
+from shepherd_ls.runtime.trace.log import Log
+from shepherd_ls.runtime.trace.payloads import Json, Start
+from shepherd_ls.runtime.trace.step import State
+
+if TYPE_CHECKING:
+    from shepherd_ls.runtime.run import Run
+    from shepherd_ls.runtime.workspace import Workspace
+
+Buffers = Mapping[str, str] | None
+_PATIENCE = 1.0
+"""How long `start` waits for the snapshot, so that edits made after it returns stay out."""
+
+
+@dataclass(frozen=True)
+class Launch:
+    """A run about to be created."""
+
+    workspace: Workspace
+    settings: Settings
+    policy: Policy
+    crew: Crew
+
+    def jail(self) -> Jail:
+        return self.workspace.jails.open(self.policy, self.settings)
+
+    def details(self, jail: Jail) -> Json:
+        """What the store keeps of this stretch of a run."""
+        provider = self.crew.provider
+        return {
+            "isolation": {"backend": jail.backend.name, "gaps": list(jail.backend.gaps)},
+            "supervisors": options.to_json(self.crew.supervisors),
+            "model": provider and provider.model,
+            "script": provider.remaining if isinstance(provider, Scripted) else None,
+        }
+
+    def create(
+        self, program: Program, details: Json, parent: str | None = None, at: int | None = None
+    ) -> Run:
+        with ExitStack() as undo:
+            jail = undo.enter_context(self.jail())
+            log, lock = Log.create(self.workspace.store, details | self.details(jail), parent, at)
+            run = self.workspace.get(log.id)
+            undo.pop_all()
+        run.driver = Driver(run, lock, jail, self.crew, self.settings)
+        run.driver.start(program)
+        if at is None:
+            run.driver.begun.wait(_PATIENCE)
+        return run
+
+    def today(self, jail: Jail, buffers: Buffers, progress: Callable[[int], None]) -> Snapshot:
+        """The user's files as they see them now, as far as the grants go."""
+        shelf = self.workspace.shelf
+        snapshot = with_buffers(shelf, freeze_granted(shelf, self.policy, progress), buffers)
+        return quiet_git(jail, self.workspace.root, shape(shelf, self.policy, snapshot))
+
+    def begin(self, driver: Driver, start: Start, buffers: Buffers) -> None:
+        """Freeze the workspace and record the first step."""
+        told = 0
+
+        def progress(copied: int) -> None:
+            nonlocal told
+            if driver.interrupt.is_set():
+                driver.attend()
+            if copied >= told + 1000:
+                told = copied
+                driver.tell(Activity(f"Taking a snapshot: {copied:,} files"))
+
+        store = self.workspace.store
+        base = self.today(driver.jail, buffers, progress)
+        with store.transaction():
+            state = State(key := base.save(store), key, Live().save(store))
+        driver.record(start, state)
+
+
+def first_step(launch: Launch, task: str, prompt: str, effects: Sequence[Effect] = ()) -> Start:
+    specs = [tool.spec for tool in TOOLS.values()] + [effect.spec for effect in effects]
+    names = [spec["name"] for spec in specs]
+    if twice := next((name for name in names if names.count(name) > 1), None):
+        raise UsageError(f"Two tools are named {twice!r}. Rename the effect.")
+    system = system_prompt(launch.workspace.root, launch.policy)
+    return Start(task, prompt, launch.policy.to_json(), system, specs)
+
+
+def checked_argv(argv: object) -> list[str]:
+    words = [str(word) for word in argv] if isinstance(argv, list | tuple) else []
+    if not words or not words[0] or any("\0" in word for word in words):
+        raise UsageError('A command is a list of words, such as ["ruff", "format", "."].')
+    return words
+
+
+def start_command(launch: Launch, command: object, buffers: Buffers) -> Run:
+    argv = checked_argv(command)
+    line = shlex.join(argv)
+    start = replace(first_step(launch, "exec", f"The user ran this command: {line}"), command=argv)
+
+    def program(driver: Driver) -> Any:
+        launch.begin(driver, start, buffers)
+        return programs.deterministic(driver, start)
+
+    return launch.create(program, {"task": "exec", "title": " ".join(line.split())[:200]})
+
+
+def start_task(
+    launch: Launch,
+    call: Call,
+    effects: Sequence[Effect],
+    meta: MetaAgent | None,
+    buffers: Buffers,
+    context: Mapping[str, Any] | None,
+) -> Run:
+    if call.unchecked:
+        call = _checked_in_jail(launch, call, buffers)
+    prompt = with_context(call.prompt, context)
+    start = replace(first_step(launch, call.name, prompt, effects), call=call.to_json())
+    provider, store = launch.crew.provider, launch.workspace.store
+
+    def program(driver: Driver) -> Any:
+        host = AgentHost(driver, provider) if provider and not (meta or call.has_body) else None
+        unwatched = not launch.crew.supervisors and not isinstance(provider, Scripted)
+        if host and unwatched and not store.query("SELECT 1 FROM frozen LIMIT 1"):
+            host.ask_early(start)
+        launch.begin(driver, start, buffers)
+        if meta:
+            return programs.lead(driver, meta)
+        return host.work(start) if host else programs.deterministic(driver, start)
+
+    return launch.create(program, {"task": call.name, "title": call.title})
+
+
+def _checked_in_jail(launch: Launch, call: Call, buffers: Buffers) -> Call:
+    """Checking arguments of the task's own types imports its file, which is the project's code."""
+    with launch.jail() as jail:
+        snapshot = launch.today(jail, buffers, lambda _: None)
+        jail.load(snapshot, snapshot, Live())
+        watch = Watch(launch.settings.command_seconds)
+        return call.checked(lambda argv, stdin: jail.run(argv, stdin, watch))

@@ -1,0 +1,1 @@
+"""Watching a run and acting on it: verdicts, effects, and the built-in meta-agents."""

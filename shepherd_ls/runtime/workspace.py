@@ -1,0 +1,250 @@
+"""A workspace: one of the user's folders, with its runs."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+
+from shepherd_ls.runtime.errors import JailError, UsageError
+from shepherd_ls.runtime.layers.shelf import Shelf
+from shepherd_ls.runtime.layers.snapshot import WORKSPACE, Snapshot
+from shepherd_ls.runtime.review.journal import recover
+from shepherd_ls.runtime.run import Run
+from shepherd_ls.runtime.settings import Settings, load_settings
+from shepherd_ls.runtime.store import Store
+from shepherd_ls.runtime.supervision.effects import Effect
+from shepherd_ls.runtime.trace.log import Log, run_ids
+
+if TYPE_CHECKING:
+    from shepherd_ls.runtime.agent.provider import Provider
+    from shepherd_ls.runtime.driver.starting import Launch
+    from shepherd_ls.runtime.jail.probe import Jails
+    from shepherd_ls.runtime.supervision.verdicts import MetaAgent, Supervisor
+    from shepherd_ls.runtime.tasks.signature import TaskInfo
+    from shepherd_ls.runtime.tasks.task import Task
+    from shepherd_ls.runtime.trace.events import Listener
+
+
+class Options(TypedDict, total=False):
+    """How to start a run. All are optional."""
+
+    prompt: str | None
+    args: Mapping[str, Any] | None
+    bindings: Mapping[str, Any] | None
+    command: Sequence[str] | None
+    """Run this instead of a task, with no model."""
+    provider: Provider | None
+    model: str | None
+    supervisor: Supervisor | Sequence[Supervisor] | None
+    meta: MetaAgent | None
+    effects: Sequence[Effect | str]
+    attended: bool
+    """Someone will answer `approve` or `deny`, so an irreversible effect may wait."""
+    buffers: Mapping[str, str] | None
+    """The text of open documents, by relative path."""
+    context: Mapping[str, Any] | None
+    listener: Listener | None
+
+
+def open(path: str | os.PathLike[str] = ".", *, effects: Sequence[Effect] = ()) -> Workspace:
+    """The workspace in this folder. With `effects`, it can undo those of earlier runs."""
+    return Workspace(path, effects)
+
+
+def find_root(start: Path) -> Path:
+    """The nearest folder upward that has runs, `.shepherd` or `.git`; else `start` itself."""
+    start = start.resolve()
+    for folder in (start, *start.parents):
+        if folder != start and _is_too_wide(folder):
+            break
+        if any(os.path.lexists(folder / mark) for mark in (".shepherd", ".git")):
+            return folder
+        if Store(folder).exists:
+            return folder
+    return start
+
+
+def _is_too_wide(folder: Path) -> bool:
+    return Path.home().resolve().is_relative_to(folder)
+
+
+class Workspace:
+    """Opening one reads and stores nothing."""
+
+    def __init__(self, path: str | os.PathLike[str] = ".", effects: Sequence[Effect] = ()) -> None:
+        self.root = Path(os.path.realpath(os.path.expanduser(path)))
+        if not self.root.is_dir():
+            raise UsageError(f"{os.fspath(path)} is not a folder. Name the project's folder.")
+        self.store = Store(self.root)
+        self.shelf = Shelf(self.store)
+        self.closing = threading.Event()
+        self._effects = {effect.name: effect for effect in effects}
+        self._runs: dict[str, Run] = {}
+
+    def __enter__(self) -> Workspace:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Stop the runs that this object drives. They keep their work, and can be resumed."""
+        self.closing.set()
+        while drivers := [
+            run.driver
+            for run in list(self._runs.values())
+            if run.driver and not run.driver.ended.is_set()
+        ]:
+            for driver in drivers:
+                driver.stop()
+            for driver in drivers:
+                driver.ended.wait()
+        self.store.close()
+        self.closing = threading.Event()
+
+    @property
+    def settings(self) -> Settings:
+        """Read anew each time, so a long-lived server follows the files."""
+        return load_settings(self.root)
+
+    @cached_property
+    def jails(self) -> Jails:
+        from shepherd_ls.runtime.jail.probe import Jails
+
+        return Jails(self.shelf)
+
+    def runs(self) -> list[Run]:
+        """Newest first."""
+        return [self._run(run) for run in self._ids()]
+
+    def get(self, reference: str) -> Run:
+        """A run by its id, by a unique prefix of it, or `latest`."""
+        ids = self._ids()
+        if reference == "latest":
+            found = ids[:1]
+        else:
+            found = [run for run in ids if reference and run.startswith(str(reference))]
+        if len(found) > 1:
+            raise UsageError(f"{reference!r} fits {', '.join(found[:5])}. Give more of the id.")
+        if not found:
+            cure = "See `shepherd-ls list`." if ids else "It has no runs yet."
+            raise UsageError(f"There is no run {reference!r} in {self.root}. {cure}")
+        return self._run(found[0])
+
+    def tasks(self) -> list[TaskInfo]:
+        from shepherd_ls.runtime.tasks.discovery import find_tasks
+
+        return find_tasks(self.root)
+
+    def provider(self, model: str | None = None) -> Provider:
+        """The model of the settings, or another on the same server."""
+        from shepherd_ls.runtime.agent.messages_api import MessagesApi
+
+        return MessagesApi(self.settings, model)
+
+    def effect(self, name: str) -> Effect:
+        """An effect that this object was given, or one from `host.py`."""
+        from shepherd_ls.runtime.supervision import host_code
+
+        found = self._effects.get(name) or host_code.load(self.root, name)
+        if not isinstance(found, Effect):
+            raise UsageError(f"{name} is no effect. Mark it @compensable or @irreversible.")
+        return found
+
+    def freeze(self) -> Snapshot:
+        """The workspace's files as they are now."""
+        from shepherd_ls.runtime.layers.freeze import freeze
+
+        return Snapshot((freeze(self.shelf, WORKSPACE, lambda _: None),))
+
+    def run(self, task: Task | str | None = None, **options: Unpack[Options]) -> Run:
+        """Run a task to its end. With none, the built-in `edit` follows the prompt."""
+        return self.start(task, **options).wait()
+
+    def exec(self, command: Sequence[str], *, listener: Listener | None = None) -> Run:
+        """Run a command in the jail. What it changes becomes a proposal."""
+        return self.run(command=command or (), listener=listener)
+
+    def start(self, task: Task | str | None = None, **options: Unpack[Options]) -> Run:
+        """Like `run`, but it returns while the run goes on."""
+        from shepherd_ls.runtime.driver import crew, starting
+        from shepherd_ls.runtime.jail.policy import Policy
+
+        if unknown := options.keys() - Options.__annotations__.keys():
+            raise TypeError(f"start() got an unexpected keyword argument {min(unknown)!r}")
+        self._check_usable()
+        supervisors = crew.supervisors(options.get("supervisor"))
+        team = crew.Crew(None, supervisors, options.get("listener"), options.get("attended", False))
+        launch = starting.Launch(self, self.settings, Policy(), team)
+        if (command := options.get("command")) is None:
+            return self._start_task(launch, task, options)
+        if task or options.get("prompt") or options.get("provider") or options.get("meta"):
+            raise UsageError("A command runs with no task, prompt or model. Give one or the other.")
+        return starting.start_command(launch, command, options.get("buffers"))
+
+    def import_patch(self, patch: bytes, title: str = "Imported patch") -> Run:
+        """Turn a Git or unified patch into a proposal."""
+        from shepherd_ls.runtime.driver.importing import import_patch
+
+        self._check_usable()
+        return import_patch(self, patch, title)
+
+    def _start_task(self, launch: Launch, task: Task | str | None, options: Options) -> Run:
+        from shepherd_ls.runtime.driver.starting import start_task
+        from shepherd_ls.runtime.supervision.model_supervisor import ModelSupervisor
+        from shepherd_ls.runtime.tasks.call import prepare
+
+        prompt, meta, team = options.get("prompt"), options.get("meta"), launch.crew
+        if task is None and prompt is None and (options.get("provider") or meta):
+            prompt = getattr(meta, "prompt", "Follow the instructions that come next.")
+        args, bindings = options.get("args"), options.get("bindings")
+        call = prepare(self.root, task, prompt=prompt, args=args, bindings=bindings)
+        provider = options.get("provider")
+        if call.oversees:
+            overseer, task = ModelSupervisor(call.prompt, provider), call.oversees
+            team = replace(team, supervisors=(*team.supervisors, overseer))
+            call = prepare(self.root, task, args=call.worker_args, bindings=call.worker_bindings)
+        if call.has_body:
+            provider = None
+        elif provider is None and not getattr(meta, "providers", None):
+            provider = self.provider(options.get("model"))
+        effects = [self.effect(e) if isinstance(e, str) else e for e in options.get("effects", ())]
+        if not all(isinstance(effect, Effect) for effect in effects):
+            raise UsageError("An effect is a function under @compensable or @irreversible.")
+        self._effects |= {effect.name: effect for effect in effects}
+        launch = replace(launch, policy=call.policy, crew=replace(team, provider=provider))
+        buffers, context = options.get("buffers"), options.get("context")
+        run = start_task(launch, call, effects, meta, buffers, context)
+        run.task = None if isinstance(task, str) else task
+        return run
+
+    def _check_usable(self) -> None:
+        if sys.platform == "win32":
+            raise JailError("Windows has no jail for shepherd-ls. Run it inside WSL.")
+        if _is_too_wide(self.root):
+            raise UsageError(
+                f"{self.root} holds your whole home folder, which no agent should see. "
+                "Go to a project's folder, or name one with -C."
+            )
+        if self.store.path.is_relative_to(self.root):
+            raise UsageError(
+                f"The store ({self.store.path.parent}) lies inside the workspace. "
+                "Set SHEPHERD_LS_HOME to a folder outside it."
+            )
+        if not self.root.is_dir():
+            raise UsageError(f"{self.root} is gone. Open the project where it is now.")
+        self._ids()
+
+    def _ids(self) -> list[str]:
+        if self.store.exists:
+            recover(self.store)
+        return run_ids(self.store)
+
+    def _run(self, run: str) -> Run:
+        return self._runs.get(run) or self._runs.setdefault(run, Run(self, Log(self.store, run)))
