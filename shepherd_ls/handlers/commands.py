@@ -1,0 +1,253 @@
+"""`workspace/executeCommand`."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+from shepherd_ls.handlers import arguments, progress
+from shepherd_ls.handlers.arguments import parse
+from shepherd_ls.handlers.documents import path_of, real
+from shepherd_ls.handlers.editor import Editor
+from shepherd_ls.handlers.folder import Folder
+from shepherd_ls.handlers.wire import Json, off_loop
+from shepherd_ls.runtime.errors import UsageError
+
+if TYPE_CHECKING:
+    from shepherd_ls import Scripted
+    from shepherd_ls.handlers.settle import Verb
+    from shepherd_ls.runtime.review.proposal import Plan
+    from shepherd_ls.runtime.run import Run
+
+Handler = Callable[[Editor, Any], Awaitable[Any]]
+
+_META_OPTIONS = ("guard", "supervise", "best_of", "pair", "check", "scripts")
+_SEVERITIES = {1: "error", 2: "warning", 3: "information", 4: "hint"}
+
+
+async def execute(editor: Editor, name: str, given: tuple[object, ...]) -> Any:
+    kind, handler = COMMANDS[name]
+    if kind is arguments.Start and given and all(isinstance(each, str) for each in given):
+        given = ({"prompt": " ".join(map(str, given))},)
+    if len(given) > 1:
+        raise UsageError(f"{name} takes one object, not {len(given)} arguments.")
+    return await handler(editor, parse(kind, given[0] if given else None, name))
+
+
+async def start(editor: Editor, given: arguments.Start) -> Json:
+    context = parse(arguments.Context, given.context, "`context`")
+    folder = await editor.folders.containing(given.folder or context.uri)
+    buffers, seen_by_agent = editor.buffers(folder), _context(folder, context)
+
+    def begin() -> Run:
+        from shepherd_ls.runtime.supervision.options import from_json
+
+        options = {k: getattr(given, k) for k in _META_OPTIONS if getattr(given, k) is not None}
+        values: Json = {
+            "prompt": given.prompt,
+            "args": given.args,
+            "bindings": given.bindings,
+            "provider": _provider(given.script),
+            "model": given.model,
+            "command": None if given.command is None else _argv(given.command),
+            "effects": given.effects or (),
+            "attended": True,
+            "buffers": buffers,
+            "context": seen_by_agent or None,
+        }
+        return folder.workspace.start(given.task, **values | from_json(options))
+
+    return await _started(editor, folder, await off_loop(begin))
+
+
+async def accept(editor: Editor, given: arguments.Accept) -> Json:
+    folder, run = await editor.folders.find(given.run)
+    paths, hunks = given.chosen()
+    plan = await _carry_out(
+        editor,
+        folder,
+        run,
+        "accept",
+        lambda buffers: run.proposal.plan_accept(
+            paths, hunks, resolve=given.resolve, buffers=buffers
+        ),
+    )
+    if plan.held and editor.client.options.hints:
+        editor.say(f"Left pending: {', '.join(plan.held)}. Accept by name what runs by itself.")
+    return {**await _changed(editor, folder, run), "held": list(plan.held)}
+
+
+async def discard(editor: Editor, given: arguments.Choice) -> Json:
+    async with editor.settling:
+        return await _tell(editor, given, lambda run: run.proposal.discard(*given.chosen()))
+
+
+async def undo(editor: Editor, given: arguments.OnRun) -> Json:
+    folder, run = await editor.folders.find(given.run)
+    await _carry_out(editor, folder, run, "undo", run.proposal.plan_undo)
+    return await _changed(editor, folder, run)
+
+
+async def comment(editor: Editor, given: arguments.Comment) -> Json:
+    return await _tell(editor, given, lambda run: run.proposal.comment(given.hunk, given.text))
+
+
+async def try_(editor: Editor, given: arguments.Try) -> Json:
+    folder, run = await editor.folders.find(given.run)
+    outcome = await off_loop(
+        run.try_,
+        _argv(given.command),
+        step=given.step,
+        hunks=given.hunks,
+        merged=given.merged,
+        buffers=editor.buffers(folder),
+    )
+    return {"output": outcome.output.decode(errors="replace"), "exit_code": outcome.exit_code}
+
+
+async def fork(editor: Editor, given: arguments.Fork) -> Json:
+    folder, run = await editor.folders.find(given.run)
+    forked = await off_loop(
+        lambda: run.fork(
+            given.step,
+            given.prompt,
+            provider=_provider(given.script),
+            model=given.model,
+            attended=True,
+            wait=False,
+        )
+    )
+    return await _started(editor, folder, forked)
+
+
+async def revert(editor: Editor, given: arguments.Revert) -> Json:
+    folder, run = await editor.folders.find(given.run)
+    provider = await off_loop(_provider, given.script)
+    await off_loop(run.revert, given.step, given.prompt or "")
+    if provider is None:
+        return await _changed(editor, folder, run)
+    await off_loop(run.resume, provider=provider, attended=True, wait=False)
+    return await _started(editor, folder, run)
+
+
+async def replay(editor: Editor, given: arguments.Replay) -> Json:
+    folder, run = await editor.folders.find(given.run)
+    again = await off_loop(
+        run.replay, refresh=given.refresh, buffers=editor.buffers(folder), wait=False
+    )
+    return await _started(editor, folder, again)
+
+
+async def resume(editor: Editor, given: arguments.Resume) -> Json:
+    folder, run = await editor.folders.find(given.run)
+    provider, buffers = await off_loop(_provider, given.script), editor.buffers(folder)
+    resumed = await off_loop(
+        run.resume,
+        given.prompt,
+        provider=provider,
+        model=given.model,
+        buffers=buffers,
+        attended=True,
+        wait=False,
+    )
+    return await _started(editor, folder, resumed)
+
+
+async def note(editor: Editor, given: arguments.Note) -> Json:
+    return await _tell(editor, given, lambda run: run.note(given.text))
+
+
+async def stop(editor: Editor, given: arguments.OnRun) -> Json:
+    return await _tell(editor, given, lambda run: run.stop())
+
+
+async def approve(editor: Editor, given: arguments.OnRun) -> Json:
+    return await _tell(editor, given, lambda run: run.approve())
+
+
+async def deny(editor: Editor, given: arguments.Prompted) -> Json:
+    return await _tell(editor, given, lambda run: run.deny(given.prompt or ""))
+
+
+COMMANDS: dict[str, tuple[type[Any], Handler]] = {
+    "shepherd.run": (arguments.Start, start),
+    "shepherd.accept": (arguments.Accept, accept),
+    "shepherd.discard": (arguments.Choice, discard),
+    "shepherd.undo": (arguments.OnRun, undo),
+    "shepherd.comment": (arguments.Comment, comment),
+    "shepherd.try": (arguments.Try, try_),
+    "shepherd.fork": (arguments.Fork, fork),
+    "shepherd.revert": (arguments.Revert, revert),
+    "shepherd.replay": (arguments.Replay, replay),
+    "shepherd.resume": (arguments.Resume, resume),
+    "shepherd.note": (arguments.Note, note),
+    "shepherd.stop": (arguments.OnRun, stop),
+    "shepherd.approve": (arguments.OnRun, approve),
+    "shepherd.deny": (arguments.Prompted, deny),
+}
+
+
+async def _carry_out(
+    editor: Editor, folder: Folder, run: Run, verb: Verb, make: Callable[[dict[str, str]], Plan]
+) -> Plan:
+    from shepherd_ls.handlers.settle import carry_out  # It brings in all of review.
+
+    return await carry_out(editor, folder, run, verb, make)
+
+
+async def _tell(editor: Editor, given: arguments.OnRun, act: Callable[[Run], object]) -> Json:
+    folder, run = await editor.folders.find(given.run)
+    await off_loop(act, run)
+    return await _changed(editor, folder, run)
+
+
+async def _changed(editor: Editor, folder: Folder, run: Run) -> Json:
+    editor.stale.set()
+    return await editor.describe(folder, run)
+
+
+async def _started(editor: Editor, folder: Folder, run: Run) -> Json:
+    described = await _changed(editor, folder, run)
+    if editor.client.progress:
+        editor.spawn(progress.report(editor, run, described["title"]))
+    return described
+
+
+def _provider(script: list[Any] | None) -> Scripted | None:
+    import shepherd_ls as sp
+
+    return None if script is None else sp.Scripted(script)
+
+
+def _argv(command: list[str] | str) -> list[str]:
+    if not command:
+        raise UsageError('`command` is empty. Give an argv such as ["pytest", "-q"].')
+    return ["sh", "-c", command] if isinstance(command, str) else command
+
+
+def _context(folder: Folder, given: arguments.Context) -> Json:
+    """The client's context, with paths in place of URIs."""
+
+    def name(uri: str | None) -> str | None:
+        path = path_of(uri) if uri else None
+        return folder.relative(real(path)) if path else None
+
+    context: Json = {}
+    if path := given.path or name(given.uri):
+        context["path"] = path
+    if given.selection:
+        context["selection"] = asdict(parse(arguments.Selection, given.selection, "`selection`"))
+    for raw in given.diagnostics or ():
+        problem = parse(arguments.Problem, raw, "A diagnostic")
+        level = problem.severity
+        fields = {
+            "path": problem.path or name(problem.uri) or path or "",
+            "line": problem.line,
+            "message": problem.message,
+            "severity": _SEVERITIES.get(level) if isinstance(level, int) else level,
+            "source": problem.source,
+        }
+        known = {key: value for key, value in fields.items() if value is not None}
+        context.setdefault("diagnostics", []).append(known)
+    return context

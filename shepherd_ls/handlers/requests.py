@@ -1,0 +1,145 @@
+"""The `shepherd/...` requests, which only read."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Any
+
+from shepherd_ls.handlers import arguments
+from shepherd_ls.handlers.editor import Editor, review
+from shepherd_ls.handlers.folder import OPEN, Folder, Seen
+from shepherd_ls.handlers.wire import Json, off_loop
+from shepherd_ls.runtime.errors import UsageError
+
+if TYPE_CHECKING:
+    from shepherd_ls.runtime.run import Run
+
+Handler = Callable[[Editor, Any], Awaitable[Any]]
+
+
+def handler(method: str) -> Handler:
+    kind, answer = REQUESTS[method]
+
+    async def checked(editor: Editor, params: object) -> Any:
+        return await answer(editor, arguments.parse(kind, params, method))
+
+    return checked
+
+
+async def runs(editor: Editor, given: arguments.InFolder) -> list[Json]:
+    chosen = [await editor.folders.containing(given.folder)] if given.folder else None
+    await editor.survey()
+    found = [
+        editor.located(folder, seen.json)
+        for folder in chosen or editor.folders
+        for seen in folder.seen.values()
+    ]
+    return sorted(found, key=lambda each: each["created"], reverse=True)
+
+
+async def run(editor: Editor, given: arguments.OnRun) -> Json:
+    return await editor.describe(*await editor.folders.find(given.run))
+
+
+async def tasks(editor: Editor, given: arguments.InFolder) -> list[Json]:
+    folder = await editor.folders.containing(given.folder)
+    return [each.to_json() for each in await off_loop(folder.tasks)]
+
+
+async def trace(editor: Editor, given: arguments.Trace) -> list[Json]:
+    _, found = await editor.folders.find(given.run)
+    return await off_loop(lambda: [each.to_json() for each in found.trace[max(given.since, 0) :]])
+
+
+async def diff(editor: Editor, given: arguments.Diff) -> Json:
+    folder, found = await editor.folders.find(given.run)
+    other = None
+    if given.against is not None:
+        other = await off_loop(folder.workspace.get, given.against)
+    patch = await off_loop(found.diff, given.step, against=other)
+    return {"text": patch.decode(errors="replace")}
+
+
+async def content(editor: Editor, given: arguments.Content) -> Json:
+    _, found = await editor.folders.find(given.run)
+    data = await off_loop(found.read, given.path, given.step, base=given.base)
+    text = _text(data)
+    if text is not None and text.encode() == data:
+        return {"text": text}
+    return {"text": text or "", "base64": base64.b64encode(data).decode()}
+
+
+async def hunks(editor: Editor, given: arguments.Hunks) -> Json:
+    await editor.catch_up()
+    document = editor.documents.find(given.uri)
+    if document is None:
+        return {"uri": given.uri, "version": None, "runs": []}
+    if given.run is None:
+        shown = await editor.shown(document)
+    else:
+        folder, found = await editor.folders.find(given.run)
+        name, seen = folder.relative(document.path), await _seen(editor, folder, found)
+        held = editor.documents.held() | ({document.path: document} if document.version else {})
+        shown = await off_loop(review, [(folder, seen, name)] if name else [], held)
+    entries = [each.to_json() for each in shown if each.hunks]
+    return {"uri": given.uri, "version": document.version, "runs": entries}
+
+
+async def preview(editor: Editor, given: arguments.OnFile) -> Json:
+    folder, found = await editor.folders.find(given.run)
+    held = editor.documents.held()
+    file = await off_loop(_preview, folder, found, given.path, folder.buffers(held))
+    document = held.get(folder.path(file["location"]))
+    version = document.version if document else None
+    return {"run": found.id, "uri": editor.file_uri(folder, file), "version": version, **file}
+
+
+REQUESTS: dict[str, tuple[type[Any], Handler]] = {
+    "shepherd/runs": (arguments.InFolder, runs),
+    "shepherd/run": (arguments.OnRun, run),
+    "shepherd/tasks": (arguments.InFolder, tasks),
+    "shepherd/trace": (arguments.Trace, trace),
+    "shepherd/diff": (arguments.Diff, diff),
+    "shepherd/content": (arguments.Content, content),
+    "shepherd/hunks": (arguments.Hunks, hunks),
+    "shepherd/preview": (arguments.OnFile, preview),
+}
+
+
+async def _seen(editor: Editor, folder: Folder, found: Run) -> Seen:
+    if found.id not in folder.seen:
+        await editor.survey()
+    if found.id not in folder.seen:
+        raise UsageError(f"Run {found.id} cannot be read. See `shepherd-ls show {found.id}`.")
+    return folder.seen[found.id]
+
+
+def _preview(folder: Folder, found: Run, path: str, buffers: dict[str, str]) -> Json:
+    from shepherd_ls.runtime.review.content import Content
+    from shepherd_ls.runtime.review.files import LiveFiles
+
+    if (file := found.proposal.review_file(path, buffers)) is None:
+        raise UsageError(f"Run {found.id} does not change {path!r}. Name one of its files.")
+    today = LiveFiles(folder.workspace.store, buffers).read(file.location)
+    before = after = today if isinstance(today, Content) else None
+    pending = [each.id for each in file.hunks if each.state == "pending"]
+    if pending:
+        plan = found.proposal.plan_accept(hunks=pending, resolve="clean", buffers=buffers)
+        after = next((e.after for e in plan.edits if not set(pending).isdisjoint(e.hunks)), after)
+    placed, shift = [], 0
+    for hunk in (each for each in file.hunks if each.state in OPEN):
+        size = len(hunk.new) if hunk.state == "pending" else hunk.end - hunk.start
+        start = hunk.start + shift if hunk.kind == "text" else 0
+        shift += size - (hunk.end - hunk.start)
+        placed.append(
+            {**hunk.to_json(lines=True), "preview_start": start, "preview_end": start + size}
+        )
+    current, text = (_text(e.data) if e and not file.binary else None for e in (before, after))
+    return {**file.to_json(), "current": current, "text": text, "hunks": placed}
+
+
+def _text(data: bytes) -> str | None:
+    from shepherd_ls.runtime.review.text import Codec, is_binary
+
+    return None if is_binary(data) else Codec.detect(data).decode(data)

@@ -1,0 +1,87 @@
+"""Plain JSON in, plain JSON out, and errors that are one line."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import threading
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
+from typing import Any, ParamSpec, TypeVar
+
+from cattrs import Converter
+from lsprotocol import types
+from pygls.exceptions import JsonRpcException
+from pygls.protocol import (
+    JsonRPCNotification,
+    JsonRPCRequestMessage,
+    JsonRPCResponseMessage,
+    default_converter,
+)
+
+from shepherd_ls.runtime.errors import ShepherdError
+
+Json = dict[str, Any]
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class Refusal(JsonRpcException):
+    CODE = types.LSPErrorCodes.RequestFailed.value
+
+
+def converter() -> Converter:
+    """pygls's own turns custom params into named tuples, which loses keys such as `from`."""
+    made: Converter = default_converter()  # type: ignore[no-untyped-call]
+    made.register_structure_hook(
+        JsonRPCRequestMessage,
+        lambda raw, kind: kind(raw["id"], raw["method"], raw["jsonrpc"], raw.get("params")),
+    )
+    made.register_structure_hook(
+        JsonRPCNotification,
+        lambda raw, kind: kind(raw["method"], raw["jsonrpc"], raw.get("params")),
+    )
+    # A result is handed to `json` as it is: cattrs would first copy it, value by value.
+    made.register_unstructure_hook(
+        JsonRPCResponseMessage,
+        lambda sent: {"jsonrpc": sent.jsonrpc, "id": sent.id, "result": sent.result},
+    )
+    for kind in (JsonRPCNotification, types.PublishDiagnosticsNotification):
+        made.register_unstructure_hook(
+            kind,
+            lambda sent: {"jsonrpc": sent.jsonrpc, "method": sent.method, "params": sent.params},
+        )
+    return made
+
+
+async def answer(work: Awaitable[T]) -> T:
+    """The result of a request, or the error that its client should show."""
+    try:
+        return await work
+    except ShepherdError as error:
+        raise Refusal(str(error)) from None
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        raise Refusal(f"{where}{error.strerror or error}.") from None
+
+
+def is_worth_logging(record: logging.LogRecord) -> bool:
+    """A refusal is an answer and a late cancellation is routine: neither is a fault."""
+    if record.exc_info and isinstance(record.exc_info[1], Refusal):
+        return False
+    return record.levelno >= logging.ERROR
+
+
+def off_loop(call: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> asyncio.Future[T]:
+    """Run in a thread of its own. In a pool, long calls would starve requests and delay exit."""
+    future: Future[T] = Future()
+    future.set_running_or_notify_cancel()
+
+    def work() -> None:
+        try:
+            future.set_result(call(*args, **kwargs))
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=work, daemon=True).start()
+    return asyncio.wrap_future(future)
