@@ -1,5 +1,6 @@
 import json
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -28,6 +29,13 @@ def home(tmp_path_factory, monkeypatch) -> Path:
     monkeypatch.setenv("SHEPHERD_LS_HOME", str(folder / "stores"))
     monkeypatch.delenv("SHEPHERD_LS_BACKEND", raising=False)
     return folder
+
+
+@pytest.fixture(params=["overlay", "clone"] if sys.platform == "linux" else ["clone"])
+def backend(request, home, monkeypatch) -> str:
+    """Runs the test once on each backend."""
+    monkeypatch.setenv("SHEPHERD_LS_BACKEND", request.param)
+    return request.param
 
 
 @pytest.fixture

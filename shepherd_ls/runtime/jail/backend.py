@@ -40,6 +40,9 @@ class Backend(Protocol):
     @property
     def proxy(self) -> Proxy: ...
 
+    def load(self, snapshot: Snapshot) -> None:
+        """The jail goes to another state, whose areas may differ. Nothing runs yet."""
+
     def enter(self, snapshot: Snapshot) -> Cell:
         """Start a cell on this snapshot, dropping whatever was not captured."""
 

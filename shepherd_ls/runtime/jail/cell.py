@@ -148,7 +148,11 @@ class Cell:
 
     def close(self) -> None:
         """Returns once every process and mount of the cell is gone."""
-        self._socket.close()
+        with self._socket, suppress(OSError):
+            if not self._handles:  # With no PID namespace, the cell hangs up when it is empty.
+                self._socket.shutdown(socket.SHUT_WR)
+                while self._socket.recv(1 << 16):
+                    pass
         while self._handles:
             handle = self._handles.pop()
             with suppress(ProcessLookupError):

@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 from shepherd_ls.runtime.jail import masks
 from shepherd_ls.runtime.jail.cell import Cell
-from shepherd_ls.runtime.jail.launcher import landlock
+from shepherd_ls.runtime.jail.launcher import landlock, seccomp
+from shepherd_ls.runtime.jail.launcher.rights import holds
 from shepherd_ls.runtime.jail.policy import Policy
 from shepherd_ls.runtime.jail.proxy import PORT, Proxy
-from shepherd_ls.runtime.jail.toolchain import SYSTEM, SYSTEM_SECRETS, holds, toolchain
+from shepherd_ls.runtime.jail.toolchain import SYSTEM, SYSTEM_SECRETS, toolchain
 from shepherd_ls.runtime.jail.upper import Upper
 from shepherd_ls.runtime.layers.shelf import Shelf
 from shepherd_ls.runtime.layers.snapshot import PRIVATE, WORKSPACE, Snapshot, Tree, inside
@@ -44,11 +45,18 @@ class Overlay:
 
     @property
     def gaps(self) -> tuple[str, ...]:
-        return () if self._landlock else ("No Landlock: only mounts and namespaces confine it.",)
+        missing = {
+            "No Landlock: only mounts and namespaces confine it.": not self._landlock,
+            "No seccomp filter for this processor: keyrings can be read.": not seccomp.SUPPORTED,
+        }
+        return tuple(gap for gap, applies in missing.items() if applies)
 
     @property
     def env(self) -> Mapping[str, str]:
         return {}
+
+    def load(self, snapshot: Snapshot) -> None:
+        """A view costs nothing until it is mounted."""
 
     def enter(self, snapshot: Snapshot) -> Cell:
         mounts = f"{self._scratch}/mounts"

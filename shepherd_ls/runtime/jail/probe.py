@@ -9,6 +9,7 @@ from collections.abc import Callable
 from shepherd_ls.runtime.errors import JailError
 from shepherd_ls.runtime.jail.backend import Backend
 from shepherd_ls.runtime.jail.cell import Watch, launcher
+from shepherd_ls.runtime.jail.clone import Clone
 from shepherd_ls.runtime.jail.jail import Jail
 from shepherd_ls.runtime.jail.live import Live
 from shepherd_ls.runtime.jail.overlay import Overlay
@@ -19,7 +20,9 @@ from shepherd_ls.runtime.settings import Settings
 from shepherd_ls.runtime.store import new_id, remove_tree
 
 BackendType = Callable[[Shelf, Policy, Settings], Backend]
-_BACKENDS: dict[str, BackendType] = {"overlay": Overlay} if sys.platform == "linux" else {}
+_BACKENDS: dict[str, BackendType] = (
+    {"overlay": Overlay, "clone": Clone} if sys.platform == "linux" else {"clone": Clone}
+)
 
 
 class Jails:

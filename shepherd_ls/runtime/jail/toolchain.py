@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from pathlib import Path
 
+from shepherd_ls.runtime.jail.launcher.rights import holds
 from shepherd_ls.runtime.layers.disk import read_small
 
 SYSTEM = (
@@ -51,10 +52,6 @@ def toolchain(root: Path, extra: Iterable[str]) -> list[str]:
         if not any(holds(each, path) for each in outermost):
             outermost.append(path)
     return outermost
-
-
-def holds(folder: str, path: str) -> bool:
-    return path == folder or path.startswith(folder.rstrip("/") + "/")
 
 
 def _resolved(paths: tuple[str, ...]) -> list[tuple[str, str]]:

@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 import signal
 import socket
+import sys
 from contextlib import suppress
 
-from shepherd_ls.runtime.jail.launcher import namespaces, wire
+from shepherd_ls.runtime.jail.launcher import darwin, keeper, namespaces, processes, wire
 from shepherd_ls.runtime.jail.launcher.warden import Warden
 
-_CONFINE = {"overlay": namespaces.confine}
+_CONFINE = {"overlay": namespaces.confine, "clone": keeper.confine, "seatbelt": darwin.confine}
 
 
 def main() -> None:
@@ -31,9 +32,15 @@ def main() -> None:
 
 def _run_cell(host: socket.socket, plan: wire.Message) -> None:
     try:
+        if "occupied" in plan:
+            processes.occupy(plan["occupied"])
         _CONFINE[plan["backend"]](host, plan)
         Warden(host).serve()
+    except EOFError:
+        pass
     except Exception as error:
         wire.send(host, {"error": getattr(error, "strerror", None) or repr(error)})
     finally:
+        if sys.platform == "darwin":  # Elsewhere the namespace or the keeper sees to that.
+            processes.end_all()
         os._exit(0)

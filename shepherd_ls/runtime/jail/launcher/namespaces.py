@@ -10,9 +10,10 @@ import stat
 import struct
 from contextlib import suppress
 
-from shepherd_ls.runtime.jail.launcher import landlock, linux, wire
+from shepherd_ls.runtime.jail.launcher import filters, landlock, linux, seccomp, wire
 from shepherd_ls.runtime.jail.launcher.linux import BIND, NODEV, NOEXEC, NOSUID, RDONLY, REC
 
+_FILTER = seccomp.assemble(filters.overlay())
 _DEVICES = ("null", "zero", "full", "random", "urandom", "tty")
 _DEVICE_LINKS = {
     "fd": "/proc/self/fd",
@@ -49,6 +50,8 @@ def confine(host: socket.socket, plan: wire.Message) -> None:
     linux.drop_privileges(namespaced=True)
     if plan["landlock"]:
         landlock.restrict(plan["landlock"], ["/"], [*plan["writable"], "/dev"])
+    if seccomp.SUPPORTED:
+        seccomp.load(_FILTER)
     linux.shield()
 
 

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import fcntl
 import os
 import signal
+import sys
 import time
 from collections.abc import Iterable
 from contextlib import suppress
 
-from shepherd_ls.runtime.jail.launcher import wire
+from shepherd_ls.runtime.jail.launcher import darwin, wire
 
 
 def _status(folder: str) -> tuple[str, int]:
@@ -21,17 +23,23 @@ def _status(folder: str) -> tuple[str, int]:
     return state.decode(), int(parent)
 
 
+def parent(pid: int) -> int:
+    return _status(f"/proc/{pid}")[1]
+
+
 def descendants() -> dict[int, int]:
     """Each process below this one, with its parent."""
+    if sys.platform == "darwin":
+        return darwin.members()
     children: dict[int, list[int]] = {}
     for name in os.listdir("/proc"):
         if name.isdigit():
             children.setdefault(_status(f"/proc/{name}")[1], []).append(int(name))
     found: dict[int, int] = {}
     pending = [os.getpid()]
-    for parent in pending:
-        found.update(dict.fromkeys(children.get(parent, ()), parent))
-        pending += children.get(parent, ())
+    for pid in pending:
+        found.update(dict.fromkeys(children.get(pid, ()), pid))
+        pending += children.get(pid, ())
     return found
 
 
@@ -50,7 +58,32 @@ def send(pids: Iterable[int], number: int) -> None:
             os.kill(pid, number)
 
 
+def end_all() -> None:
+    """Kill every descendant, also those forked meanwhile, and wait until they are gone."""
+    while True:
+        try:
+            while os.waitpid(-1, os.WNOHANG)[0]:
+                pass
+        except ChildProcessError:
+            if sys.platform == "linux" or not descendants():  # On Linux we adopt the orphans.
+                return
+        for pid in descendants():
+            with suppress(OSError):
+                # A group dies at once, so it cannot fork its way ahead of us.
+                if (group := os.getpgid(pid)) != os.getpgrp():
+                    os.killpg(group, signal.SIGKILL)
+            send([pid], signal.SIGKILL)
+        time.sleep(0.0005)
+
+
+def occupy(path: str) -> None:
+    """Hold a lock for as long as this process lives."""
+    fcntl.flock(os.open(path, os.O_RDONLY | os.O_CREAT, 0o600), fcntl.LOCK_SH)
+
+
 def _at_rest(pid: int) -> bool:
+    if sys.platform == "darwin":
+        return darwin.status(pid)[0] in "TZX"
     try:
         threads = os.listdir(f"/proc/{pid}/task")
     except OSError:

@@ -7,9 +7,12 @@ import os
 import select
 import signal
 import socket
+import sys
 from contextlib import suppress
 
 from shepherd_ls.runtime.jail.launcher import processes, wire
+
+_ORPHANS_LEAVE = sys.platform == "darwin"
 
 
 class Warden:
@@ -24,6 +27,7 @@ class Warden:
         os.set_blocking(waker, False)
         signal.set_wakeup_fd(waker, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
+        signal.siginterrupt(signal.SIGCHLD, False)
         wire.send(self._host, {"ready": True})
         while True:
             ready = select.select([self._host.fileno(), woken], [], [])[0]
@@ -41,7 +45,7 @@ class Warden:
                 with suppress(ProcessLookupError):
                     os.killpg(self._command, signal.SIGKILL)
             case "list":
-                found = processes.descendants() if self._reap() else {}
+                found = processes.descendants() if self._reap() or _ORPHANS_LEAVE else {}
                 tops = [pid for pid, parent in found.items() if parent == os.getpid()]
                 wire.send(self._host, {"processes": [processes.describe(pid) for pid in tops]})
             case "pause":

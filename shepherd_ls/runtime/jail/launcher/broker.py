@@ -1,0 +1,89 @@
+"""The broker: it answers the calls that a `clone` cell's filter hands over."""
+
+from __future__ import annotations
+
+import _thread
+import errno
+import fcntl
+import os
+from contextlib import suppress
+
+from shepherd_ls.runtime.jail.launcher import files, processes
+from shepherd_ls.runtime.jail.launcher.call import Call, refusal, signed
+from shepherd_ls.runtime.jail.launcher.rights import Rights
+from shepherd_ls.runtime.jail.launcher.sockets import Sockets
+
+_SET_FLAGS, _WAKE_AT_ONCE = 0x40082104, 1
+_TARGET_ARGUMENT = {"fcntl": 2, "setpriority": 1, "ioprio_set": 1}
+
+
+class Broker:
+    def __init__(self, listener: int, warden: int, rights: Rights, sockets: Sockets) -> None:
+        self._listener = listener
+        self._warden = warden
+        self._rights = rights
+        self._sockets = sockets
+        # Until we take a call, a signal can fail it with EINTR. This keeps that moment short.
+        with suppress(OSError):
+            fcntl.ioctl(listener, _SET_FLAGS, _WAKE_AT_ONCE)
+
+    def attend(self) -> None:
+        """Take one waiting call."""
+        with suppress(FileNotFoundError, InterruptedError):  # Its caller was interrupted.
+            call = Call(self._listener)
+            if call.name == "connect":  # It may block on a listener that is waiting for us.
+                _thread.start_new_thread(self._answer, (call,))
+            else:
+                self._answer(call)
+
+    def _answer(self, call: Call) -> None:
+        value, error, proceed = 0, 0, False
+        try:
+            if call.name in files.METADATA:
+                files.change_metadata(call, self._rights)
+            elif call.name in files.NAMES:
+                files.change_name(call, self._rights)
+            elif call.name == "connect":
+                self._sockets.connect(call)
+            elif call.name == "socket":
+                value = self._sockets.create(call)
+            elif call.name == "socketpair":
+                self._sockets.pair(call)
+            elif call.name == "ioctl":
+                value = files.open_terminal(call)
+            else:
+                # These alone go on in the kernel. They are judged by a process id in a register,
+                # which unlike memory cannot change, and a signal must come from its real sender.
+                self._check_target(call)
+                proceed = True
+        except Exception as failure:  # Whatever went wrong, the caller must not wait for ever.
+            error = getattr(failure, "errno", None) or errno.EINVAL
+        with suppress(OSError):
+            call.answer(value, error, proceed=proceed)
+
+    def _check_target(self, call: Call) -> None:
+        pid = signed(call.args[_TARGET_ARGUMENT.get(call.name, 0)])
+        if pid == 0:  # Itself, or its group.
+            return
+        if pid > 0:
+            os.getpgid(pid)
+            if not self._is_inside(pid):
+                raise refusal(errno.EPERM)
+        elif not any(_group(each) == -pid for each in self._members()):
+            # A group lies in one session, and a session is all inside or all outside.
+            raise refusal(errno.ESRCH)
+
+    def _is_inside(self, pid: int) -> bool:
+        while pid > 1:
+            if (pid := processes.parent(pid)) == self._warden:
+                return True
+        return False
+
+    def _members(self) -> set[int]:
+        return processes.descendants().keys() - {self._warden}
+
+
+def _group(pid: int) -> int | None:
+    with suppress(ProcessLookupError):
+        return os.getpgid(pid)
+    return None

@@ -1,0 +1,105 @@
+"""Which system calls each backend refuses, and which go to the broker."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from errno import EACCES, EAFNOSUPPORT, ENOSYS, ENOTTY, EPERM
+from socket import AF_INET, AF_INET6, AF_UNIX, IPPROTO_TCP, SOCK_DGRAM, SOCK_SEQPACKET, SOCK_STREAM
+
+from shepherd_ls.runtime.jail.launcher import files, linux
+from shepherd_ls.runtime.jail.launcher.seccomp import ALLOW, BROKER, Rule, equals, fail
+
+_NETLINK, _FAST_OPEN = 16, 0x20000000
+_F_SETOWN, _F_SETOWN_EX = 8, 15
+_TIOCSTI, _TIOCLINUX, _TIOCGPTPEER = 0x5412, 0x541C, 0x5441
+_FIOSETOWN, _SIOCSPGRP = 0x8901, 0x8902
+_HARMLESS_FILE_CONTROLS = (
+    *(0x40049409, 0x4020940D),  # Reflinks, which need a descriptor that is open for writing.
+    *(0x80086601, 0x801C581F, 0xC020660B),  # Reading a file's flags and extents.
+)
+# Ways into the kernel that no namespace divides. Programs take ENOSYS as "do without".
+_UNDIVIDED = (
+    *("add_key", "request_key", "keyctl", "io_uring_setup", "io_uring_enter", "io_uring_register"),
+    *("bpf", "perf_event_open", "userfaultfd", "syslog", "fanotify_init", "open_by_handle_at"),
+)
+_SHARED_WITH_THE_HOST = (
+    *("shmget", "shmat", "shmctl", "semget", "semop", "semtimedop", "semctl"),
+    *("msgget", "msgsnd", "msgrcv", "msgctl", "mq_open", "mq_unlink"),
+)
+_TUNING = (
+    "prlimit64",
+    "sched_setaffinity",
+    "sched_setscheduler",
+    "sched_setparam",
+    "sched_setattr",
+)
+
+
+def overlay() -> Iterator[Rule]:
+    yield from ((name, fail(ENOSYS)) for name in _UNDIVIDED)
+    for family in (AF_UNIX, AF_INET, AF_INET6, _NETLINK):
+        yield "socket", ALLOW, equals(0, family)
+    yield "socket", fail(EAFNOSUPPORT)  # AF_VSOCK, for one, leaves a network namespace.
+
+
+def clone(warden: int, *, scoped: bool, guarded: bool) -> Iterator[Rule]:
+    """`scoped`: Landlock keeps signals in. `guarded`: a read-only path lies in a writable one."""
+    yield from ((name, fail(ENOSYS)) for name in (*_UNDIVIDED, *_SHARED_WITH_THE_HOST))
+    yield from ((name, BROKER) for name in files.METADATA)
+    if guarded:
+        yield from ((name, BROKER) for name in files.NAMES)
+    # In new namespaces, paths and process ids would mean something else than to the broker.
+    yield "clone3", fail(ENOSYS)
+    yield "setns", fail(EPERM)
+    for name in ("clone", "unshare"):
+        yield name, fail(EPERM), equals(0, linux.NEWUSER, linux.NEWUSER)
+    yield from _sockets()
+    yield from _processes(warden, scoped=scoped)
+    yield from _controls()
+
+
+def _sockets() -> Iterator[Rule]:
+    """Streams only: a datagram names its target in memory, where no filter can look."""
+    for name in ("socket", "socketpair"):
+        for kind in (SOCK_STREAM, SOCK_SEQPACKET):
+            yield name, ALLOW, equals(0, AF_UNIX), equals(1, kind, 0xF)
+    yield "socketpair", BROKER, equals(0, AF_UNIX), equals(1, SOCK_DGRAM, 0xF)
+    for family in (AF_INET, AF_INET6):
+        for protocol in (0, IPPROTO_TCP):
+            stream = equals(1, SOCK_STREAM, 0xF)
+            yield "socket", BROKER, equals(0, family), stream, equals(2, protocol)
+    yield "socket", ALLOW, equals(0, _NETLINK), equals(2, 0)  # Listing the interfaces.
+    yield "socket", fail(EACCES)
+    yield "socketpair", fail(EACCES)
+    yield "connect", BROKER
+    for name, index in (("sendto", 3), ("sendmsg", 2), ("sendmmsg", 3)):
+        yield name, fail(EACCES), equals(index, _FAST_OPEN, _FAST_OPEN)  # A connect in disguise.
+
+
+def _processes(warden: int, *, scoped: bool) -> Iterator[Rule]:
+    for target in (warden, -warden, -1):  # A stray `pkill python` must not end the cell.
+        yield "kill", fail(EPERM), equals(0, target & 0xFFFFFFFF)
+    yield "pidfd_send_signal", fail(ENOSYS)
+    if not scoped:
+        for name in ("kill", "tkill", "tgkill", "rt_sigqueueinfo", "rt_tgsigqueueinfo"):
+            yield name, BROKER
+        yield "fcntl", BROKER, equals(1, _F_SETOWN)
+        yield "fcntl", fail(EPERM), equals(1, _F_SETOWN_EX)
+    for name in _TUNING:
+        yield name, ALLOW, equals(0, 0)
+        yield name, BROKER
+    for name, one_process in (("setpriority", 0), ("ioprio_set", 1)):
+        yield name, BROKER, equals(0, one_process)
+        yield name, fail(EPERM)
+
+
+def _controls() -> Iterator[Rule]:
+    """Many a file system's ioctl changes a file that is open only for reading."""
+    for request in (_TIOCSTI, _TIOCLINUX, _FIOSETOWN, _SIOCSPGRP):
+        yield "ioctl", fail(EPERM), equals(1, request)
+    yield "ioctl", BROKER, equals(1, _TIOCGPTPEER)
+    for terminals_or_sockets in (0x5400, 0x8900):
+        yield "ioctl", ALLOW, equals(1, terminals_or_sockets, 0xFF00)
+    for request in _HARMLESS_FILE_CONTROLS:
+        yield "ioctl", ALLOW, equals(1, request)
+    yield "ioctl", fail(ENOTTY)
