@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -33,6 +34,11 @@ class Content:
     @property
     def is_text(self) -> bool:
         return not self.link and not is_binary(self.data)
+
+    @property
+    def git_id(self) -> bytes:
+        blob = b"blob %d\0%b" % (len(self.data), self.data)
+        return hashlib.sha1(blob, usedforsecurity=False).hexdigest().encode()
 
     def with_executable(self, executable: bool) -> Content:
         if executable == self.executable:

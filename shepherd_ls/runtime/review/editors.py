@@ -1,4 +1,4 @@
-"""Which files the live editors on a store hold unsaved. Their disk bytes are not the whole truth."""
+"""Which files the live editors on a store hold unsaved."""
 
 from __future__ import annotations
 

@@ -131,11 +131,16 @@ class Changeset:
     """A run's changes at one step. `earlier` spares the work on files that are as they were."""
 
     def __init__(
-        self, shelf: Shelf, base: Snapshot, snapshot: Snapshot, earlier: Changeset | None = None
+        self,
+        shelf: Shelf,
+        base: Snapshot,
+        snapshot: Snapshot,
+        earlier: Changeset | None = None,
+        origin: Snapshot | None = None,
     ) -> None:
         self.base = base
         self.snapshot = snapshot
-        found = changes(shelf, base, snapshot)
+        found = changes(shelf, base, snapshot, origin)
         self.left_out = found.left_out
         known = earlier._cut if earlier else {}
         self._cut: dict[tuple[str, Change], FileChange] = {}

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import base64
-import hashlib
 import os
 import zlib
 from collections.abc import Iterator
@@ -13,20 +12,21 @@ from shepherd_ls.runtime.layers.snapshot import Snapshot
 from shepherd_ls.runtime.review.content import Content
 from shepherd_ls.runtime.review.diff import Edit, Lines, diff, split_lines
 from shepherd_ls.runtime.review.hunks import Changeset
+from shepherd_ls.runtime.review.patch_syntax import ESCAPES
+from shepherd_ls.runtime.review.patching import patched
 
 _CONTEXT = 3
-ESCAPES = dict(zip(b'\a\b\t\n\v\f\r"\\', b'abtnvfr"\\', strict=True))
-"""The bytes that Git writes as a backslash and a letter in a quoted name."""
 
 
-def write_patch(shelf: Shelf, before: Snapshot, after: Snapshot) -> bytes:
-    return render_patch(Changeset(shelf, before, after))
+def write_patch(
+    shelf: Shelf, before: Snapshot, after: Snapshot, origin: Snapshot | None = None
+) -> bytes:
+    """`origin` holds the user's files, when `before` is itself a step of a run."""
+    return render_patch(Changeset(shelf, before, after, origin=origin))
 
 
 def apply_patch(shelf: Shelf, base: Snapshot, data: bytes) -> Snapshot:
     """`base` with a Git or plain unified patch on top. One that does not fit is a UsageError."""
-    from shepherd_ls.runtime.review.patching import patched
-
     return patched(shelf, base, data)
 
 
@@ -65,13 +65,6 @@ def unified(old: Lines, new: Lines, context: int = _CONTEXT) -> Iterator[bytes]:
         yield from _signed(b" ", old[at : at + trail])
 
 
-def blob_id(content: Content | None) -> bytes:
-    if content is None:
-        return b"0" * 40
-    blob = b"blob %d\0%b" % (len(content.data), content.data)
-    return hashlib.sha1(blob, usedforsecurity=False).hexdigest().encode()
-
-
 def _section(source: str, target: str, old: Content | None, new: Content | None) -> Iterator[bytes]:
     a, b = _quoted(f"a/{source}"), _quoted(f"b/{target}")
     yield b"diff --git %b %b\n" % (a, b)
@@ -89,7 +82,8 @@ def _section(source: str, target: str, old: Content | None, new: Content | None)
     before, after = (side.data if side else b"" for side in (old, new))
     binary = b"\0" in before or b"\0" in after
     digits = 40 if binary else 12  # Git checks a binary file by its whole id.
-    yield b"index %b..%b%b\n" % (blob_id(old)[:digits], blob_id(new)[:digits], mode)
+    ids = (side.git_id[:digits] if side else b"0" * digits for side in (old, new))
+    yield b"index %b%b\n" % (b"..".join(ids), mode)
     if binary:
         yield b"GIT binary patch\n"
         yield from _literal(after)

@@ -52,7 +52,7 @@ def with_buffers(shelf: Shelf, snapshot: Snapshot, buffers: Buffers | None) -> S
             continue
         # An ignored file that was not frozen, such as `.env`, is kept from the jail on purpose.
         scope = Scope(shelf, tree, tree)
-        if bare(data) and not (scope.is_cache(inner) or scope.is_ignored(inner, None)):
+        if bare(data) and not (scope.is_cache(inner) or scope.is_ignored(inner)):
             writes[path] = Content(data)
     return stack(shelf, snapshot, writes)
 
@@ -160,7 +160,7 @@ def _left_out(shelf: Shelf, base: Tree, tree: Tree, below: Tree) -> str | None:
         if entry.is_folder or (old.is_folder if old else entry.kind == "deleted"):
             return False
         unfit = entry.kind == "special" or entry.size > LARGE
-        if not (unfit or scope.is_ignored(path, old)) or is_blocked(parents(path)):
+        if not (unfit or scope.is_ignored(path)) or is_blocked(parents(path)):
             return False
         now = shelf.entry(below, path)
         return now == old or bool(now and old and shelf.same_content(now, old))

@@ -38,7 +38,7 @@ class Survey:
             leaving = self.changeset.in_the_way(change)
             standing = Standing(change, self.files, accepted, leaving, self.moved)
             if any(accepted.values()) and standing.content and not standing.hidden:
-                # The editor's undo of a resolved conflict brings back the user's text, not the base.
+                # An editor's undo of a resolved conflict brings back the user's text.
                 now = digest(standing.content.data)
                 left = {hunk for hunk, overrode in accepted.items() if overrode != now}
                 standing = Standing(change, self.files, left, leaving, self.moved)
