@@ -50,7 +50,7 @@ TURNS: list[dict[str, Any]] = [
 
 
 def demo(ctx: typer.Context) -> int:
-    """See it work on a scratch project, with a scripted agent. Needs no key."""
+    """See a scripted agent at work on a scratch project. Needs no key."""
     cli = Invocation.of(ctx)
     scratch = Path(tempfile.mkdtemp(prefix="shepherd-ls-demo-")).resolve()
     try:
@@ -97,7 +97,7 @@ def _tour(cli: Invocation, workspace: sp.Workspace) -> bool:
     _claim(screen, fixed, "The tests pass in the project itself.")
 
     _chapter(screen, "Now in a project of your own")
-    screen.line("  shepherd-ls exec -- ruff format .              ", ("needs no model", "dim"))
+    screen.line("  shepherd-ls exec -- ruff format .                ", ("needs no model", "dim"))
     screen.line('  shepherd-ls run --prompt "fix the failing test"  ', ("needs a key", "dim"))
     if cli.json:
         cli.emit(run.to_json())

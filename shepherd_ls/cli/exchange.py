@@ -25,9 +25,9 @@ def export(
         str | None, typer.Option(metavar="NAME", help="The new branch. Implies `--format git`.")
     ] = None,
 ) -> None:
-    """Write a run out: as a patch, as a line of JSON per step, or as a commit per step.
+    """Write a run out as a patch, JSON Lines or a Git branch.
 
-    A Git export adds one branch. It never moves HEAD or touches your files.
+    The branch has a commit per step. Making it never moves HEAD or touches your files.
     """
     cli = Invocation.of(ctx)
     if branch is not None and form not in (None, "git"):

@@ -46,7 +46,7 @@ def _row(run: dict[str, Any]) -> list[Cell]:
 
 
 def show(ctx: typer.Context, name: RunName = "latest", step: OneStep = None) -> None:
-    """Show a run with its files and hunks, or one step with its output and its diff."""
+    """Show a run's files and hunks, or one step in full."""
     cli = Invocation.of(ctx)
     run = cli.workspace.get(name)
     if step is None:
@@ -72,7 +72,7 @@ def trace(
         bool, typer.Option("--all", help="Also the tool requests and the turns with no words.")
     ] = False,
 ) -> None:
-    """Draw a run's steps, with its forks and what its reverts left behind."""
+    """Draw a run's steps, with its forks and reverts."""
     cli = Invocation.of(ctx)
     run = cli.workspace.get(name)
     if cli.json:
@@ -91,7 +91,7 @@ def diff(
     ] = None,
     color: Annotated[bool, typer.Option("--color", help="Colour it for a pager.")] = False,
 ) -> None:
-    """Print a proposal as a patch. In a pipe, it is one that `git apply` takes."""
+    """Print a proposal as a patch that `git apply` takes."""
     cli = Invocation.of(ctx)
     other = None if against is None else cli.workspace.get(against)
     patch = cli.workspace.get(name).diff(step, against=other)

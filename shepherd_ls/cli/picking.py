@@ -81,9 +81,8 @@ def _show(screen: Screen, run: Run, file: FileReview, hunk: HunkReview) -> None:
     if hunk.kind != "text":
         screen.line((hunk.summary, "cyan"))
     if hunk.state == "conflict":
-        screen.line(
-            ("You have changed this too.", "bold red"), " Lines with ! are yours." * bool(today)
-        )
+        screen.line(("Conflict: ", "bold red"), f"{hunk.reason}.")
+        screen.line(("Yours is marked !, what the agent saw -, and its proposal +.", "dim"))
     yours = today[hunk.start : hunk.end] if hunk.state == "conflict" else []
     for sign, lines, style in (
         (" ", today[max(hunk.start - CONTEXT, 0) : hunk.start], ""),

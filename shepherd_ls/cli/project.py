@@ -19,7 +19,7 @@ HOST_FILE = f"{consent.FOLDER}/host.py"
 
 
 def tasks(ctx: typer.Context) -> None:
-    """List the tasks, with all that each may do. No task's file is run to find out."""
+    """List the tasks and all that each may do, running none."""
     cli = Invocation.of(ctx)
     found = find_tasks(cli.root)
     if cli.json:
@@ -63,7 +63,7 @@ def trust(
     revoke: Annotated[bool, typer.Option("--revoke", help="Withdraw all consent.")] = False,
     show: Annotated[bool, typer.Option("--show", help="Only show what is asked for.")] = False,
 ) -> None:
-    """Consent to this project's wider grants, looser settings and host code.
+    """Consent to this project's wider grants, settings and host code.
 
     Consent is to the files in `.shepherd` as they are now. One that changes needs it again.
     """

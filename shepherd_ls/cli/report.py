@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from shepherd_ls.cli import wording
 from shepherd_ls.cli.invocation import Invocation
 from shepherd_ls.cli.screen import Cell, Part, Screen
-from shepherd_ls.cli.watching import print_refusals, print_request
+from shepherd_ls.cli.watching import print_request
 from shepherd_ls.cli.wording import STYLES, count
 from shepherd_ls.runtime.trace import payloads
 from shepherd_ls.runtime.trace.step import Step
@@ -98,9 +98,9 @@ def print_step(screen: Screen, step: Step) -> None:
         screen.line(("output:", "dim"))
         screen.lines(step.output, "  ")
     if isinstance(it, payloads.Tool):
-        for host in dict.fromkeys(f"{n['host']}:{n['port']}" for n in it.network if n["allowed"]):
-            screen.line(("reached ", "dim"), host)
-        print_refusals(screen, it)
+        for word, allowed in (("reached", True), ("refused", False)):
+            if hosts := wording.hosts(it, allowed=allowed):
+                screen.line((f"{word}: ", "dim"), ", ".join(hosts))
 
 
 def print_files(screen: Screen, run: Json, *, hunks: bool = False, most: int | None = None) -> None:

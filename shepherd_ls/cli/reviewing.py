@@ -36,7 +36,7 @@ def accept(
     theirs: Annotated[bool, _on_conflict("--theirs", "Take the agent's lines.")] = False,
     markers: Annotated[bool, _on_conflict("--markers", "Write conflict markers.")] = False,
 ) -> None:
-    """Write a proposal, or part of it, into your files. `undo` takes it back.
+    """Write a proposal, or part of it, into your files.
 
     It merges with what you have edited since. On a conflict nothing is written, and the exit
     status is 3. A file that runs by itself, such as `.envrc`, is accepted only if you name it.
@@ -64,7 +64,7 @@ def accept(
 
 
 def discard(ctx: typer.Context, name: RunName, paths: Paths = None, hunk: Hunks = None) -> None:
-    """Turn down a proposal, or part of it. `undo` takes that back."""
+    """Turn down a proposal, or part of it."""
     cli = Invocation.of(ctx)
     run = cli.workspace.get(name)
     with _deciding(cli, run, "Nothing was left to discard."):
@@ -72,7 +72,7 @@ def discard(ctx: typer.Context, name: RunName, paths: Paths = None, hunk: Hunks 
 
 
 def undo(ctx: typer.Context, name: RunName) -> None:
-    """Take back a run's last accept or discard. Your later edits are kept."""
+    """Take back the last accept or discard, keeping your later edits."""
     cli = Invocation.of(ctx)
     run = cli.workspace.get(name)
     with _deciding(cli, run, "Nothing was left to undo."):
@@ -85,7 +85,7 @@ def comment(
     hunk: Annotated[str, typer.Argument(metavar="HUNK", help="Its id, as `show` gives it.")],
     text: Annotated[str, typer.Argument(metavar="TEXT", help="What should be different.")],
 ) -> None:
-    """Comment on a hunk. The agent reads it when you `resume` the run."""
+    """Comment on a hunk, for the agent to read on `resume`."""
     cli = Invocation.of(ctx)
     run = cli.workspace.get(name)
     with _deciding(cli, run, "Nothing was recorded."):

@@ -11,12 +11,10 @@ from shepherd_ls.cli import report
 from shepherd_ls.cli.invocation import AtStep, Hunks, Invocation, RunName, complete_task
 from shepherd_ls.cli.models import Model, WaitForApproval, read_script, scripted, see_through
 from shepherd_ls.cli.raw import Relay
-from shepherd_ls.cli.watching import Narrator, follow, print_refusals
+from shepherd_ls.cli.watching import Narrator, follow
 from shepherd_ls.runtime.errors import ShepherdError, UsageError
 from shepherd_ls.runtime.plainfile import decode
-from shepherd_ls.runtime.trace import payloads
-from shepherd_ls.runtime.trace.events import Activity, Event, Output
-from shepherd_ls.runtime.trace.step import Step
+from shepherd_ls.runtime.trace.events import Activity, Event, Listener, Output
 
 BROKEN_PIPE = 141
 
@@ -71,7 +69,10 @@ def run(
         str | None, _supervision("TEXT", "Have a second model watch the steps for this.")
     ] = None,
     supervisor: Annotated[
-        str | None, _supervision("NAME", "Use this supervisor from `.shepherd/host.py`.")
+        str | None, _supervision("NAME", "Use this supervisor from `host.py`.")
+    ] = None,
+    effect: Annotated[
+        list[str] | None, _supervision("NAME", "Offer this effect from `host.py`. Repeatable.")
     ] = None,
     best_of: Annotated[
         int | None, _supervision("N", "Make N attempts, and propose the best by `--check`.")
@@ -84,7 +85,7 @@ def run(
         str | None, _supervision("COMMAND", "What `--best-of` and `--pair` must make pass.")
     ] = None,
 ) -> int:
-    """Give a task to an agent in the jail. What it changes becomes a proposal.
+    """Have an agent do a task in the jail, and propose its changes.
 
     `shepherd-ls run --prompt "fix the failing test"`
 
@@ -107,6 +108,7 @@ def run(
         guard=_given(protect=protect, max_bytes=max_bytes, check=guard) or None,
         supervise=supervise,
         supervisor=supervisor,
+        effects=effect,
         best_of=best_of,
         pair=pair,
         check=check,
@@ -137,7 +139,7 @@ def run(
 
 
 def exec_(ctx: typer.Context, command: Command) -> int:
-    """Run any command in the jail, with no model. What it changes becomes a proposal.
+    """Run any command in the jail, and propose its changes.
 
     `shepherd-ls exec -- ruff format .`
 
@@ -200,7 +202,7 @@ class _ReaderLeft(ShepherdError):
     """Nobody reads the command's output any more."""
 
 
-def _relaying(cli: Invocation, relay: Relay) -> Any:
+def _relaying(cli: Invocation, relay: Relay) -> Listener:
     def listener(event: Event) -> None:
         if isinstance(event, Activity):
             cli.stderr.status(event.text)
@@ -208,8 +210,6 @@ def _relaying(cli: Invocation, relay: Relay) -> Any:
         cli.stderr.clear_status()
         if isinstance(event, Output) and not cli.json:
             relay.write(event.data)
-        elif isinstance(event, Step) and isinstance(event.payload, payloads.Tool):
-            print_refusals(cli.stderr, event.payload)
 
     return listener
 

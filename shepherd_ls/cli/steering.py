@@ -22,9 +22,10 @@ def resume(
     name: RunName,
     prompt: Annotated[str | None, typer.Option(metavar="TEXT", help="What to do next.")] = None,
     script: Script = None,
+    model: Model = None,
     wait_for_approval: WaitForApproval = False,
 ) -> int:
-    """Continue a run that was cut short, or follow up on one with a new prompt.
+    """Continue a run that was cut short, or follow up with a prompt.
 
     A follow-up sees today's files, and is told which hunks you accepted, discarded or commented on.
     """
@@ -32,6 +33,7 @@ def resume(
     run = cli.workspace.get(name).resume(
         prompt,
         provider=scripted(cli, script),
+        model=model,
         wait=False,
         listener=Narrator(cli.screen),
         attended=cli.interactive or wait_for_approval,
@@ -50,7 +52,7 @@ def fork(
     model: Model = None,
     wait_for_approval: WaitForApproval = False,
 ) -> int:
-    """Start a new run from just after a step, with its files, shell and conversation."""
+    """Start a new run from just after a step."""
     cli = Invocation.of(ctx)
     run = cli.workspace.get(name).fork(
         step,
@@ -65,7 +67,7 @@ def fork(
 
 
 def revert(ctx: typer.Context, name: RunName, step: StepNumber, reason: Reason = "") -> None:
-    """Move a run back to just after a step. Your files are not touched."""
+    """Move a run back to just after a step, leaving your files alone."""
     cli = Invocation.of(ctx)
     run = cli.workspace.get(name).revert(step, reason)
     if not cli.json:
@@ -80,7 +82,7 @@ def replay(
         bool, typer.Option("--refresh", help="On today's files, to renew a stale proposal.")
     ] = False,
 ) -> int:
-    """Run the recorded tool calls again, with no model. Exits with 1 if a step differs."""
+    """Repeat a run's tool calls with no model, and say where they differ."""
     cli = Invocation.of(ctx)
     run = cli.workspace.get(name).replay(refresh=refresh, wait=False, listener=Narrator(cli.screen))
     return see_through(cli, run)
@@ -91,7 +93,7 @@ def note(
     name: RunName,
     text: Annotated[str, typer.Argument(metavar="TEXT", help="What to tell it.")],
 ) -> None:
-    """Tell a running agent something. It reads the note before its next turn."""
+    """Tell a running agent something before its next turn."""
     cli = Invocation.of(ctx)
     run = cli.workspace.get(name)
     run.note(text)
@@ -99,7 +101,7 @@ def note(
 
 
 def approve(ctx: typer.Context, name: RunName) -> None:
-    """Let a waiting run do the thing that cannot be undone. `show` says what it is."""
+    """Let a waiting run do what cannot be undone."""
     cli = Invocation.of(ctx)
     run = cli.workspace.get(name)
     effect = (run.to_json()["waiting"] or {}).get("effect")
@@ -121,7 +123,6 @@ def stop(ctx: typer.Context, name: RunName) -> None:
     cli = Invocation.of(ctx)
     run = cli.workspace.get(name)
     run.stop()
-    run.wait()
     report.conclude(cli, run, result=False)
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import threading
 from typing import TYPE_CHECKING
 
 from shepherd_ls.cli import wording
@@ -81,15 +80,10 @@ class Narrator:
                 screen.line((f"{GUTTER}│ {indent}{screen.fit(line, 7 + len(indent))}", "dim"))
         if tool.refused:
             screen.line(GUTTER, ("the jail refused something here", "yellow"))
-        print_refusals(screen, tool, GUTTER)
+        if hosts := wording.hosts(tool, allowed=False):
+            screen.line(GUTTER, ("refused ", "yellow"), wording.some(hosts))
         if tool.files:
             screen.line(GUTTER, ("changed ", "green"), wording.some(tool.files, 5))
-
-
-def print_refusals(screen: Screen, tool: payloads.Tool, indent: str = "") -> None:
-    refused = {(each["host"], each["port"]): each for each in tool.network if not each["allowed"]}
-    for (host, port), each in refused.items():
-        screen.line(indent, (f"refused {host}:{port}. ", "yellow"), each.get("cure") or "")
 
 
 def follow(cli: Invocation, run: Run, *, piped: Screen | None = None) -> bool:
@@ -97,18 +91,9 @@ def follow(cli: Invocation, run: Run, *, piped: Screen | None = None) -> bool:
 
     With `piped`, that screen carries the run's own output, and the run ends when its reader does.
     """
-    ended = threading.Event()
-
-    def wait() -> None:
-        try:
-            run.wait()
-        finally:
-            ended.set()
-
-    threading.Thread(target=wait, daemon=True).start()
     asked = None
     try:
-        while not ended.wait(0.1):
+        while not _ends_soon(run):
             if piped and piped.closed:
                 run.stop()
             elif run.status == "waiting" and asked != run.head:
@@ -120,11 +105,18 @@ def follow(cli: Invocation, run: Run, *, piped: Screen | None = None) -> bool:
         cli.stderr.line()
         cli.stderr.line(("Stopping. The work so far is kept.", "yellow"))
         run.stop()
-        ended.wait()
         return True
     finally:
         cli.screen.clear_status()
     return False
+
+
+def _ends_soon(run: Run) -> bool:
+    try:
+        run.wait(0.1)
+    except TimeoutError:
+        return False
+    return True
 
 
 def print_request(screen: Screen, waiting: payloads.Json) -> None:

@@ -80,6 +80,11 @@ def tool_input(values: Mapping[str, Any]) -> str:
     return json.dumps(values, ensure_ascii=False) if values else ""
 
 
+def hosts(tool: payloads.Tool, *, allowed: bool) -> list[str]:
+    found = (f"{it['host']}:{it['port']}" for it in tool.network if it["allowed"] == allowed)
+    return list(dict.fromkeys(found))
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 

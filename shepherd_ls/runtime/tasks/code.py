@@ -100,6 +100,7 @@ def pack_source(root: Path, info: TaskInfo) -> Json:
 def pack_object(root: Path, task: Task, shapes: dict[str, Shape]) -> Json:
     """Pickle by value, since `__main__` and local functions cannot be imported elsewhere."""
     import cloudpickle
+    from pydantic import BaseModel
 
     used: set[str] = set()
 
@@ -108,6 +109,9 @@ def pack_object(root: Path, task: Task, shapes: dict[str, Shape]) -> Json:
             used.update(_modules_of(value))
             if isinstance(value, CodeType):
                 used.update(_imported_by(value))
+            elif isinstance(value, type) and issubclass(value, BaseModel) and value != BaseModel:
+                # A model with forward references finishes lazily, by names that the jail lacks.
+                value.model_rebuild(raise_errors=False)
             return super().reducer_override(value)
 
     home = sys.modules.get(task.function.__module__)

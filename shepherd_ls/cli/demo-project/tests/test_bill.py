@@ -1,3 +1,4 @@
+# mypy: ignore-errors
 import unittest
 
 from src.bill import split

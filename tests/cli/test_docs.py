@@ -1,0 +1,45 @@
+import json
+import re
+import shlex
+from dataclasses import asdict
+
+import pytest
+
+from shepherd_ls.cli.app import command_tree
+from shepherd_ls.runtime.settings import Settings
+from tests.kit.manual import DOCS, blocks, follow
+
+PAGE = (DOCS / "cli.md").read_text()
+
+
+def test_the_examples_of_the_command_line_work(project):
+    output = follow("cli.md", project)
+    assert "\n42\n" in output and "sets network" in output
+    assert not (project / "answer.py").exists()
+
+
+def test_the_examples_of_tasks_work(project):
+    output = follow("tasks.md", project)
+    assert "read-only except tests; hidden: secrets" in output and output.endswith("2.1")
+
+
+@pytest.mark.parametrize("page", ["cli.md", "tasks.md"])
+def test_the_examples_that_need_a_model_at_least_parse(page):
+    lines = "".join(text for language, text in blocks(page) if language == "console").splitlines()
+    assert lines
+    for line in lines:
+        _, _, name, *rest = shlex.split(line)
+        command_tree(name).commands[name].make_context(name, rest)
+
+
+def test_every_command_and_option_is_documented():
+    for name, command in command_tree().commands.items():
+        assert re.search(rf"`{name}[ `]", PAGE), name
+        for option in (each.opts[0] for each in command.params if each.opts[0].startswith("--")):
+            assert re.search(rf"{option}[ `]", PAGE), f"{name} {option}"
+
+
+def test_every_setting_is_documented_with_its_default():
+    for key, default in asdict(Settings()).items():
+        shown = " " if default is None else f" `{json.dumps(default)}` "
+        assert f"| `{key}` |{shown}|" in PAGE
