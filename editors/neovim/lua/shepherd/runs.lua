@@ -1,0 +1,193 @@
+--- The runs as the server last described them, and the one that commands act on.
+local config = require("shepherd.config")
+local flow = require("shepherd.flow")
+local text = require("shepherd.text")
+
+local M = {}
+
+local known = {} ---@type table<string, table>
+local chosen ---@type string?
+local status ---@type string?
+
+local function emit(event, data)
+  vim.api.nvim_exec_autocmds("User", { pattern = event, data = data, modeline = false })
+end
+
+local function changed()
+  status = nil
+  vim.cmd.redrawstatus({ bang = true })
+end
+
+function M.get(id)
+  return known[id]
+end
+
+--- Newest first.
+function M.list()
+  local list = vim.tbl_values(known)
+  table.sort(list, function(a, b)
+    return a.created > b.created or (a.created == b.created and a.id < b.id)
+  end)
+  return list
+end
+
+function M.is_live(run)
+  return run.status == "running" or run.status == "waiting"
+end
+
+function M.is_open(hunk)
+  return hunk.state == "pending" or hunk.state == "conflict"
+end
+
+--- How many of a run's hunks await review, and how many of those conflict.
+function M.open_hunks(run)
+  local open, conflicts = 0, 0
+  for _, file in ipairs(run.files) do
+    for _, hunk in ipairs(file.hunks) do
+      open = open + (M.is_open(hunk) and 1 or 0)
+      conflicts = conflicts + (hunk.state == "conflict" and 1 or 0)
+    end
+  end
+  return open, conflicts
+end
+
+function M.is_unsettled(run)
+  return M.open_hunks(run) > 0
+end
+
+--- Such as "2 hunks to review, 1 conflict".
+function M.progress(run)
+  local open, conflicts = M.open_hunks(run)
+  if open == 0 then
+    return #run.files == 0 and "no changes" or "reviewed"
+  end
+  local words = text.count(open, "hunk") .. " to review"
+  return conflicts > 0 and ("%s, %s"):format(words, text.count(conflicts, "conflict")) or words
+end
+
+function M.short(id)
+  return id:sub(1, 6)
+end
+
+function M.label(run)
+  local title = (run.attempt_of and "attempt: " or run.parent and "fork: " or "") .. run.title
+  local outcome = ("%s, %s"):format(run.status, M.progress(run))
+  return ("%s  %s  (%s)"):format(M.short(run.id), text.fit(title, 50), outcome)
+end
+
+local function announce(run)
+  if not config.notify then
+    return
+  elseif run.waiting then
+    local words = "%s waits for :Shepherd approve or deny"
+    return flow.say(words:format(run.waiting.effect), vim.log.levels.WARN)
+  elseif run.attempt_of then
+    return
+  end
+  local title = text.fit(run.title, 24)
+  if run.error then
+    return flow.say(("%s: %s"):format(run.status, run.error), vim.log.levels.WARN)
+  end
+  local words = run.status
+  if run.diverged_at then
+    words = "diverged at step " .. run.diverged_at
+  elseif (run.exit_code or 0) ~= 0 then
+    words = "exit " .. run.exit_code
+  end
+  local cue = M.open_hunks(run) > 0 and "review" or "show"
+  flow.say(("%s, %s (:Shepherd %s) · %s"):format(words, M.progress(run), cue, title))
+end
+
+--- Take in a run from a notification or from a command's result.
+function M.update(run)
+  local old = known[run.id]
+  -- A command's result can be overtaken by a notification.
+  if old and run.updated < old.updated then
+    return old
+  end
+  known[run.id] = run
+  changed()
+  emit("ShepherdRunChanged", run)
+  if run.waiting and not (old and old.waiting and old.head == run.head) then
+    announce(run)
+    emit("ShepherdRunWaiting", run)
+  elseif not M.is_live(run) and (not old or M.is_live(old)) then
+    local current = known[chosen]
+    if current and not (run.attempt_of or M.is_live(current) or M.is_unsettled(current)) then
+      M.choose(run.id)
+    end
+    announce(run)
+    emit("ShepherdRunEnded", run)
+  end
+  return run
+end
+
+--- Take in runs that are not news.
+function M.load(list)
+  for _, run in ipairs(list) do
+    known[run.id] = known[run.id] or run
+  end
+  changed()
+end
+
+function M.clear()
+  known = {}
+  changed()
+end
+
+--- Make this the run that commands act on and whose hunks are drawn first.
+function M.choose(id)
+  if chosen ~= id then
+    chosen = id
+    changed()
+    emit("ShepherdRunChosen", known[id])
+  end
+end
+
+function M.chosen()
+  return known[chosen]
+end
+
+--- The chosen run if it suits, or else the newest that does. Those of `folder` come first.
+---@param folder string A URI.
+---@param suits? fun(run: table): boolean
+function M.current(folder, suits)
+  local found = vim.tbl_filter(function(run)
+    return (run.id == chosen or not run.attempt_of) and (not suits or suits(run))
+  end, M.list())
+  local here = vim.tbl_filter(function(run)
+    return run.folder == folder
+  end, found)
+  found = #here > 0 and here or found
+  return vim.list_contains(found, known[chosen]) and known[chosen] or found[1]
+end
+
+local function describe()
+  local live, waits, open, conflicts = {}, 0, 0, 0
+  for _, run in pairs(known) do
+    waits = waits + (run.waiting and 1 or 0)
+    if not run.attempt_of then
+      local hunks, clashes = M.open_hunks(run)
+      open, conflicts = open + hunks, conflicts + clashes
+      live[#live + 1] = run.status == "running" and run or nil
+    end
+  end
+  local parts = {}
+  if #live == 1 then
+    parts[1] = "● " .. text.fit(text.given(live[1].activity) or "running", 30)
+  elseif #live > 1 then
+    parts[1] = ("● %d running"):format(#live)
+  end
+  parts[#parts + 1] = waits > 0 and ("%d to approve"):format(waits) or nil
+  parts[#parts + 1] = open > 0 and text.count(open, "hunk") or nil
+  parts[#parts + 1] = conflicts > 0 and text.count(conflicts, "conflict") or nil
+  -- Some statusline plugins evaluate what they are given, and `%{…}` would run an agent's text.
+  return (table.concat(parts, " · "):gsub("%%", "％"))
+end
+
+function M.status()
+  status = status or describe()
+  return status
+end
+
+return M

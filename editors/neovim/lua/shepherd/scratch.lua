@@ -1,0 +1,74 @@
+--- Read-only buffers for what the server says: traces, previews and output.
+local M = {}
+
+function M.prepare(buf)
+  local options = vim.bo[buf]
+  options.buftype, options.bufhidden = "nofile", "hide"
+  options.swapfile, options.buflisted, options.modifiable = false, false, false
+  -- The text is an agent's, and must not set options.
+  options.modeline, options.undolevels = false, -1
+end
+
+--- Replace only the lines that differ, so that cursors and views stay where they are.
+function M.fill(buf, lines)
+  local old, same = vim.api.nvim_buf_get_lines(buf, 0, -1, false), 0
+  while same < #lines and old[same + 1] == lines[same + 1] do
+    same = same + 1
+  end
+  if same < math.max(#old, #lines) then
+    vim.bo[buf].modifiable = true
+    vim.api.nvim_buf_set_lines(buf, same, -1, false, vim.list_slice(lines, same + 1))
+    vim.bo[buf].modifiable = false
+  end
+end
+
+function M.plain_window(win)
+  local options = vim.wo[win][0]
+  options.number, options.relativenumber, options.spell, options.list = false, false, false, false
+  options.signcolumn, options.foldcolumn, options.colorcolumn = "no", "0", ""
+end
+
+local function output_window()
+  return vim.iter(vim.api.nvim_tabpage_list_wins(0)):find(function(win)
+    return vim.b[vim.api.nvim_win_get_buf(win)].shepherd_output
+  end)
+end
+
+--- Show lines in the output window at the bottom. The cursor goes there only with `enter`.
+---@param options? { filetype?: string, enter?: boolean, tail?: boolean, run?: table }
+---@return function close
+function M.show(title, lines, options)
+  options = options or {}
+  local buf, win = vim.api.nvim_create_buf(false, true), output_window()
+  local height = math.max(3, math.min(#lines + 1, math.floor(vim.o.lines * 0.4)))
+  M.prepare(buf)
+  M.fill(buf, lines)
+  vim.bo[buf].bufhidden, vim.b[buf].shepherd_output = "wipe", true
+  if options.run then
+    vim.b[buf].shepherd_run, vim.b[buf].shepherd_folder = options.run.id, options.run.folder
+  end
+  if win then
+    vim.api.nvim_win_set_buf(win, buf)
+    vim.api.nvim_win_set_height(win, height)
+  else
+    win = vim.api.nvim_open_win(buf, false, { split = "below", win = -1, height = height })
+  end
+  pcall(vim.api.nvim_buf_set_name, buf, "shepherd://output/" .. title)
+  M.plain_window(win)
+  vim.wo[win][0].wrap, vim.wo[win][0].linebreak = true, true
+  vim.bo[buf].filetype = options.filetype or ""
+  local function close()
+    if vim.api.nvim_get_current_buf() == buf then
+      vim.cmd.wincmd("p")
+    end
+    pcall(vim.api.nvim_buf_delete, buf, { force = true })
+  end
+  vim.keymap.set("n", "q", close, { buffer = buf, nowait = true, desc = "Close" })
+  vim.api.nvim_win_set_cursor(win, { options.tail and vim.api.nvim_buf_line_count(buf) or 1, 0 })
+  if options.enter then
+    vim.api.nvim_set_current_win(win)
+  end
+  return close
+end
+
+return M

@@ -1,0 +1,285 @@
+--- Starting a run: a prompt or a task, its arguments, its supervision, and the user's context.
+local flags = require("shepherd.flags")
+local flow = require("shepherd.flow")
+local runs = require("shepherd.runs")
+local server = require("shepherd.server")
+local text = require("shepherd.text")
+
+local M = {}
+
+M.FLAGS = {
+  ["best-of"] = "number",
+  ["max-bytes"] = "number",
+  arg = "pairs",
+  bind = "pairs",
+  check = "text",
+  effect = "list",
+  guard = "text",
+  model = "text",
+  pair = "list",
+  protect = "list",
+  script = "list",
+  supervise = "text",
+  supervisor = "text",
+}
+
+local MOST_DIAGNOSTICS = 30
+
+local function folder_of(buf)
+  return vim.uri_from_fname(server.root(buf))
+end
+
+--- The file, the range, and the errors and warnings in the range or else in the file.
+local function context_of(call)
+  if not server.is_file(call.buf) then
+    return nil
+  end
+  local context = { uri = vim.uri_from_bufnr(call.buf), diagnostics = {} }
+  if call.ranged then
+    local lines = vim.api.nvim_buf_get_lines(call.buf, call.first - 1, call.last, false)
+    context.selection =
+      { start_line = call.first, end_line = call.last, text = table.concat(lines, "\n") .. "\n" }
+  end
+  local least = { severity = { min = vim.diagnostic.severity.WARN } }
+  for _, each in ipairs(vim.diagnostic.get(call.buf, least)) do
+    local inside = not call.ranged or (each.lnum < call.last and each.end_lnum >= call.first - 1)
+    if inside and #context.diagnostics < MOST_DIAGNOSTICS then
+      table.insert(context.diagnostics, {
+        line = each.lnum + 1,
+        message = each.message,
+        severity = each.severity,
+        source = each.source,
+      })
+    end
+  end
+  return context
+end
+
+--- Take in a run that the user has just started or continued.
+function M.follow(run)
+  run = runs.update(run)
+  runs.choose(run.id)
+  if runs.is_live(run) and not run.waiting then
+    flow.say(("started %s · %s"):format(runs.short(run.id), run.title))
+  end
+  return run
+end
+
+function M.launch(argument)
+  local buf = vim.api.nvim_get_current_buf()
+  argument.folder = argument.folder or folder_of(buf)
+  server.connect(buf)
+  local run = M.follow(server.execute("shepherd.run", argument))
+  if argument.task == "ask" then
+    require("shepherd.report").answer_when_done(run)
+  end
+  return run
+end
+
+--- What the task may do, which is what the user agrees to by picking it.
+local function grants_of(task)
+  local words = vim.tbl_map(function(grant)
+    local access = grant.access
+    if access == "read-only" and #grant.writable > 0 then
+      access = "writes only " .. table.concat(grant.writable, ", ")
+    end
+    access = access .. (#grant.hidden > 0 and ", hides " .. table.concat(grant.hidden, ", ") or "")
+    access = access .. (#grant.hosts > 0 and ", network " .. table.concat(grant.hosts, ", ") or "")
+    return grant.folder == "." and access or ("%s: %s"):format(grant.folder, access)
+  end, task.grants)
+  return #words > 0 and table.concat(words, "; ") or "read-only"
+end
+
+local function tasks_in(folder)
+  return server.send("shepherd/tasks", { folder = folder })
+end
+
+local function find(tasks, name)
+  return vim.iter(tasks):find(function(task)
+    return task.name:gsub("_", "-") == name:gsub("_", "-")
+  end)
+end
+
+--- Values go as typed: the server reads them by the parameter's type, and refuses a misfit.
+local function ask_value(task, parameter)
+  local question = ("%s: %s (%s)"):format(task.name, parameter.name, parameter.type)
+  local choices = parameter.choices or parameter.type == "bool" and { "true", "false" }
+  if choices then
+    local items, default = {}, parameter.default ~= nil and text.value(parameter.default)
+    for _, choice in ipairs(choices) do
+      local label = text.value(choice)
+      table.insert(items, label == default and 1 or #items + 1, { label = label, value = choice })
+    end
+    return flow.select(question, items).value
+  elseif parameter.required then
+    return flow.input(question)
+  end
+  local default = parameter.default ~= nil and text.value(parameter.default)
+  return flow.optional(default and ("%s [%s]"):format(question, default) or question)
+end
+
+--- Ask for what the task still needs, and with `everything` for its optional values too.
+local function complete(argument, task, everything)
+  if task.problems[1] then
+    flow.refuse(("%s cannot run. %s"):format(task.name, task.problems[1].message))
+  end
+  argument.task, argument.args = task.name, argument.args or vim.empty_dict()
+  for _, parameter in ipairs(task.parameters) do
+    local given = argument.args[parameter.name] ~= nil
+    if parameter.name == "prompt" and (parameter.required or task.name == "edit") then
+      if not (given or argument.prompt or argument.pair) then
+        argument.prompt = flow.input(task.name == "ask" and "Question" or "Prompt")
+      end
+    elseif not given and (parameter.required or everything) then
+      argument.args[parameter.name] = ask_value(task, parameter)
+    end
+  end
+end
+
+local CHECK = "Check command"
+
+local SUPERVISION = {
+  {
+    label = "With a guard: a step that breaks a rule is reverted",
+    ask = function(argument)
+      local protect = flow.optional("Protected paths (globs, between commas)")
+      local limit = flow.optional("Most bytes that the changes may reach")
+      argument.guard = {
+        protect = protect and vim.split(protect, "%s*,%s*", { trimempty = true }),
+        max_bytes = limit and flags.number(limit, "The limit"),
+        check = flow.optional("Command that must keep passing"),
+      }
+      if not next(argument.guard) then
+        flow.refuse("A guard needs a path, a limit or a command.")
+      end
+    end,
+  },
+  {
+    label = "With a supervisor: a model watches the steps",
+    ask = function(argument)
+      argument.supervise = flow.input("What to watch for")
+    end,
+  },
+  {
+    label = "Best of N: several attempts, checked and ranked",
+    ask = function(argument)
+      argument.best_of = flags.number(flow.input("Attempts", "3"), "Best of N")
+      argument.check = argument.check or flow.input(CHECK)
+    end,
+  },
+  {
+    label = "Pair: two workers, merged and checked",
+    ask = function(argument)
+      argument.pair = { flow.input("First worker's prompt"), flow.input("Second worker's prompt") }
+      argument.check = argument.check or flow.input(CHECK)
+    end,
+  },
+}
+
+local function pick(argument, tasks)
+  local items, width = {}, 0
+  for _, task in ipairs(tasks) do
+    width = math.max(width, #task.name)
+  end
+  for _, task in ipairs(tasks) do
+    local about = task.problems[1] and task.problems[1].message or task.doc:match("^[^\n]*")
+    local name = task.name .. (" "):rep(width - #task.name)
+    local label = ("%s  [%s]  %s"):format(name, grants_of(task), about)
+    table.insert(items, task.name == "edit" and 1 or #items + 1, { label = label, task = task })
+  end
+  local item = flow.select("Run", vim.list_extend(items, SUPERVISION))
+  if item.ask then
+    item.ask(argument)
+  end
+  complete(argument, item.task or find(tasks, "edit"), true)
+end
+
+local function argument_of(call)
+  local given = call.flags
+  local several, scripts = given["best-of"] or given.pair, given.script
+  if given.check and not several then
+    flow.refuse("--check goes with --best-of or --pair. For one run, use --guard.")
+  elseif scripts and #scripts > 1 and not several then
+    flow.refuse("Several scripts go with --best-of or --pair. Give --script once.")
+  end
+  scripts = scripts and vim.tbl_map(flags.script, scripts)
+  local guard = { protect = given.protect, max_bytes = given["max-bytes"], check = given.guard }
+  return {
+    folder = folder_of(call.buf),
+    context = context_of(call),
+    prompt = call.rest,
+    args = given.arg,
+    bindings = given.bind,
+    model = given.model,
+    guard = next(guard) and guard or nil,
+    effects = given.effect,
+    supervise = given.supervise,
+    supervisor = given.supervisor,
+    best_of = given["best-of"],
+    pair = given.pair,
+    check = several and (given.check or flow.input(CHECK)) or nil,
+    script = not several and scripts and scripts[1] or nil,
+    scripts = several and scripts or nil,
+  }
+end
+
+--- The first word is a task only if nothing but flags follows it: "edit the README" is a prompt.
+function M.run(call)
+  local name, after = (call.rest or ""):match("^(%S+)%s*(.*)$")
+  local may_be_task = name and not call.ended and (after == "" or vim.startswith(after, "--"))
+  local tasks = (may_be_task or not call.rest) and tasks_in(folder_of(call.buf))
+  local task = may_be_task and find(tasks, name)
+  if task then
+    call.flags, call.rest = flags.parse(after, M.FLAGS, call.flags)
+  end
+  local argument = argument_of(call)
+  if task then
+    complete(argument, task)
+  elseif not call.rest and not argument.pair then
+    pick(argument, tasks)
+  end
+  M.launch(argument)
+end
+
+local function shortcut(task, question)
+  return function(call)
+    local argument = argument_of(call)
+    argument.task = task
+    argument.prompt = argument.prompt or not argument.pair and flow.input(question) or nil
+    M.launch(argument)
+  end
+end
+
+M.edit = shortcut("edit", "Prompt")
+M.ask = shortcut("ask", "Question")
+
+function M.exec(call)
+  M.launch({ folder = folder_of(call.buf), command = call.rest or flow.input("Command") })
+end
+
+--- `shepherd.ask`: a code action or a lens needs the user's words.
+function M.answer(request)
+  local argument = request.argument
+  if request.field == "args" then
+    local task = find(tasks_in(argument.folder), argument.task)
+    complete(argument, task or flow.refuse("Save the tasks file first."), true)
+  else
+    argument[request.field] = flow.input(request.title)
+  end
+  if request.command == "shepherd.run" then
+    M.launch(argument)
+  else
+    runs.update(server.execute(request.command, argument))
+  end
+end
+
+--- For completion, which cannot wait for a coroutine. Empty while the server is not up.
+function M.known_tasks()
+  local client, folder = server.client(), folder_of(vim.api.nvim_get_current_buf())
+  local reply = client
+    and client.initialized
+    and client:request_sync("shepherd/tasks", { folder = folder }, 500)
+  return reply and type(reply.result) == "table" and reply.result or {}
+end
+
+return M

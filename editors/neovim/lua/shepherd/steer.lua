@@ -1,0 +1,137 @@
+--- Steering a run: follow up, note, stop, approve, fork, revert and replay.
+local flags = require("shepherd.flags")
+local flow = require("shepherd.flow")
+local runs = require("shepherd.runs")
+local scratch = require("shepherd.scratch")
+local server = require("shepherd.server")
+local start = require("shepherd.start")
+local target = require("shepherd.target")
+local text = require("shepherd.text")
+
+local M = {}
+
+local function tell(command, run, argument)
+  return runs.update(server.execute(command, vim.tbl_extend("error", argument, { run = run.id })))
+end
+
+local function has_comments(run)
+  return vim.iter(run.files):any(function(file)
+    return vim.iter(file.hunks):any(function(hunk)
+      return #hunk.comments > 0
+    end)
+  end)
+end
+
+local function continue(run, prompt, call)
+  local argument = { run = run.id, prompt = prompt, script = flags.script(call.flags.script) }
+  start.follow(server.execute("shepherd.resume", argument))
+end
+
+function M.follow_up(call)
+  local run = target.pointed(call)
+  local default = has_comments(run) and "Address my comments." or nil
+  continue(run, call.rest or flow.input("Follow-up", default), call)
+end
+
+function M.resume(call)
+  local run = target.run(call, function(each)
+    return each.status ~= "done" and not runs.is_live(each)
+  end)
+  continue(run, nil, call)
+end
+
+function M.note(call)
+  local run = target.among(call, "running", runs.is_live)
+  tell("shepherd.note", run, { text = call.rest or flow.input("Note to the agent") })
+  flow.say("the agent reads your note before its next turn")
+end
+
+function M.stop(call)
+  local run = target.among(call, "running", function(each)
+    return runs.is_live(each) and (not each.attempt_of or each.id == call.shown)
+  end)
+  tell("shepherd.stop", run, {})
+end
+
+local function waiting(call)
+  local run = target.among(call, "waiting for approval", function(each)
+    return each.waiting ~= nil
+  end)
+  return run.waiting and run or flow.refuse("That run is not waiting for approval.")
+end
+
+--- It cannot be undone, so the user first sees every argument in full.
+function M.approve(call)
+  local run = waiting(call)
+  local close =
+    scratch.show("approve", require("shepherd.report").request(run.waiting), { run = run })
+  vim.cmd.redraw()
+  local question = ("Let %s happen? It cannot be undone."):format(run.waiting.effect)
+  local asked, choice = pcall(flow.select, question, { { label = "Approve" }, { label = "Deny" } })
+  close()
+  if not asked then
+    error(choice, 0)
+  end
+  local now = server.send("shepherd/run", { run = run.id })
+  if not vim.deep_equal(now.waiting, run.waiting) then
+    flow.refuse("The run no longer waits for that. See :Shepherd trace.")
+  end
+  tell("shepherd." .. choice.label:lower(), run, {})
+end
+
+function M.deny(call)
+  tell("shepherd.deny", waiting(call), { prompt = call.rest })
+end
+
+--- The step that the line starts with, or one that the user picks, and the words after it.
+local function step_of(call, run, question)
+  local number, rest = (call.rest or ""):match("^(%d+)%f[%s%z](.*)$")
+  if number then
+    return tonumber(number), text.given(rest)
+  end
+  local tree = require("shepherd.tree")
+  local steps = tree.notable(server.send("shepherd/trace", { run = run.id }))
+  return flow.select(question, vim.iter(steps):rev():totable(), tree.step_label).n, call.rest
+end
+
+function M.fork(call)
+  local run = target.run(call)
+  local step, prompt = step_of(call, run, "Fork just after")
+  start.follow(server.execute("shepherd.fork", {
+    run = run.id,
+    step = step,
+    prompt = prompt or not call.rest and flow.optional("Guidance (optional)") or nil,
+    model = call.flags.model,
+    script = flags.script(call.flags.script),
+  }))
+end
+
+function M.revert(call)
+  local run = target.run(call)
+  local step, reason = step_of(call, run, "Revert to just after")
+  run = tell("shepherd.revert", run, { step = step, prompt = reason })
+  local last = vim.iter(server.send("shepherd/trace", { run = run.id })):rfind(function(each)
+    return each.kind == "revert"
+  end)
+  if #last.warnings == 0 then
+    return flow.say(("reverted to step %d, %s"):format(step, runs.progress(run)))
+  end
+  scratch.show("revert", text.lines(table.concat(last.warnings, "\n")), { run = run })
+  local accepted = vim.iter(last.warnings):any(function(warning)
+    return warning:lower():find("undo") and warning:lower():find("accept")
+  end)
+  if accepted then
+    vim.cmd.redraw()
+    local ways = { { label = "Keep them" }, { label = "Undo the last accept", undo = true } }
+    if flow.select("Reverted steps have accepted hunks", ways).undo then
+      tell("shepherd.undo", run, {})
+    end
+  end
+end
+
+function M.replay(call)
+  local argument = { run = target.run(call).id, refresh = call.flags.refresh }
+  start.follow(server.execute("shepherd.replay", argument))
+end
+
+return M

@@ -1,0 +1,268 @@
+--- A run and its forks as rows of text, like `git log --graph` but oldest first.
+local runs = require("shepherd.runs")
+local text = require("shepherd.text")
+
+local M = {}
+
+---@class shepherd.Row
+---@field chunks [string, string?][] Text and its highlight group.
+---@field tail? [string, string?][] Facts, kept at the right edge.
+---@field run table
+---@field step? table
+---@field key string Names the row from one drawing to the next.
+
+local STATUS = {
+  running = { "●", "ShepherdNote" },
+  waiting = { "?", "ShepherdWarn" },
+  done = { "✓", "ShepherdGood" },
+  failed = { "✗", "ShepherdBad" },
+  stopped = { "■", "ShepherdWarn" },
+  interrupted = { "■", "ShepherdWarn" },
+}
+
+local EFFECT = { waiting = "ShepherdWarn", failed = "ShepherdBad", undo_failed = "ShepherdBad" }
+
+local function call_of(step)
+  local input = step.input or {}
+  if type(input.command) == "string" and step.tool == "bash" then
+    return "$ " .. input.command
+  end
+  return ("%s %s"):format(step.tool, text.value(input.path or input))
+end
+
+local function settling(step)
+  local words = "%s %s in %s"
+  return words:format(step.kind, text.count(#step.hunks, "hunk"), table.concat(step.files, ", ")),
+    "ShepherdId"
+end
+
+local function because(words, reason)
+  return text.given(reason) and ("%s: %s"):format(words, reason) or words
+end
+
+--- For each kind of step, its words and their highlight group.
+local WORDS = {
+  start = function(step)
+    return "start " .. step.task, "ShepherdMuted"
+  end,
+  model = function(step)
+    return step.text, "ShepherdMuted"
+  end,
+  tool_request = function(step)
+    return call_of(step), "ShepherdMuted"
+  end,
+  tool = call_of,
+  note = function(step)
+    return "note: " .. step.text, step.author == "user" and "ShepherdNote" or "ShepherdMuted"
+  end,
+  follow_up = function(step)
+    return "follow-up: " .. step.prompt, "ShepherdNote"
+  end,
+  comment = function(step)
+    return ("comment on %s: %s"):format(step.path, step.text), "ShepherdNote"
+  end,
+  restore = function(step)
+    return because(step.how, table.concat(step.commands, "; ")), "ShepherdMuted"
+  end,
+  compact = function()
+    return "context compacted", "ShepherdMuted"
+  end,
+  verdict = function(step)
+    return because("verdict " .. step.verdict, step.reason), "ShepherdWarn"
+  end,
+  effect = function(step)
+    local words = ("%s %s %s"):format(
+      step.effect,
+      step.state:gsub("_", " "),
+      text.value(step.input)
+    )
+    return because(words, step.reason), EFFECT[step.state] or "ShepherdNote"
+  end,
+  revert = function(step)
+    return because("↩ back to " .. step.to, step.reason), "ShepherdWarn"
+  end,
+  accept = settling,
+  discard = settling,
+  undo = settling,
+}
+
+local function words_of(step)
+  local describe = WORDS[step.kind]
+  if not describe then
+    return step.kind
+  end
+  return describe(step)
+end
+
+function M.step_label(step)
+  return ("%d  %s"):format(step.n, text.fit(words_of(step), 70))
+end
+
+--- The steps worth a row: not a request that has its result, nor a turn without words.
+function M.notable(steps)
+  local answered = {}
+  for _, step in ipairs(steps) do
+    if step.kind == "tool" then
+      answered[step.call] = true
+    end
+  end
+  return vim.tbl_filter(function(step)
+    return not (step.kind == "tool_request" and answered[step.call])
+      and not (step.kind == "model" and not text.given(step.text))
+  end, steps)
+end
+
+local function thousands(count)
+  return count < 1000 and tostring(count) or ("%.1fk"):format(count / 1000)
+end
+
+--- Such as "8.2k tokens, 91% cached". Nil if no model was called.
+function M.usage(usage)
+  local total = 0
+  for _, key in ipairs({ "input", "output", "cache_read", "cache_write" }) do
+    total = total + ((usage or {})[key] or 0)
+  end
+  local share = total > 0 and usage.cache_share or 0
+  local cached = share > 0 and (", %d%% cached"):format(share * 100) or ""
+  return total > 0 and thousands(total) .. " tokens" .. cached or nil
+end
+
+local function facts_of(step)
+  local facts = {}
+  local function add(words, group)
+    facts[#facts + 1] = words and { "  " .. words, group } or nil
+  end
+  if step.kind == "tool" then
+    local files = #step.files > 1 and text.count(#step.files, "file") or step.files[1]
+    add(files and text.fit(files, 24), "ShepherdSignChange")
+    local blocked = vim.iter(step.network or {}):any(function(each)
+      return not each.allowed
+    end)
+    add((step.refused or blocked) and "refused" or nil, "ShepherdWarn")
+    add(step.exit_code ~= 0 and "exit " .. step.exit_code or nil, "ShepherdBad")
+  end
+  add(M.usage(step.usage), "ShepherdMuted")
+  add((step.seconds or 0) >= 0.05 and ("%.1fs"):format(step.seconds) or nil, "ShepherdMuted")
+  return facts
+end
+
+local function step_row(run, step, rail, digits)
+  local words, group = words_of(step)
+  local number = ("%" .. digits .. "d "):format(step.n)
+  return {
+    run = run,
+    step = step,
+    key = run.id .. ":" .. step.n,
+    chunks = {
+      { rail .. "│ ", "ShepherdMuted" },
+      { number, "LineNr" },
+      {
+        text.fit(words, 300),
+        step.active and group or not step.active and "ShepherdReverted" or nil,
+      },
+    },
+    tail = facts_of(step),
+  }
+end
+
+--- Such as "#1 passed, 2 files, 14 lines".
+function M.rank(entry)
+  local files = type(entry.files) == "table" and #entry.files or entry.files
+  local outcome = entry.passed and "passed" or "failed"
+  local size = ("%s, %s"):format(text.count(files, "file"), text.count(entry.lines, "line"))
+  return ("#%d %s, %s"):format(entry.rank, outcome, size)
+end
+
+--- The run above this one in the tree.
+function M.parent(run)
+  return runs.get(run.attempt_of) or runs.get(run.parent)
+end
+
+local function ranked(run)
+  return vim.iter((M.parent(run) or {}).ranking or {}):find(function(entry)
+    return entry.run == run.id
+  end)
+end
+
+local function heading(run, rail)
+  local mark, entry = STATUS[run.status], ranked(run)
+  local state = { "  " .. runs.progress(run), "ShepherdMuted" }
+  if entry then
+    state = { "  " .. M.rank(entry), entry.passed and "ShepherdGood" or "ShepherdBad" }
+  elseif run.status ~= "done" then
+    state = { "  " .. run.status, mark[2] }
+  end
+  return {
+    run = run,
+    key = run.id,
+    chunks = {
+      { rail, "ShepherdMuted" },
+      { mark[1] .. " ", mark[2] },
+      { runs.short(run.id) .. " ", "ShepherdId" },
+      { text.fit(run.title, 300), "ShepherdTitle" },
+    },
+    tail = { state },
+  }
+end
+
+--- A run's last row: what it does now, or how it ended.
+local function ending(run, rail)
+  local words, group = M.usage(run.usage) or run.status, "ShepherdMuted"
+  if run.waiting then
+    words, group = "waits for you: a approves, x denies", "ShepherdWarn"
+  elseif run.status == "running" then
+    words, group = text.given(run.activity) or "running", "ShepherdNote"
+  elseif run.error then
+    words, group = run.error, "ShepherdBad"
+  elseif run.diverged_at then
+    words, group = "diverged at step " .. run.diverged_at, "ShepherdWarn"
+  end
+  local chunks = { { rail .. "╰ ", "ShepherdMuted" }, { text.fit(words, 300), group } }
+  return { run = run, key = run.id .. ":end", chunks = chunks }
+end
+
+--- A run's forks and attempts, in the order of their rows.
+function M.children(run)
+  local children = vim.tbl_filter(function(each)
+    return M.parent(each) == run
+  end, runs.list())
+  local function order(each)
+    return (ranked(each) or {}).rank or each.created
+  end
+  table.sort(children, function(a, b)
+    if (a.forked_at or 0) ~= (b.forked_at or 0) then
+      return (a.forked_at or 0) < (b.forked_at or 0)
+    end
+    return order(a) < order(b)
+  end)
+  return children
+end
+
+---@param traces table<string, table[]> Steps by run.
+---@param everything boolean Whether every step gets a row.
+---@return shepherd.Row[]
+function M.rows(root, traces, everything)
+  local rows = {}
+  local function add(run, rail, corner)
+    local steps, children = traces[run.id] or {}, M.children(run)
+    local digits = #tostring(math.max(#steps - 1, 10))
+    local function branch_before(n)
+      while children[1] and (children[1].forked_at or 0) < n do
+        add(table.remove(children, 1), rail .. "│ ", rail .. "├─")
+      end
+    end
+    rows[#rows + 1] = heading(run, corner)
+    for _, step in ipairs(everything and steps or M.notable(steps)) do
+      if step.run == run.id or run == root then
+        branch_before(step.n)
+        rows[#rows + 1] = step_row(run, step, rail, digits)
+      end
+    end
+    branch_before(math.huge)
+    rows[#rows + 1] = ending(run, rail)
+  end
+  add(root, "", "")
+  return rows
+end
+
+return M
