@@ -39,6 +39,7 @@ class Start:
     effects: list[str] | None = None
     guard: Object | None = None
     supervise: str | None = None
+    supervisor: str | None = None
     best_of: int | None = None
     pair: list[str] | None = None
     check: str | None = None

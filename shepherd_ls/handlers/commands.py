@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 Handler = Callable[[Editor, Any], Awaitable[Any]]
 
-_META_OPTIONS = ("guard", "supervise", "best_of", "pair", "check", "scripts")
+_META_OPTIONS = ("guard", "supervise", "supervisor", "best_of", "pair", "check", "scripts")
 _SEVERITIES = {1: "error", 2: "warning", 3: "information", 4: "hint"}
 
 
@@ -56,7 +56,7 @@ async def start(editor: Editor, given: arguments.Start) -> Json:
             "buffers": buffers,
             "context": seen_by_agent or None,
         }
-        return folder.workspace.start(given.task, **values | from_json(options))
+        return folder.workspace.start(given.task, **values | from_json(options, folder.root))
 
     return await _started(editor, folder, await off_loop(begin))
 
