@@ -8,6 +8,7 @@ import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
@@ -127,7 +128,9 @@ class Workspace:
         """A run by its id, by a unique prefix of it, or `latest`."""
         ids = self._ids()
         if reference == "latest":
-            found = ids[:1]
+            # The attempts of a race are newer than the run that holds its result.
+            own = (run for run in ids if not self._run(run).log.record().details.get("attempt_of"))
+            found = list(islice(own, 1))
         else:
             found = [run for run in ids if reference and run.startswith(str(reference))]
         if len(found) > 1:
@@ -178,7 +181,7 @@ class Workspace:
 
         if unknown := options.keys() - Options.__annotations__.keys():
             raise TypeError(f"start() got an unexpected keyword argument {min(unknown)!r}")
-        self._check_usable()
+        self.check_usable()
         supervisors = crew.supervisors(options.get("supervisor"))
         team = crew.Crew(None, supervisors, options.get("listener"), options.get("attended", False))
         launch = starting.Launch(self, self.settings, Policy(), team)
@@ -192,7 +195,7 @@ class Workspace:
         """Turn a Git or unified patch into a proposal."""
         from shepherd_ls.runtime.driver.importing import import_patch
 
-        self._check_usable()
+        self.check_usable()
         return import_patch(self, patch, title)
 
     def _start_task(self, launch: Launch, task: Task | str | None, options: Options) -> Run:
@@ -214,17 +217,14 @@ class Workspace:
             provider = None
         elif provider is None and not getattr(meta, "providers", None):
             provider = self.provider(options.get("model"))
-        effects = [self.effect(e) if isinstance(e, str) else e for e in options.get("effects", ())]
-        if not all(isinstance(effect, Effect) for effect in effects):
-            raise UsageError("An effect is a function under @compensable or @irreversible.")
-        self._effects |= {effect.name: effect for effect in effects}
+        effects = [self._offered(effect) for effect in options.get("effects", ())]
         launch = replace(launch, policy=call.policy, crew=replace(team, provider=provider))
         buffers, context = options.get("buffers"), options.get("context")
         run = start_task(launch, call, effects, meta, buffers, context)
         run.task = None if isinstance(task, str) else task
         return run
 
-    def _check_usable(self) -> None:
+    def check_usable(self) -> None:
         if sys.platform == "win32":
             raise JailError("Windows has no jail for shepherd-ls. Run it inside WSL.")
         if _is_too_wide(self.root):

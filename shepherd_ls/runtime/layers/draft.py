@@ -72,7 +72,11 @@ class Draft:
 
     def delete(self, path: str) -> None:
         above = (self._entries.get(folder) for folder in parents(path))
-        if all(entry is None or entry.is_folder for entry in above):
+        # overlayfs lists a whiteout like a file if its folder merges with no lower one.
+        if any(entry and entry.kind != "folder" for entry in above):
+            if path in self._entries:
+                self._place(path)
+        else:
             disk.whiteout(self._place(path))
             self._entries[path] = Entry("", path, "deleted")
 
@@ -128,9 +132,16 @@ def merge(
     merged = shelf.flatten(layers)
     with Draft(shelf, below) as draft:
         for path in sorted(merged):
-            if keep(merged[path]):
-                draft.share(merged[path])
+            entry = merged[path]
+            moot = entry.kind == "deleted" and below and not _holds(shelf, below, path)
+            if not moot and keep(entry):
+                draft.share(entry)
         return draft.seal()
+
+
+def _holds(shelf: Shelf, tree: Tree, path: str) -> bool:
+    shows_through = not {*parents(path), path}.isdisjoint(tree.live)
+    return shows_through or shelf.entry(tree, path) is not None
 
 
 def squash(shelf: Shelf, tree: Tree, floor: int) -> Tree:
@@ -144,4 +155,5 @@ def squash(shelf: Shelf, tree: Tree, floor: int) -> Tree:
     while cut > floor and sizes[tree.layers[cut - 1]][0] <= 2 * weight:
         cut -= 1
         weight += sizes[tree.layers[cut]][0]
-    return replace(tree, layers=tree.layers[:cut]).plus(merge(shelf, tree.layers[cut:]))
+    below = replace(tree, layers=tree.layers[:cut])
+    return below.plus(merge(shelf, tree.layers[cut:], below=below))
