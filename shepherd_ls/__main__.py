@@ -23,7 +23,7 @@ def main() -> None:
     if arguments in (["serve"], ["serve", "--stdio"]):  # An editor waits, so skip the parser.
         serve()
         return
-    from shepherd_ls.cli.app import dispatch
+    from shepherd_ls.cli.dispatch import dispatch
 
     sys.exit(dispatch(arguments, serve))
 

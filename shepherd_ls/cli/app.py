@@ -1,11 +1,9 @@
-"""The table of commands, the options that they share, and how failures become exit statuses."""
+"""The table of commands, and the options that they share."""
 
 from __future__ import annotations
 
 import importlib
-import signal
-from collections.abc import Callable, Sequence
-from contextlib import closing
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 import typer
@@ -13,7 +11,7 @@ from typer.core import TyperGroup
 
 from shepherd_ls import __version__
 from shepherd_ls.cli.invocation import Invocation
-from shepherd_ls.runtime.errors import Cancelled, ConflictError, ShepherdError
+from shepherd_ls.runtime.errors import UsageError
 
 PANELS = {
     "Start work": {
@@ -49,51 +47,33 @@ PANELS = {
     },
     "Set up": {
         "demo": "demo:demo",
+        "doctor": "doctor:doctor",
         "trust": "project:trust",
         "serve": "app:serve",
     },
 }
 """Each command as `module:function` in this package. Only the one that is called is imported."""
 
-PASS_THROUGH = ("exec", "try")
-"""These exit as their command did, so a failure of ours needs a status of its own."""
-OUR_FAILURE = 125
-INTERRUPTED = 130
-
+HELP = ["--help", "-h"]
 PARSING: dict[str, dict[str, Any]] = {
     "exec": {"allow_interspersed_args": False},
     "serve": {"ignore_unknown_options": True, "allow_extra_args": True},
 }
 
 
-def dispatch(arguments: Sequence[str], server: Callable[[], None]) -> int:
-    """Run one command line and give its exit status."""
-    name = _command_in(arguments)
-    cli = Invocation(server)
-    if name != "serve":
-        for number in (signal.SIGTERM, signal.SIGHUP):
-            if signal.getsignal(number) is signal.SIG_DFL:  # Under nohup, SIGHUP stays ignored.
-                signal.signal(number, signal.default_int_handler)
+def parse_and_run(cli: Invocation, arguments: Sequence[str], name: str | None) -> int:
+    known = name if any(name in commands for commands in PANELS.values()) else None
     try:
-        with closing(cli):
-            status = command_tree(name).main(
-                list(arguments) or ["--help"], "shepherd-ls", standalone_mode=False, obj=cli
-            )
-        return status if isinstance(status, int) else 0
-    except (KeyboardInterrupt, typer.Abort, Cancelled):
-        return INTERRUPTED
+        status = command_tree(known).main(
+            list(arguments) or ["--help"], "shepherd-ls", standalone_mode=False, obj=cli
+        )
+    except typer.Abort:
+        raise KeyboardInterrupt from None
     except typer.TyperException as error:
         before = arguments[: arguments.index("--")] if "--" in arguments else arguments
         cli.json |= "--json" in before  # Parsing may have stopped short of it.
-        cli.fail(_usage(error, name))
-        status = 2
-    except ShepherdError as error:
-        cli.fail(str(error))
-        status = 3 if isinstance(error, ConflictError) else 2
-    except OSError as error:
-        cli.fail(f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}.")
-        status = 2
-    return OUR_FAILURE if name in PASS_THROUGH else status
+        raise UsageError(_usage(error, known)) from error
+    return status if isinstance(status, int) else 0
 
 
 def command_tree(only: str | None = None) -> TyperGroup:
@@ -101,7 +81,7 @@ def command_tree(only: str | None = None) -> TyperGroup:
     app = typer.Typer(
         add_completion=only is None,
         rich_markup_mode="markdown",
-        context_settings={"help_option_names": ["--help", "-h"]},
+        context_settings={"help_option_names": HELP},
     )
     app.callback()(_shared)
     for panel, commands in PANELS.items():
@@ -115,24 +95,18 @@ def command_tree(only: str | None = None) -> TyperGroup:
     assert isinstance(tree, TyperGroup)
     for command in tree.commands.values():
         command.params += [each for each in tree.params if each.name in ("folder", "json")]
+    for command in (tree, *tree.commands.values()):
+        for each in command.get_params(typer.Context(command, help_option_names=HELP)):
+            if getattr(each, "is_flag", False):
+                each.metavar = ""  # Else the help says `<bool>`, as if it took a value.
     return tree
-
-
-def _command_in(arguments: Sequence[str]) -> str | None:
-    words = iter(arguments)
-    for word in words:
-        if word == "-C":
-            next(words, None)
-        elif word != "--json" and not word.startswith("-C"):
-            return word if any(word in commands for commands in PANELS.values()) else None
-    return None
 
 
 def _usage(error: typer.TyperException, name: str | None) -> str:
     message = " ".join(error.format_message().split())
     if not message.endswith((".", "?")):
         message += "."
-    if name in PASS_THROUGH and message.startswith("No such option"):
+    if name in ("exec", "try") and message.startswith("No such option"):
         message += " Put `--` before the command."
     return f"{message} See `shepherd-ls {f'{name} ' if name else ''}--help`."
 

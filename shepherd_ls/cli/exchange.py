@@ -8,8 +8,9 @@ from typing import Annotated, Literal
 import typer
 
 from shepherd_ls.cli import report
-from shepherd_ls.cli.invocation import Invocation, RunName
+from shepherd_ls.cli.invocation import Invocation
 from shepherd_ls.cli.looking import content
+from shepherd_ls.cli.parameters import RunName
 from shepherd_ls.cli.raw import print_file, print_patch
 from shepherd_ls.runtime.errors import UsageError
 

@@ -8,15 +8,18 @@ import sys
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
-
-import typer
+from typing import TYPE_CHECKING, Any
 
 from shepherd_ls.cli.screen import Screen
-from shepherd_ls.runtime.errors import ShepherdError, UsageError
+from shepherd_ls.runtime.errors import UsageError
 
 if TYPE_CHECKING:
+    import typer
+
     from shepherd_ls.runtime.workspace import Workspace
+
+OUR_FAILURE = 125
+"""The status of `exec` and `try` when the failure is ours and not their command's."""
 
 
 class Invocation:
@@ -107,44 +110,3 @@ def _current_folder() -> Path:
         return Path.cwd()
     except FileNotFoundError as error:
         raise UsageError("The current folder no longer exists. Change to another.") from error
-
-
-def _completing(ctx: typer.Context) -> Invocation:
-    """Completion parses the line without running callbacks' effects, so read -C from the line."""
-    cli = Invocation(lambda: None)
-    words = (os.environ.get("COMP_WORDS") or os.environ.get("_TYPER_COMPLETE_ARGS", "")).split()
-    if "-C" in words[:-1]:
-        cli.folder = words[words.index("-C") + 1]
-    return cli
-
-
-def complete_run(ctx: typer.Context, incomplete: str) -> list[str]:
-    try:
-        return ["latest", *(run.id for run in _completing(ctx).workspace.runs())]
-    except ShepherdError:
-        return []
-
-
-def complete_task(ctx: typer.Context, incomplete: str) -> list[str]:
-    try:
-        return [info.name for info in _completing(ctx).workspace.tasks() if not info.problems]
-    except ShepherdError:
-        return []
-
-
-RunName = Annotated[
-    str,
-    typer.Argument(
-        metavar="RUN", help="An id, the start of one, or `latest`.", autocompletion=complete_run
-    ),
-]
-StepNumber = Annotated[
-    int, typer.Argument(metavar="STEP", help="A step's number, as `trace` shows it.")
-]
-AtStep = Annotated[
-    int | None, typer.Option("--step", metavar="STEP", help="As it was just after this step.")
-]
-Hunks = Annotated[
-    list[str] | None,
-    typer.Option("--hunk", metavar="ID", help="Only this hunk, as `show` names it. Repeatable."),
-]

@@ -9,7 +9,8 @@ import typer
 
 from shepherd_ls.cli import report, wording
 from shepherd_ls.cli.graph import print_graph
-from shepherd_ls.cli.invocation import AtStep, Invocation, RunName, complete_run
+from shepherd_ls.cli.invocation import Invocation
+from shepherd_ls.cli.parameters import AtStep, RunName, complete_run
 from shepherd_ls.cli.raw import print_file, print_patch
 from shepherd_ls.cli.screen import Cell, Part
 from shepherd_ls.runtime.errors import UsageError

@@ -62,6 +62,8 @@ def see_through(cli: Invocation, run: Run) -> int:
     """Wait for a run, say how it ended, and give the exit status."""
     interrupted = follow(cli, run)
     shown = report.conclude(cli, run)
+    if shown["error"]:
+        cli.fail(shown["error"])
     if interrupted:
         raise KeyboardInterrupt
     return 0 if shown["status"] == "done" and shown["diverged_at"] is None else 1

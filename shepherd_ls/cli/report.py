@@ -28,27 +28,24 @@ OPEN = ("pending", "conflict")
 MOST_FILES = 20
 
 
-def conclude(
-    cli: Invocation, run: Run, screen: Screen | None = None, *, result: bool = True
-) -> Json:
+def conclude(cli: Invocation, run: Run, *, result: bool = True) -> Json:
     """Say how a run ended and what can be done with it."""
     shown = run.to_json()
     if cli.json:
         cli.emit(shown)
-        if shown["error"]:
-            cli.stderr.line(("error: ", "bold red"), shown["error"])
-        return shown
-    screen = screen or cli.stdout
-    screen.gap()
-    _heading(screen, shown)
-    if shown["error"]:
-        cli.stderr.line(("error: ", "bold red"), shown["error"])
-    if result and _has_own_result(run, shown):
-        _result(screen, shown["result"])
-    _notices(screen, shown)
-    print_files(screen, shown, most=MOST_FILES)
-    _next(screen, shown)
+    else:
+        print_ending(cli.stdout, shown, result=result and _has_own_result(run, shown))
     return shown
+
+
+def print_ending(screen: Screen, run: Json, *, result: bool = False) -> None:
+    screen.gap()
+    _heading(screen, run)
+    if result:
+        _result(screen, run["result"])
+    _notices(screen, run)
+    print_files(screen, run, most=MOST_FILES)
+    _next(screen, run)
 
 
 def print_run(screen: Screen, run: Run) -> None:
@@ -212,4 +209,4 @@ def _next(screen: Screen, run: Json) -> None:
     if run["status"] in ("stopped", "interrupted"):
         commands.append("resume")
     if commands:
-        screen.line((f"Next: shepherd-ls {' | '.join(commands)} {run['id']}", "dim"))
+        screen.line((f"Next: shepherd-ls {'|'.join(commands)} {run['id']}", "dim"))

@@ -7,19 +7,16 @@ from typing import Annotated, Any
 
 import typer
 
-from shepherd_ls.cli import report
-from shepherd_ls.cli.invocation import AtStep, Hunks, Invocation, RunName, complete_task
+from shepherd_ls.cli import jailing
+from shepherd_ls.cli.invocation import Invocation
 from shepherd_ls.cli.models import Model, WaitForApproval, read_script, scripted, see_through
-from shepherd_ls.cli.raw import Relay
-from shepherd_ls.cli.watching import Narrator, follow
-from shepherd_ls.runtime.errors import ShepherdError, UsageError
+from shepherd_ls.cli.parameters import AtStep, Hunks, RunName, complete_task
+from shepherd_ls.cli.watching import Narrator
+from shepherd_ls.runtime.errors import UsageError
 from shepherd_ls.runtime.plainfile import decode
-from shepherd_ls.runtime.trace.events import Activity, Event, Listener, Output
-
-BROKEN_PIPE = 141
 
 Command = Annotated[
-    list[str], typer.Argument(metavar="-- COMMAND...", help="The program and its arguments.")
+    list[str], typer.Argument(metavar="COMMAND", help="The program and its arguments, after `--`.")
 ]
 
 
@@ -32,7 +29,7 @@ def run(
     task: Annotated[
         str | None,
         typer.Argument(
-            metavar="[TASK]",
+            metavar="TASK",
             help="One of those that `tasks` lists. By default, `edit`.",
             autocompletion=complete_task,
         ),
@@ -145,17 +142,7 @@ def exec_(ctx: typer.Context, command: Command) -> int:
 
     It runs in the workspace's folder. The exit status is the command's, or 125 if it could not run.
     """
-    cli = Invocation.of(ctx)
-    relay = Relay(cli.screen)
-    started = cli.workspace.start(command=command, listener=_relaying(cli, relay))
-    interrupted = follow(cli, started, piped=cli.screen)
-    relay.close()
-    shown = report.conclude(cli, started, cli.stderr, result=False)
-    if interrupted:
-        raise KeyboardInterrupt
-    if shown["exit_code"] is None or shown["status"] == "stopped":
-        return BROKEN_PIPE if cli.screen.closed else 125
-    return int(shown["exit_code"])
+    return jailing.execute(Invocation.of(ctx), command)
 
 
 def try_(
@@ -174,44 +161,7 @@ def try_(
 
     The exit status is the command's, or 125 if it could not run.
     """
-    cli = Invocation.of(ctx)
-    relay = Relay(cli.stdout)
-    relaying = _relaying(cli, relay)
-
-    def listener(event: Event) -> None:
-        relaying(event)
-        if cli.stdout.closed:
-            raise _ReaderLeft
-
-    try:
-        outcome = cli.workspace.get(name).try_(
-            command, step=step, hunks=hunk, merged=merged, listener=listener
-        )
-    except _ReaderLeft:
-        return BROKEN_PIPE
-    finally:
-        relay.close()
-    if cli.json:
-        cli.emit(
-            {"output": outcome.output.decode(errors="replace"), "exit_code": outcome.exit_code}
-        )
-    return outcome.exit_code
-
-
-class _ReaderLeft(ShepherdError):
-    """Nobody reads the command's output any more."""
-
-
-def _relaying(cli: Invocation, relay: Relay) -> Listener:
-    def listener(event: Event) -> None:
-        if isinstance(event, Activity):
-            cli.stderr.status(event.text)
-            return
-        cli.stderr.clear_status()
-        if isinstance(event, Output) and not cli.json:
-            relay.write(event.data)
-
-    return listener
+    return jailing.try_in(Invocation.of(ctx), name, command, step, hunk, merged=merged)
 
 
 def _pairs(option: str, form: str, given: list[str] | None) -> dict[str, str]:

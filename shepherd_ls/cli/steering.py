@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from shepherd_ls.cli import report
-from shepherd_ls.cli.invocation import Invocation, RunName, StepNumber
+from shepherd_ls.cli.invocation import Invocation
 from shepherd_ls.cli.models import Model, Script, WaitForApproval, scripted, see_through
+from shepherd_ls.cli.parameters import RunName, StepNumber
 from shepherd_ls.cli.watching import Narrator
 
 if TYPE_CHECKING:

@@ -24,7 +24,8 @@ def test_looking_creates_nothing(project, home):
 
 def test_shared_options_go_before_or_after_and_never_into_the_command(project, home):
     before = shepherd(home, "-C", project, "--json", "exec", "--", "echo", "--json", "-C").json
-    assert before["result"] == "--json -C\n"
+    parsed = shepherd(home, "exec", f"-C{project}", "--json", "echo", "--json", "-C").json
+    assert before["result"] == parsed["result"] == "--json -C\n"
     assert shepherd(home, "show", before["id"][:4], "--json", "-C", project).json == before
 
 
@@ -66,7 +67,14 @@ def test_exec_and_accept_load_no_heavy_package_in_a_pipe(project):
     for args in (["exec", "--", "touch", "a"], ["accept", "latest"]):
         imports = shepherd(project, *args, env={"PYTHONPROFILEIMPORTTIME": "1"}).err
         loaded = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
-        assert "typer" in loaded and not loaded & {"rich", "anthropic", "pydantic", "pygls"}
+        assert "sqlite3" in loaded
+        assert not loaded & {
+            "typer",
+            "rich",
+            "anthropic",
+            "pydantic",
+            "pygls",
+        }
 
 
 def test_a_reader_that_leaves_ends_the_command_quietly(project, ws):

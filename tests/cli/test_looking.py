@@ -60,7 +60,7 @@ def test_the_trace_draws_forks_and_reverts_as_branches(project, run):
 
 def test_a_replay_that_differs_exits_with_1(project, ws):
     write(project, {"seed": "1\n"})
-    run = ws.run(prompt="Copy.", provider=sp.Scripted([bash("cp seed copy")]))
+    run = ws.run(prompt="Copy.", provider=sp.Scripted([bash("cp seed copy; grep 1 seed")]))
     assert shepherd(project, "replay", run.id, "--json").json["diverged_at"] is None
     write(project, {"seed": "2\n"})
     assert "at step 3" in shepherd(project, "replay", run.id, "--refresh", status=1).out

@@ -111,7 +111,8 @@ from dataclasses import dataclass
 class Made:
     size: int
 @sp.task
-def make(docs: sp.May[sp.GitRepo, sp.ReadOnly], code: sp.GitRepo, n: int, bad: bool = False) -> Made:
+def make(docs: sp.May[sp.GitRepo, sp.ReadOnly], code: sp.GitRepo,
+         n: int, bad: bool = False) -> Made:
     (code.path / "made").write_text((docs.path / "word").read_text() * n)
     if bad:
         (docs.path / "word").write_text("")
