@@ -44,8 +44,8 @@ async def code_actions(editor: Editor, params: types.CodeActionParams) -> list[J
     found += [action(each, "source.shepherd") for each in elsewhere]
     if only := params.context.only:
         wanted = tuple(f"{getattr(kind, 'value', kind)}." for kind in only)
-        return [each for each in found if "." in wanted or f"{each['kind']}.".startswith(wanted)]
-    return found
+        found = [each for each in found if "." in wanted or f"{each['kind']}.".startswith(wanted)]
+    return found if editor.client.action_literals else [each["command"] for each in found]
 
 
 def comment(shown: Shown, hunk: HunkReview, title: str) -> Json:
@@ -142,8 +142,8 @@ def _undo(editor: Editor, document: Document, shown: list[Shown]) -> list[Json]:
     if editor.client.options.hints:  # A deleted or binary file has no document to offer it in.
         recent = [
             seen
-            for folder, seen in editor.around(document)
-            if seen.can_undo and seen.json["updated"] >= folder.since
+            for _, seen in editor.around(document)
+            if seen.can_undo and seen.json["updated"] >= editor.since
         ]
         runs += sorted(recent, key=lambda seen: seen.json["updated"])[-1:]
     return [

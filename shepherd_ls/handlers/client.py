@@ -20,6 +20,7 @@ class Client:
     checks_every_version: bool = False
     keeps_edits_before_a_failure: bool = False
     file_operations: frozenset[str] = frozenset()
+    action_literals: bool = False
     markdown: bool = False
     progress: bool = False
     lens_refresh: bool = False
@@ -49,6 +50,7 @@ class Client:
             checks_every_version=declared and name != "neovim",
             keeps_edits_before_a_failure=on_failure == types.FailureHandlingKind.Abort,
             file_operations=operations,
+            action_literals=has("text_document.code_action.code_action_literal_support"),
             markdown="markdown" in listed("text_document.hover.content_format"),
             progress=has("window.work_done_progress"),
             lens_refresh=has("workspace.code_lens.refresh_support"),

@@ -77,7 +77,11 @@ class _Describer:
 
 
 def _rows(start: int, end: int) -> Json:
-    return {"start": {"line": start, "character": 0}, "end": {"line": end, "character": 0}}
+    """Lines that surely exist. Neovim fails to load a file with a diagnostic past its end."""
+    first, last = (
+        {"line": max(0, each), "character": 0} for each in (min(start, end - 1), end - 1)
+    )
+    return {"start": first, "end": last}
 
 
 def _diagnostic(span: Json, severity: int, message: str, run: str, hunk: str | None = None) -> Json:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import time
 from collections.abc import Coroutine
 from dataclasses import dataclass
 from functools import cached_property
@@ -70,6 +71,7 @@ class Shown:
 class Editor:
     def __init__(self, server: LanguageServer) -> None:
         self.server = server
+        self.since = time.time()
         self.client = Client()
         self.documents = Documents()
         self.folders = Folders(self.documents)
@@ -104,7 +106,7 @@ class Editor:
 
     async def describe(self, folder: Folder, run: Run) -> Json:
         """A run's JSON as it is now."""
-        return self.located(folder, await off_loop(run.to_json, self.buffers(folder)))
+        return self.located(folder, await off_loop(folder.describe, run, self.documents.held()))
 
     def located(self, folder: Folder, run: Json) -> Json:
         files = [{**each, "uri": self.file_uri(folder, each)} for each in run["files"]]
@@ -177,7 +179,7 @@ class Editor:
             self.stale.set()
             if not old or (old.mark, old.paths, old.disk) != (new.mark, new.paths, new.disk):
                 self.epoch += 1
-            if old is None and new.json["updated"] < folder.since:
+            if old is None and new.json["updated"] < self.since:
                 continue
             if old and (old.mark, old.paths, old.states) == (new.mark, new.paths, new.states):
                 continue

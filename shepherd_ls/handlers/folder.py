@@ -65,7 +65,6 @@ class Folder:
         self.root = root
         self.anchors: set[str] = set()
         """The client's folders through which it was found. It is closed with the last."""
-        self.since = time.time()
         self.seen: dict[str, Seen] = {}
         self.followed: list[Seen] = []
         """The runs that may have something to show, newest first."""
@@ -74,7 +73,6 @@ class Folder:
         self._signal: Stamp = None
         self._workspace: Workspace | None = None
         self._mutex = threading.Lock()
-        self._reported: Mapping[str, bool] = {}
         self._unsaved: dict[Path, tuple[Document, Stamp, bool]] = {}
 
     @property
@@ -99,6 +97,7 @@ class Folder:
 
     def close(self) -> None:
         if workspace := self._workspace:
+            self._report({})
             workspace.close()
 
     def path(self, relative: str) -> Path:
@@ -129,6 +128,12 @@ class Folder:
         unsaved = document.stands_for_a_file and from_buffer(disk, document.text) != disk
         self._unsaved[document.path] = document, now, unsaved
         return unsaved
+
+    def describe(self, run: Run, held: Held) -> Json:
+        # A buffer that our last report calls unsaved, and that is now gone, would pass for
+        # another editor's.
+        self._report(self.documents(held))
+        return run.to_json(self.buffers(held))
 
     def survey(self, held: Held) -> list[tuple[Seen | None, Seen]]:
         """Look at whatever may have changed. Gives each such run, before and after."""
@@ -182,11 +187,9 @@ class Folder:
         from shepherd_ls.runtime.review.editors import report_open
 
         report = {name: self.is_unsaved(each) for name, each in documents.items()}
-        if report != self._reported:
-            report_open(self.workspace.store, report)
-            self._reported = report
-            paths = {each.path for each in documents.values()}
-            self._unsaved = {k: v for k, v in self._unsaved.copy().items() if k in paths}
+        report_open(self.workspace.store, report)
+        paths = {each.path for each in documents.values()}
+        self._unsaved = {k: v for k, v in self._unsaved.copy().items() if k in paths}
 
 
 def _worth_following(runs: list[Seen]) -> list[Seen]:
