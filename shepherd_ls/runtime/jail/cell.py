@@ -29,6 +29,12 @@ _BOOT = (
 )
 
 
+class CellError(JailError):
+    def __init__(self, cause: str) -> None:
+        super().__init__(f"The jail failed: {cause}. Run `shepherd-ls doctor`.")
+        self.cause = cause
+
+
 @dataclass(frozen=True)
 class Watch:
     """How the host attends a command."""
@@ -206,7 +212,7 @@ class Cell:
             self.listener = socket.socket(fileno=fds.pop())
         self._handles += fds
         if "error" in message:
-            raise JailError(f"The jail failed: {message['error']}. Run `shepherd-ls doctor`.")
+            raise CellError(message["error"])
         return message
 
 

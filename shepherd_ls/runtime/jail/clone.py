@@ -22,7 +22,7 @@ from shepherd_ls.runtime.jail.policy import Policy
 from shepherd_ls.runtime.jail.pool import WorkFolder
 from shepherd_ls.runtime.jail.proxy import PORT, Proxy
 from shepherd_ls.runtime.jail.spelling import Spelling
-from shepherd_ls.runtime.jail.toolchain import SYSTEM_SECRETS, toolchain
+from shepherd_ls.runtime.jail.toolchain import system_secrets, toolchain
 from shepherd_ls.runtime.layers.shelf import Shelf
 from shepherd_ls.runtime.layers.snapshot import PRIVATE, WORKSPACE, Snapshot, Tree, inside
 from shepherd_ls.runtime.settings import Settings
@@ -160,12 +160,14 @@ class Clone:
     def _plan(self, folder: WorkFolder, areas: list[str], rights: Rights) -> dict[str, Any]:
         secrets = [*areas, str(self._shelf.store.path.parent)]
         tools = [os.path.realpath(path) for path in self._readable_tools(areas)]
+        if self._home not in tools:  # It may lie in a system folder.
+            secrets += (self._home for tool in tools if holds(tool, self._home))
         plan = {"marks": rights.marks, "occupied": f"{folder.path}/occupied"}
         if sys.platform == "darwin":
             ports = seatbelt.host_ports(self._port)
             profile = seatbelt.profile(tools, secrets, rights, self._port, ports)
             return plan | {"backend": "seatbelt", "profile": profile}
-        secrets += (path for path in SYSTEM_SECRETS if os.access(path, os.R_OK))
+        secrets += system_secrets()
         exposes = any(holds(_SHARED_MEMORY, path) for path in (*secrets, self._home))
         return plan | {
             "backend": self.name,
@@ -236,8 +238,8 @@ def _required_landlock() -> int:
     if (version := landlock.abi()) < 3:
         found = f"only version {version}" if version else "none"
         raise JailError(
-            f"It needs Landlock version 3, and this kernel offers {found}. "
-            "Use Linux 6.2 or later, with `landlock` in the `lsm=` boot option."
+            f"It needs Landlock version 3, and this kernel offers {found}. Use Linux 6.2 or later "
+            "with `landlock` in the `lsm=` boot option; in a container, allow the Landlock calls."
         )
     return version
 

@@ -98,6 +98,8 @@ class Jail:
                 layers = self.backend.capture(self.snapshot, running=False)
         except OSError as error:
             self._leave()
+            if error.errno in (errno.ELOOP, errno.ENOENT, errno.ENOTDIR):
+                raise Rejected("A process went on changing files while it was paused.") from error
             if error.errno != errno.ENAMETOOLONG:
                 raise
             raise Rejected("It made a path that is too long to store.") from error

@@ -91,7 +91,8 @@ class Ledger:
 def _list(folder: str) -> tuple[dict[str, disk.Stamp], list[str]]:
     stamps: dict[str, disk.Stamp] = {}
     folders = []
-    fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    with disk.pinned(folder) as held:
+        fd = os.open(held, os.O_RDONLY | os.O_DIRECTORY)
     try:
         for name in os.listdir(fd):
             s = os.lstat(name, dir_fd=fd)

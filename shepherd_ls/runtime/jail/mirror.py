@@ -110,15 +110,17 @@ class Mirror:
     def _store(self, draft: Draft, path: str, seen: disk.Stamp) -> None:
         """Layers hold the user's paths, never a work folder's."""
         full, mode = f"{self._root}/{path}", seen[0]
-        if stat.S_ISLNK(mode):
-            draft.link(path, self._spelling.outward(os.readlink(os.fsencode(full))))
-            return
-        with disk.permitted(full, 0o400):
-            text = _text(full) if stat.S_ISREG(mode) and seen[1] <= LARGE else b""
+        folder, name = os.path.split(full)
+        with disk.permitted(full, 0o400), disk.pinned(folder) as held:
+            source = f"{held}/{name}"
+            if stat.S_ISLNK(mode):
+                draft.link(path, self._spelling.outward(os.readlink(os.fsencode(source))))
+                return
+            text = _text(source) if stat.S_ISREG(mode) and seen[1] <= LARGE else b""
             if (canonical := self._spelling.outward(text)) != text:
                 draft.write(path, canonical, mode & 0o777)
             else:
-                draft.copy(path, full, mode)
+                draft.copy(path, source, mode)
         if not mode & 0o400:
             self._ledger.note(path, disk.stamp(os.lstat(full)))
 

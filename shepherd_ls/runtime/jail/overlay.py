@@ -13,7 +13,7 @@ from shepherd_ls.runtime.jail.launcher import landlock, seccomp
 from shepherd_ls.runtime.jail.launcher.rights import holds
 from shepherd_ls.runtime.jail.policy import Policy
 from shepherd_ls.runtime.jail.proxy import PORT, Proxy
-from shepherd_ls.runtime.jail.toolchain import SYSTEM, SYSTEM_SECRETS, toolchain
+from shepherd_ls.runtime.jail.toolchain import SYSTEM, system_secrets, toolchain
 from shepherd_ls.runtime.jail.upper import Upper
 from shepherd_ls.runtime.layers.shelf import Shelf
 from shepherd_ls.runtime.layers.snapshot import PRIVATE, WORKSPACE, Snapshot, Tree, inside
@@ -47,6 +47,9 @@ class Overlay:
     def gaps(self) -> tuple[str, ...]:
         missing = {
             "No Landlock: only mounts and namespaces confine it.": not self._landlock,
+            "A Unix socket inside a system or toolchain folder can be connected to.": (
+                self._landlock < landlock.JUDGES_SOCKETS
+            ),
             "No seccomp filter for this processor: keyrings can be read.": not seccomp.SUPPORTED,
         }
         return tuple(gap for gap, applies in missing.items() if applies)
@@ -140,11 +143,12 @@ class Overlay:
 
     def _tool_binds(self, links: Mapping[str, str]) -> list[_Bind]:
         binds = [_Bind(path, path) for path in self._tools if path not in links]
-        secrets = [str(self._shelf.store.path.parent), *filter(_readable, SYSTEM_SECRETS)]
-        for secret in secrets:
-            if any(holds(path, secret) for path in self._tools):
-                cover = "empty" if os.path.isdir(secret) else "blank"
-                binds.append(_Bind(f"{self._scratch}/{cover}", secret))
+        tools = {bind.target: os.path.realpath(bind.target) for bind in binds}
+        for secret in (str(self._shelf.store.path.parent), *system_secrets()):
+            for path, real in tools.items():  # A link to a folder shows it under a second name.
+                if holds(real, secret):
+                    cover = "empty" if os.path.isdir(secret) else "blank"
+                    binds.append(_Bind(f"{self._scratch}/{cover}", path + secret[len(real) :]))
         return binds
 
     def _grant_binds(self, tree: Tree, view: str) -> list[_Bind]:
@@ -161,7 +165,3 @@ class Overlay:
 
     def _real(self, path: str) -> str:
         return os.path.normpath(self._root / path)
-
-
-def _readable(path: str) -> bool:
-    return os.geteuid() == 0 and os.path.exists(path) and not os.path.islink(path)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from shepherd_ls.runtime.errors import JailError
 from shepherd_ls.runtime.jail.backend import Backend
-from shepherd_ls.runtime.jail.cell import Watch, launcher
+from shepherd_ls.runtime.jail.cell import CellError, Watch, launcher
 from shepherd_ls.runtime.jail.clone import Clone
 from shepherd_ls.runtime.jail.jail import Jail
 from shepherd_ls.runtime.jail.live import Live
@@ -20,9 +20,16 @@ from shepherd_ls.runtime.settings import Settings
 from shepherd_ls.runtime.store import new_id, remove_tree
 
 BackendType = Callable[[Shelf, Policy, Settings], Backend]
-_BACKENDS: dict[str, BackendType] = (
+BACKENDS: dict[str, BackendType] = (
     {"overlay": Overlay, "clone": Clone} if sys.platform == "linux" else {"clone": Clone}
 )
+_CURES = {
+    "overlay": "Allow unprivileged user namespaces (sysctl user.max_user_namespaces, and on Ubuntu "
+    "kernel.apparmor_restrict_unprivileged_userns=0), keep SHEPHERD_LS_HOME on a local disk, and "
+    "mount nothing inside the workspace.",
+    "clone": "Start shepherd-ls outside any other sandbox"
+    + (", with sysctl kernel.yama.ptrace_scope at 0 or 1." if sys.platform == "linux" else "."),
+}
 
 
 class Jails:
@@ -40,35 +47,53 @@ class Jails:
         return Jail(backend, self._shelf, policy, settings)
 
     def _choose(self, settings: Settings) -> BackendType:
-        causes = []
-        for name, backend in _BACKENDS.items():
+        causes = {}
+        for name, backend in BACKENDS.items():
             if settings.backend in ("auto", name):
                 try:
                     probe(self._shelf, backend, settings)
                 except JailError as error:
-                    causes.append(f"{name}: {error}")
+                    causes[name] = explain(name, error)
                 else:
                     return backend
-        raise JailError(f"No jail works here, so nothing ran. {' '.join(causes)}")
+        raise no_jail(settings, causes)
 
 
-def probe(shelf: Shelf, backend: BackendType, settings: Settings) -> None:
-    """Mount the real workspace, then try one write that must work and one that must not."""
+def explain(name: str, error: JailError) -> str:
+    """Why a backend failed its probe, and the cure."""
+    if not isinstance(error, CellError):
+        return str(error)
+    return f"It could not be set up ({error.cause}). {_CURES[name]}"
+
+
+def no_jail(settings: Settings, causes: Mapping[str, str]) -> JailError:
+    words = [f"`{name}`: {cause}" for name, cause in causes.items()]
+    if settings.backend == "auto":
+        return JailError(" ".join(("No jail works here, so nothing runs.", *words)))
+    asked = f"The `{settings.backend}` jail does not work here, so nothing runs."
+    cure = "To try the other, unset SHEPHERD_LS_BACKEND and the `backend` setting."
+    return JailError(" ".join(filter(None, (asked, causes.get(settings.backend), cure))))
+
+
+def probe(shelf: Shelf, backend: BackendType, settings: Settings) -> tuple[str, ...]:
+    """Mount the real workspace, and try writes that must work and must not. Returns the gaps."""
     fixture = shelf.store.scratch()
     policy = Policy(toolchain=(str(fixture),))
     name = f"probe-{new_id()}"
     snapshot = Snapshot((Tree(WORKSPACE, live=(name,)),))
-    script = 'echo >"$1" && echo ran; echo >"$2/forbidden"'
+    script = 'echo >"$1" && chmod 600 "$1" && echo ran; echo >"$2/forbidden"'
     try:
         with Jail(backend(shelf, policy, settings), shelf, policy, settings) as jail:
             jail.load(snapshot, snapshot, Live())
-            target = os.path.join(jail.backend.env.get("TMPDIR", "/tmp"), name)
+            target = f"/tmp/{name}"
             outcome = jail.run(
                 ["/bin/sh", "-c", script, "sh", target, str(fixture)], b"", Watch(30)
             )
         if os.listdir(fixture):
-            raise JailError("A forbidden write went through.")
+            raise CellError("a forbidden write went through")
         if not outcome.output.startswith(b"ran"):
-            raise JailError(f"A shell could not run: {outcome.output.decode(errors='replace')!r}.")
+            said = outcome.output.decode(errors="replace").partition("\n")[0]
+            raise CellError(f"a shell said {said!r}")
+        return jail.backend.gaps
     finally:
         remove_tree(fixture)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import stat
 import sys
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
@@ -16,11 +17,7 @@ SYSTEM = (
     *("/usr", "/etc", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"),
     *("/nix/store", "/gnu/store", "/home/linuxbrew/.linuxbrew"),
 )
-SYSTEM_SECRETS = (
-    *("/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-"),
-    *("/etc/ssh", "/etc/ssl/private", "/etc/krb5.keytab"),
-)
-"""Only user 0 can read these, and a jail started by user 0 must not."""
+_KEY_FOLDERS = ("/etc/ssh", "/etc/ssl/private", "/etc/pki/tls/private", "/etc/letsencrypt")
 
 # Never a whole `.cargo`, `.gem` or `.m2`: registry tokens are kept there.
 _USUAL_HOMES = (
@@ -52,6 +49,19 @@ def toolchain(root: Path, extra: Iterable[str]) -> list[str]:
         if not any(holds(each, path) for each in outermost):
             outermost.append(path)
     return outermost
+
+
+@lru_cache(maxsize=1)
+def system_secrets() -> tuple[str, ...]:
+    """What only its owner may read. A jail started by user 0 is that owner, and must not."""
+    found = []
+    if os.geteuid() == 0:
+        found += (path for path in _KEY_FOLDERS if os.path.realpath(path) == path)
+        for entry in os.scandir("/etc"):
+            status = entry.stat(follow_symlinks=False)
+            if status.st_size and not status.st_mode & stat.S_IROTH:
+                found.append(entry.path)
+    return tuple(sorted(set(filter(os.path.exists, found))))
 
 
 def _resolved(paths: tuple[str, ...]) -> list[tuple[str, str]]:

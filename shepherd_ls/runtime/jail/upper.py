@@ -51,8 +51,9 @@ class Upper:
                 if entry.kind == "deleted":
                     draft.delete(path)
                 else:
-                    with disk.permitted(f"{self._path}/{path}", 0o400):
-                        draft.copy(path, f"{self._path}/{path}", status.st_mode)
+                    folder, name = os.path.split(full := f"{self._path}/{path}")
+                    with disk.permitted(full, 0o400), disk.pinned(folder) as held:
+                        draft.copy(path, f"{held}/{name}", status.st_mode)
             # A path that leaves the upper with no whiteout was never in a lower layer.
             for path in sorted(before.keys() - now.keys()):
                 draft.delete(path)

@@ -48,11 +48,29 @@ def permitted(path: str, bits: int) -> Iterator[None]:
     if mode & bits == bits or stat.S_ISLNK(mode):
         yield
         return
-    os.chmod(path, stat.S_IMODE(mode) | bits)
+    with pinned(path) as held:
+        os.chmod(held, stat.S_IMODE(mode) | bits)
     try:
         yield
     finally:
-        os.chmod(path, stat.S_IMODE(mode))
+        with pinned(path) as held:
+            os.chmod(held, stat.S_IMODE(mode))
+
+
+@contextmanager
+def pinned(path: str) -> Iterator[str]:
+    """A name for a real path that no link can redirect: a paused process can wake itself."""
+    if sys.platform != "linux":
+        yield path
+        return
+    fd = os.open(path, os.O_PATH | os.O_NOFOLLOW)
+    try:
+        held = f"/proc/self/fd/{fd}"
+        if os.readlink(held) != path.rstrip("/") or stat.S_ISLNK(os.fstat(fd).st_mode):
+            raise OSError(errno.ELOOP, "A link is in the way", path)
+        yield held
+    finally:
+        os.close(fd)
 
 
 @contextmanager
@@ -73,7 +91,7 @@ def walk(root: str) -> Iterator[tuple[str, os.stat_result]]:
         stack.enter_context(permitted(root, 0o500))
         folders = [""]
         for folder in folders:
-            with os.scandir(f"{root}/{folder}") as entries:
+            with pinned(f"{root}/{folder}") as held, os.scandir(held) as entries:
                 found = [(child(folder, e.name), e.stat(follow_symlinks=False)) for e in entries]
             for path, status in found:
                 if stat.S_ISDIR(status.st_mode):

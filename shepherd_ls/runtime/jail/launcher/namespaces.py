@@ -27,11 +27,14 @@ _DEVICE_LINKS = {
 def confine(host: socket.socket, plan: wire.Message) -> None:
     """Returns in a new, confined process that is the first of its PID namespace."""
     uid, gid = os.geteuid(), os.getegid()
-    linux.unshare(linux.NEWUSER | linux.NEWPID | linux.NEWNET | linux.NEWIPC)
     maps = {"setgroups": "deny", "uid_map": f"{uid} {uid} 1", "gid_map": f"{gid} {gid} 1"}
-    for name, text in maps.items():
-        with open(f"/proc/self/{name}", "wb", 0) as file:
-            file.write(text.encode())
+    try:
+        linux.unshare(linux.NEWUSER | linux.NEWPID | linux.NEWNET | linux.NEWIPC)
+        for name, text in maps.items():
+            with open(f"/proc/self/{name}", "wb", 0) as file:
+                file.write(text.encode())
+    except OSError as error:  # The kernel's own words include "No space left on device".
+        raise OSError(error.errno, "user namespaces are denied") from error
     if first := os.fork():
         host.close()
         os.waitpid(first, 0)

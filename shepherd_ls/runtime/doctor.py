@@ -1,0 +1,113 @@
+"""What this host gives a run, found by trying it, and the cure for each problem."""
+
+from __future__ import annotations
+
+import os
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from shepherd_ls.runtime.agent import messages_api
+from shepherd_ls.runtime.errors import JailError, ShepherdError
+from shepherd_ls.runtime.jail import probe
+from shepherd_ls.runtime.jail.launcher import landlock
+from shepherd_ls.runtime.layers.shelf import Shelf
+from shepherd_ls.runtime.settings import Settings
+from shepherd_ls.runtime.store import Store, remove_tree, store_home
+from shepherd_ls.runtime.workspace import Workspace
+
+Json = dict[str, Any]
+
+STOPS = (
+    "Writes, renames and changes of mode or time outside the run's grants.",
+    "Reading your home folder, ignored secrets such as .env, the store and your environment.",
+    "The network, but for allowed hosts, and the sockets of your other programs.",
+    "Signals to your other programs, and tracing them.",
+    "Processes that outlive their run.",
+)
+LIMITS = (
+    "Secrets in tracked files, in Git history or inside ignored folders can be read.",
+    "Memory, processor time and disk space are not limited.",
+)
+
+
+def examine(workspace: Workspace) -> Json:
+    """Plain data. `ok` says whether a run can start; a missing model does not stop `exec`."""
+    problems: list[str] = []
+    settings, root = Settings(), None
+    try:
+        settings = workspace.settings
+        workspace.check_usable()
+        root = workspace.root
+    except ShepherdError as error:
+        problems.append(str(error))
+    tried: list[Json] = []
+    try:
+        tried = _try_backends(root, settings)
+    except OSError as error:
+        problems.append(
+            f"Cannot write to {store_home()}: {error.strerror}. "
+            "Set SHEPHERD_LS_HOME to a folder that you can write."
+        )
+    allowed = [each for each in tried if settings.backend in ("auto", each["name"])]
+    used = next((each for each in allowed if each["works"]), None)
+    if tried and not used:
+        causes = {each["name"]: each["problem"] for each in tried if not each["works"]}
+        problems.append(str(probe.no_jail(settings, causes)))
+    ok = not problems
+    if not (ready := messages_api.is_set_up(settings)):
+        problems.append(
+            "No model is set up, so only `exec`, `demo`, scripts and tasks with a body run. "
+            "Export ANTHROPIC_API_KEY, or ANTHROPIC_BASE_URL for a local server."
+        )
+    return {
+        "ok": ok,
+        "workspace": str(workspace.root),
+        "store": str(workspace.store.path),
+        "backend": used and used["name"],
+        "why": used and _why(used["name"], tried, settings),
+        "backends": tried,
+        "landlock": landlock.abi() if sys.platform == "linux" else None,
+        "stops": list(STOPS) if used else [],
+        "gaps": [*used["gaps"], *LIMITS] if used else [],
+        "network": list(settings.network),
+        "model": {
+            "name": settings.model,
+            "ready": ready,
+            "key": messages_api.has_key(),
+            "base_url": bool(settings.base_url),  # A URL can hold a password.
+        },
+        "problems": problems,
+    }
+
+
+def _try_backends(root: Path | None, settings: Settings) -> list[Json]:
+    """In a store of its own: one for the folder would mark it as a workspace."""
+    os.makedirs(store_home(), 0o700, exist_ok=True)
+    with tempfile.TemporaryDirectory() as stand_in:
+        store = Store(root or Path(stand_in).resolve())
+        store.path = Path(tempfile.mkdtemp(prefix="doctor-", dir=store_home()))
+        try:
+            return [_try(Shelf(store), name, settings) for name in probe.BACKENDS]
+        finally:
+            store.close()
+            remove_tree(store.path)
+
+
+def _try(shelf: Shelf, name: str, settings: Settings) -> Json:
+    try:
+        gaps = probe.probe(shelf, probe.BACKENDS[name], settings)
+    except JailError as error:
+        return {"name": name, "works": False, "problem": probe.explain(name, error), "gaps": []}
+    return {"name": name, "works": True, "problem": None, "gaps": list(gaps)}
+
+
+def _why(name: str, tried: list[Json], settings: Settings) -> str:
+    if settings.backend != "auto":
+        return "SHEPHERD_LS_BACKEND or the `backend` setting asks for it."
+    if len(tried) == 1:
+        return "It is the only one for this system."
+    if name == tried[0]["name"]:
+        return "User namespaces and overlayfs work here."
+    return f"`{tried[0]['name']}` does not work here."
