@@ -241,6 +241,14 @@ class Workspace:
             raise UsageError(f"{self.root} is gone. Open the project where it is now.")
         self._ids()
 
+    def _offered(self, effect: object) -> Effect:
+        if isinstance(effect, str):  # Looked up at each use, so that consent is too.
+            return self.effect(effect)
+        if not isinstance(effect, Effect):
+            raise UsageError("An effect is a function under @compensable or @irreversible.")
+        self._effects[effect.name] = effect
+        return effect
+
     def _ids(self) -> list[str]:
         if self.store.exists:
             recover(self.store)

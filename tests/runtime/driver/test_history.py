@@ -58,7 +58,8 @@ def test_a_fork_gets_the_live_state_in_a_later_process_and_spares_its_parent(ws,
     write(project, {"node_modules/old": "old\n", "sub/x": ""})
     run = play(
         ws,
-        'echo pkg >node_modules/new; echo t >"$TMPDIR/t"; echo h >~/h; cd sub; V=v; f() { echo f; }',
+        'echo pkg >node_modules/new; echo t >"$TMPDIR/t"; echo h >~/h; '
+        "cd sub; V=v; f() { echo f; }",
         'rm -r ../node_modules "$TMPDIR/t"; cd ..; V=changed',
     )
     before = run.to_json()

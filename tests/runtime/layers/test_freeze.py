@@ -112,11 +112,11 @@ def test_a_folder_can_become_ignored_and_come_back(ws, project, backend):
 
 def test_many_edits_keep_the_stack_shallow(ws, project):
     for number in range(60):
-        write(project, {f"f{number}": "x"})
-        (project / f"f{number - 2}").unlink(missing_ok=True)
+        write(project, {f"d/f{number}": "x"} if number else {"first": ""})
+        (project / f"d/f{number - 2}").unlink(missing_ok=True)
         depth = len(ws.freeze().tree().layers)
     assert depth <= 26
-    assert sees(ws, "ls").split() == ["f58", "f59"]
+    assert sees(ws, "ls d").split() == ["f58", "f59"]
 
 
 def test_what_the_user_does_during_a_run_stays_out_of_it(ws, project, backend):
@@ -160,7 +160,8 @@ def test_in_a_sub_folder_git_sees_a_clean_repository(project, backend):
 def test_odd_leavings_do_not_wedge_the_reader(ws, backend):
     run = play(
         ws,
-        "mkfifo pipe; truncate -s 1G huge; mkdir d; echo s >d/f; chmod 000 d/f d; ln -s /etc/passwd l",
+        "mkfifo pipe; truncate -s 1G huge",
+        "mkdir d; echo s >d/f; chmod 000 d/f d; ln -s /etc/passwd l",
         "printf x >$'bad\\xff name'",
     )
     assert proposed(run) == {"d/f": "added", "l": "added", "bad\udcff name": "added"}

@@ -123,8 +123,8 @@ def book(name: str) -> None:
 
 
 def in_another_process(project, code):
-    prelude = "import os, shepherd_ls as sp; from tests.kit.scripts import play; os.environ['CRASH'] = '1'"
-    program = f"{prelude}; ws = sp.open({str(project)!r}); {code}"
+    prelude = "import os, shepherd_ls as sp; from tests.kit.scripts import play"
+    program = f"{prelude}; os.environ['CRASH'] = '1'; ws = sp.open({str(project)!r}); {code}"
     assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 9
 
 
