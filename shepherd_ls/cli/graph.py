@@ -14,6 +14,7 @@ from shepherd_ls.runtime.trace.step import Step
 if TYPE_CHECKING:
     from shepherd_ls.runtime.run import Run
 
+TEXT, ASIDE = 90, 30
 Key = tuple[str, int]
 """The run that made a step, and its number. Forks share the steps that they inherit."""
 
@@ -23,13 +24,7 @@ def print_graph(screen: Screen, run: Run, *, everything: bool = False) -> None:
         screen.line(f"Run {run.id} has no steps yet.")
         return
     rows = list(_Tree(run).rows(everything))
-    used = [index for index in range(len(rows[0])) if any(row[index] for row in rows)]
-    screen.table(
-        None,
-        [[row[index] for index in used] for row in rows],
-        right=[used.index(index) for index in (1, 5) if index in used],
-        shrink=[used.index(index) for index in (3, 4) if index in used],
-    )
+    screen.table(None, rows, right=[1, 4], shrink=[3])
 
 
 def _family(run: Run) -> list[Run]:
@@ -39,6 +34,15 @@ def _family(run: Run) -> list[Run]:
     for each in runs:
         origin[each.id] = origin.get(each.parent or "", each.id)
     return [each for each in runs if origin[each.id] == origin[run.id]]
+
+
+def _files(paths: list[str]) -> str:
+    """No wider than a model step's tokens, which share the column."""
+    if len(joined := ", ".join(paths)) <= ASIDE:
+        return joined
+    more = f" +{len(paths) - 1}" * (len(paths) > 1)
+    room = ASIDE - len(more)
+    return (paths[0] if len(paths[0]) <= room else "…" + paths[0][1 - room :]) + more
 
 
 class _Tree:
@@ -69,8 +73,8 @@ class _Tree:
             key, depth, opens = pending.pop()
             step, children = self.steps[key], self.children[key]
             if opens:
-                yield [("│ " * (depth - 1) + "├─╮", "dim"), "", "", "", "", "", ""]
-            if everything or opens or len(children) != 1 or not self._is_noise(key):
+                yield [("│ " * (depth - 1) + "├─╮", "dim"), "", "", "", "", ""]
+            if everything or len(children) != 1 or not self._is_noise(key):
                 yield self._row(key, depth)
             for member in self.heads[key]:
                 yield self._head(member, depth, goes_on=bool(children))
@@ -90,16 +94,19 @@ class _Tree:
         step, active = self.steps[key], key in self.active
         label, text, style = wording.headline(step)
         seconds = getattr(step.payload, "seconds", 0)
+        tokens = wording.tokens(getattr(step.payload, "usage", None))
         words: list[Part] = [(f"exit {step.exit_code}  ", "red")] if step.exit_code else []
-        words.append((" ".join(text.split())[:120], "" if active else "dim"))
+        text = " ".join(text.split())
+        words.append(
+            (text if len(text) <= TEXT else text[: TEXT - 1] + "…", "" if active else "dim")
+        )
         return [
             [("│ " * depth, "dim"), ("●", style) if active else ("○", "dim")],
             (str(step.n), "" if active else "dim"),
             (label, style if active else "dim"),
             words,
-            (wording.some(step.files, 2), "green" if active else "dim") if step.files else "",
             (wording.duration(seconds), "dim") if seconds >= 0.001 else "",
-            (used, "dim") if (used := wording.tokens(getattr(step.payload, "usage", None))) else "",
+            (_files(step.files), "green" if active else "dim") if step.files else (tokens, "dim"),
         ]
 
     def _head(self, member: Run, depth: int, *, goes_on: bool) -> list[Cell]:
@@ -110,12 +117,4 @@ class _Tree:
         ]
         if member.parent:
             name.append((f", from {member.parent}", "dim"))
-        return [
-            ("│ " * depth + ("├" if goes_on else "╰"), "dim"),
-            "",
-            ("run", "dim"),
-            name,
-            "",
-            "",
-            "",
-        ]
+        return [("│ " * depth + ("├" if goes_on else "╰"), "dim"), "", ("run", "dim"), name, "", ""]

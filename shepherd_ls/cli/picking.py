@@ -63,8 +63,9 @@ def _queue(
 ) -> list[tuple[FileReview, HunkReview]]:
     every = [(file, hunk) for file in run.proposal.files for hunk in file.hunks]
     wanted = set() if paths or ids else {hunk.id for _, hunk in every}
-    for name in (*paths, *ids):
-        found = {h.id for file, h in every if h.id == name or inside(name, file.path) is not None}
+    matches = {it: {h.id for f, h in every if inside(it, f.path) is not None} for it in paths}
+    matches |= {it: {h.id for _, h in every if h.id.startswith(it)} for it in ids}
+    for name, found in matches.items():
         if not found:
             raise UsageError(f"Run {run.id} proposes no {name}. See `shepherd-ls show {run.id}`.")
         wanted |= found

@@ -200,13 +200,10 @@ def _ranking(screen: Screen, ranking: list[Json]) -> None:
 
 
 def _next(screen: Screen, run: Json) -> None:
-    states = tally(run)
-    commands = []
+    states, name = tally(run), run["id"]
     if run["waiting"]:
-        commands = ["approve", "deny"]
+        screen.line((f"Answer with `shepherd-ls approve {name}` or `deny`.", "dim"))
     elif any(states[state] for state in OPEN):
-        commands = ["diff", "accept", "discard"]
-    if run["status"] in ("stopped", "interrupted"):
-        commands.append("resume")
-    if commands:
-        screen.line((f"Next: shepherd-ls {'|'.join(commands)} {run['id']}", "dim"))
+        screen.line((f"Review with `shepherd-ls diff {name}`, then `accept` or `discard`.", "dim"))
+    if run["status"] in ("stopped", "interrupted") and run["task"] != "exec":
+        screen.line((f"Continue with `shepherd-ls resume {name}`.", "dim"))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from typing import TYPE_CHECKING
 
 from shepherd_ls.cli import wording
@@ -10,7 +11,7 @@ from shepherd_ls.cli.invocation import Invocation
 from shepherd_ls.cli.screen import Screen
 from shepherd_ls.runtime.errors import UsageError
 from shepherd_ls.runtime.trace import payloads
-from shepherd_ls.runtime.trace.events import Activity, Event, Text
+from shepherd_ls.runtime.trace.events import Event, Text
 from shepherd_ls.runtime.trace.step import Step
 
 if TYPE_CHECKING:
@@ -21,37 +22,67 @@ TAIL = 6
 """How many of a command's last lines are shown. `show --step` has the rest."""
 
 
+class Prose:
+    """Text that arrives in pieces. On a terminal, its lines break between words."""
+
+    def __init__(self, screen: Screen) -> None:
+        self.screen = screen
+        self._held = ""
+        self._column = 0
+        screen.gap()
+
+    def write(self, text: str, *, last: bool = False) -> None:
+        if not self.screen.is_terminal:
+            self.screen.stream(text)
+            return
+        width, out = self.screen.width, ""
+        pieces, self._held = re.findall(r"\n|[^\S\n]*\S+|[^\S\n]+", self._held + text), ""
+        if not last and pieces and pieces[-1] != "\n" and len(pieces[-1]) < width:
+            self._held = pieces.pop()  # The word may go on in the next piece.
+        for piece in pieces:
+            breaks = piece != "\n" and self._column and self._column + len(piece) >= width
+            word = "\n" + piece.lstrip() if breaks else piece
+            self._column = len(word) - 1 if word[0] == "\n" else self._column + len(word)
+            out += word
+        self.screen.stream(out)
+
+    def close(self) -> None:
+        self.write("", last=True)
+        self.screen.gap()
+
+
 class Narrator:
     """A listener that tells a run's steps as they happen."""
 
     def __init__(self, screen: Screen) -> None:
         self.screen = screen
+        self._prose: Prose | None = None
         self._streamed = False
 
     def __call__(self, event: Event) -> None:
-        if isinstance(event, Step):
-            self._step(event)
-        elif isinstance(event, Text):
-            if not self._streamed:
-                self.screen.gap()
+        if isinstance(event, Text):
+            self._prose = self._prose or Prose(self.screen)
+            self._prose.write(event.text)
             self._streamed = True
-            self.screen.stream(event.text)
-        elif isinstance(event, Activity) and self._streamed:
-            self.screen.end_line()
+        elif not (isinstance(event, Step) and event.kind == "start"):  # Text may precede it.
+            if self._prose:
+                self._prose.close()
+                self._prose = None
+            if isinstance(event, Step):
+                self._step(event)
 
     def _step(self, step: Step) -> None:
         it, screen = step.payload, self.screen
         if isinstance(it, payloads.Model):
             if it.text and not self._streamed:
-                screen.gap()
-                screen.lines(it.text)
-            if it.text or self._streamed:
-                screen.gap()
+                prose = Prose(screen)
+                prose.write(it.text)
+                prose.close()
             self._streamed = False
         elif isinstance(it, payloads.Tool):
             self._headline(step)
             self._tool(it)
-        elif not isinstance(it, payloads.Start | payloads.ToolRequest):
+        elif not isinstance(it, payloads.ToolRequest):
             self._headline(step)
             for warning in getattr(it, "warnings", ()):
                 screen.line(GUTTER, (warning, "yellow"))
@@ -100,7 +131,7 @@ def follow(cli: Invocation, run: Run, *, piped: Screen | None = None) -> bool:
                 asked = run.head
                 _approve(cli, run)
             elif not piped:
-                cli.screen.status(run.activity)
+                cli.screen.status(_activity(run))
     except KeyboardInterrupt:
         cli.stderr.line()
         cli.stderr.line(("Stopping. The work so far is kept.", "yellow"))
@@ -109,6 +140,12 @@ def follow(cli: Invocation, run: Run, *, piped: Screen | None = None) -> bool:
     finally:
         cli.screen.clear_status()
     return False
+
+
+def _activity(run: Run) -> str:
+    """What the run is doing; if it leads several attempts, what each of them is."""
+    attempts = enumerate(run.driver.attempts if run.driver else (), 1)
+    return " · ".join(f"#{n} {it.activity[:30] or it.status}" for n, it in attempts) or run.activity
 
 
 def _ends_soon(run: Run) -> bool:

@@ -76,7 +76,8 @@ def tool_input(values: Mapping[str, Any]) -> str:
     """The part of a tool's input that says most."""
     for keys in (("command",), ("pattern", "path"), ("source", "destination"), ("path",)):
         if isinstance(values.get(keys[0]), str):
-            return " ".join(str(values[key]) for key in keys if key in values)
+            text = " ".join(str(values[key]) for key in keys if key in values)
+            return text.strip().replace("\n", " ↵ ")
     return json.dumps(values, ensure_ascii=False) if values else ""
 
 
