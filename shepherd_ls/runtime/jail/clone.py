@@ -135,7 +135,9 @@ class Clone:
             if any(holds(old, root) or holds(root, old) for root in roots.values()):
                 folder.wipe()
                 break
-            if not folder.reviewed:
+            if folder.reviewed:
+                os.chmod(old, 0)  # Kept for a later run, and shut to this one.
+            else:
                 remove_tree(old)
                 del folder.ledgers[area]
         reviewed, folder.reviewed = folder.reviewed, False
@@ -165,7 +167,7 @@ class Clone:
         plan = {"marks": rights.marks, "occupied": f"{folder.path}/occupied"}
         if sys.platform == "darwin":
             ports = seatbelt.host_ports(self._port)
-            profile = seatbelt.profile(tools, secrets, rights, self._port, ports)
+            profile = seatbelt.profile(tools, secrets, folder.path, rights, self._port, ports)
             return plan | {"backend": "seatbelt", "profile": profile}
         secrets += system_secrets()
         exposes = any(holds(_SHARED_MEMORY, path) for path in (*secrets, self._home))
@@ -177,6 +179,7 @@ class Clone:
                 *(path for path, _ in rights.marks),
             ],
             "shared": [] if exposes or not os.path.isdir(_SHARED_MEMORY) else [_SHARED_MEMORY],
+            "listable": [f"{folder.path}/fs"],  # Git lists the folders above a sub-folder.
             "proxy": (PORT, self._port),
         }
 

@@ -47,7 +47,7 @@ class Overlay:
     def gaps(self) -> tuple[str, ...]:
         missing = {
             "No Landlock: only mounts and namespaces confine it.": not self._landlock,
-            "A Unix socket inside a system or toolchain folder can be connected to.": (
+            "A Unix socket inside a system folder such as /usr can be connected to.": (
                 self._landlock < landlock.JUDGES_SOCKETS
             ),
             "No seccomp filter for this processor: keyrings can be read.": not seccomp.SUPPORTED,
@@ -87,6 +87,8 @@ class Overlay:
                 "root": f"{self._scratch}/root",
                 "overlays": [self._overlay(tree, folders[tree.area], binds) for tree in trees],
                 "links": links,
+                "screened": [path for path in self._tools if path not in SYSTEM],
+                "empty": os.path.relpath(f"{self._scratch}/empty", self._shelf.path),
                 "binds": binds,
                 "writable": [bind.target for bind in binds if bind.writable],
                 "landlock": self._landlock,

@@ -52,6 +52,7 @@ _BASE = """\
 def profile(
     tools: Iterable[str],
     secrets: Iterable[str],
+    folder: str,
     rights: Rights,
     proxy: int,
     taken: Collection[int] | None,
@@ -72,6 +73,8 @@ def profile(
     # Rules go by path, so a folder that was renamed would take its content out of theirs.
     ways = {p[:end] for p, _ in rights.marks for end, c in enumerate(p + "/") if c == "/" and end}
     rules += (f"(deny file-write-unlink (literal {_quoted(way)}))" for way in sorted(ways))
+    listable = sorted(way for way in ways if way.startswith(folder + "/"))
+    rules += (f"(allow file-read-data (literal {_quoted(way)}))" for way in listable)
     if taken is not None:
         rules.append('(allow network-bind network-inbound (local tcp "localhost:*"))')
         rules.append('(allow network-outbound (remote tcp "localhost:*"))')

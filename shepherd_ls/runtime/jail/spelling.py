@@ -11,7 +11,7 @@ from shepherd_ls.runtime.store import digest
 # Where an absolute path can begin: not in `src/tmp` or `"$X"/tmp`, but in `-I/tmp` or `${X:-/tmp}`.
 _START = (
     rb"""(?:(?<![\w./~})\]*\x80-\xff-])(?<![\w})]["'])"""
-    rb"|(?<=file://)|(?<=:-)|(?<=\s-[A-Za-z])|(?<=\\[nt]))"
+    rb"|(?<=file://)|(?<=:-)|(?<=(?<!\S)-[A-Za-z])|(?<=\\[nt]))"
 )
 _END = rb"(?![\w\x80-\xff-]|\.\w)"
 

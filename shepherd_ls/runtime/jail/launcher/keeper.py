@@ -27,10 +27,11 @@ def confine(host: socket.socket, plan: wire.Message) -> None:
     version = plan["landlock"]
     readable = [*plan["readable"], *_KERNEL_FOLDERS]
     writable = [*rights.writable, *(f"/dev/{name}" for name in _DEVICES)]
+    partly = plan["shared"], plan["listable"]
     linux.drop_privileges(namespaced=False)
     linux.adopt_orphans()
     # The keeper is confined too. The cell lies one level deeper, so it cannot trace the keeper.
-    landlock.restrict(version, readable, [*writable, "/dev/pts"], plan["shared"])
+    landlock.restrict(version, readable, [*writable, "/dev/pts"], *partly)
     ours, theirs = socket.socketpair()
     if warden := os.fork():
         theirs.close()
@@ -46,7 +47,7 @@ def confine(host: socket.socket, plan: wire.Message) -> None:
     os.setsid()
     linux.die_with_parent()
     linux.adopt_orphans()
-    landlock.restrict(version, readable, writable, plan["shared"])
+    landlock.restrict(version, readable, writable, *partly)
     rules = filters.clone(
         os.getpid(), scoped=version >= landlock.SCOPED, guarded=bool(rights.guarded)
     )

@@ -35,14 +35,19 @@ def abi() -> int:
 
 
 def restrict(
-    version: int, readable: Iterable[str], writable: Iterable[str], shared: Iterable[str] = ()
+    version: int,
+    readable: Iterable[str],
+    writable: Iterable[str],
+    shared: Iterable[str] = (),
+    listable: Iterable[str] = (),
 ) -> None:
     """In a `shared` folder, plain files can be made and used, but not listed."""
     handled = (1 << 13) - 1 + sum(right for right, since in _SINCE.items() if version >= since)
     attributes = struct.pack("QQQ", handled, 0, _SCOPES if version >= SCOPED else 0)
     ruleset = syscall("landlock_create_ruleset", _CREATE, attributes, len(attributes), 0)
     everything = handled & ~(_MAKE_CHAR | _MAKE_BLOCK)
-    for paths, rights in ((readable, _READ), (writable, everything), (shared, _UNLISTED)):
+    grants = (readable, _READ), (writable, everything), (shared, _UNLISTED), (listable, _READ_DIR)
+    for paths, rights in grants:
         for path in paths:
             try:
                 fd = os.open(path, os.O_PATH)

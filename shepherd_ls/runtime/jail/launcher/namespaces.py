@@ -74,7 +74,8 @@ def _build_root(plan: wire.Message) -> None:
             raise OSError(errno.ELOOP, f"{target} is a link")
         if not os.path.exists(place):
             _make_mount_point(place, folder=os.path.isdir(source))
-        linux.mount(source, place, flags=BIND | REC)
+        if not (source in plan["screened"] and _mount_screened(source, place, plan["empty"])):
+            linux.mount(source, place, flags=BIND | REC)
         linux.restrict_mount(place, NOSUID | NODEV | (0 if writable else RDONLY))
     linux.restrict_mount(root, RDONLY, recursive=False)
 
@@ -97,6 +98,18 @@ def _mount_overlay(overlay: wire.Message) -> None:
     linux.mount("overlay", overlay["at"], "overlay", NOSUID | NODEV, options)
     if live is not None:
         os.close(live)
+
+
+def _mount_screened(source: str, place: str, empty: str) -> bool:
+    """Through an overlay, a folder's sockets and FIFOs lead nowhere. Through a bind they work."""
+    fd = os.open(source, os.O_PATH)
+    try:
+        linux.mount("overlay", place, "overlay", RDONLY, f"lowerdir=/proc/self/fd/{fd}:{empty}")
+    except OSError:
+        return False  # It is a file, or holds a mount.
+    finally:
+        os.close(fd)
+    return True
 
 
 def _mount_kernel_folders(root: str) -> None:
