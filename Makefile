@@ -1,0 +1,51 @@
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+export PATH := $(BIN):$(PATH)
+
+.PHONY: demo test lint test-python test-vscode vsix bench clean
+
+.venv/.installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+.venv/.dev: .venv/.installed
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	touch $@
+
+editors/vscode/node_modules/.installed: editors/vscode/package-lock.json
+	cd editors/vscode && npm ci --no-audit --no-fund
+	touch $@
+
+# `$(call with,PROGRAM,COMMAND)`: without the program, say so and go on; in CI, fail.
+with = if command -v $(1) >/dev/null; then $(2); \
+	else echo "Skipped, since $(1) is not on PATH: $(2)"; [ "$$CI" != true ]; fi
+
+demo: .venv/.installed
+	$(BIN)/shepherd-ls demo
+
+test: lint test-python test-vscode
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	@$(call with,stylua,stylua --check editors/neovim tests/editors/neovim)
+
+test-python: .venv/.dev
+	$(BIN)/pytest -q -n auto --dist worksteal
+
+test-vscode: .venv/.dev
+	@$(call with,npm,$(MAKE) vsix && cd editors/vscode && npm run check && npm test)
+
+vsix: .venv/.installed editors/vscode/node_modules/.installed
+	rm -f dist/*.whl
+	$(BIN)/python -m pip wheel --quiet --no-deps --wheel-dir dist .
+	cd editors/vscode && npm run package
+
+bench: .venv/.dev
+	$(BIN)/python -m bench
+
+clean:
+	rm -rf .venv .tools dist editors/vscode/node_modules editors/vscode/*.vsix
