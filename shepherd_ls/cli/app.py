@@ -44,11 +44,13 @@ PANELS = {
         "approve": "steering:approve",
         "deny": "steering:deny",
         "stop": "steering:stop",
+        "undo-effects": "steering:undo_effects",
     },
     "Set up": {
         "demo": "demo:demo",
         "doctor": "doctor:doctor",
         "trust": "project:trust",
+        "gc": "storage:gc",
         "serve": "app:serve",
     },
 }

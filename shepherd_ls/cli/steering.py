@@ -119,6 +119,15 @@ def deny(ctx: typer.Context, name: RunName, reason: Reason = "") -> None:
     _confirm(cli, run, f"Denied {effect} in run {run.id}.")
 
 
+def undo_effects(ctx: typer.Context, name: RunName) -> int:
+    """Call the undos that a reverted or discarded run still owes, failed ones included."""
+    cli = Invocation.of(ctx)
+    run = cli.workspace.get(name)
+    owed = run.undo_effects()
+    _confirm(cli, run, " ".join(owed) or f"Run {run.id} owes no undo.")
+    return 1 if owed else 0
+
+
 def stop(ctx: typer.Context, name: RunName) -> None:
     """Stop a run. Its work so far stays as a proposal."""
     cli = Invocation.of(ctx)

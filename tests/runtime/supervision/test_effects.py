@@ -67,7 +67,7 @@ def test_a_failed_undo_is_reported_and_can_be_retried(ws, world, book):
     run = play(ws, call("book", "stuck"), effects=[book]).revert(0)
     (warning,) = run.to_json()["warnings"]
     assert "busy" in warning and "undo-effects" in warning
-    assert run.undo_effects().to_json()["warnings"] == []
+    assert run.undo_effects() == run.to_json()["warnings"] == []
     assert world[-1] == "cancel stuck 5"
 
 
