@@ -1,0 +1,94 @@
+/** Messages and questions. All go through here, because any of them may quote an agent. */
+
+import { commands, window } from "vscode";
+import type { QuickPickItem } from "vscode";
+import { noIcons, noLinks, oneLine } from "./words";
+
+/** The user left a question unanswered. The command ends without a word. */
+export class Cancelled extends Error {}
+
+export type Buttons = Record<string, () => unknown>;
+
+export const execute = (command: string, ...values: unknown[]): Thenable<unknown> =>
+  commands.executeCommand(`shepherd-ls.${command}`, ...values);
+
+export const setContext = (key: string, value: unknown): void =>
+  void commands.executeCommand("setContext", `shepherd.${key}`, value);
+
+export function tell(
+  level: "Information" | "Warning" | "Error",
+  text: string,
+  buttons: Buttons = {},
+): void {
+  const shown = window[`show${level}Message`](noLinks(oneLine(text, 600)), ...Object.keys(buttons));
+  void shown.then((choice) => reporting(() => choice && buttons[choice]?.()));
+}
+
+export function complain(text: string, buttons: Buttons = {}): void {
+  const cure: Buttons = text.includes("ANTHROPIC_API_KEY")
+    ? { "Set API key": () => execute("setKey") }
+    : {};
+  tell("Error", text, { ...cure, ...buttons });
+}
+
+/** Runs what the user asked for, and shows a failure as its one line. */
+export async function reporting(work: () => unknown): Promise<unknown> {
+  try {
+    return await work();
+  } catch (error) {
+    if (!(error instanceof Cancelled))
+      complain(error instanceof Error ? error.message : String(error));
+    return undefined;
+  }
+}
+
+export function answered<T>(answer: T | undefined): T {
+  if (answer === undefined) throw new Cancelled();
+  return answer;
+}
+
+interface Question {
+  hint?: string;
+  value?: string;
+  optional?: boolean;
+  password?: boolean;
+  check?: (text: string) => string | undefined;
+}
+
+export async function ask(title: string, question: Question = {}): Promise<string> {
+  const { hint = "", value, optional, password, check } = question;
+  const text = await window.showInputBox({
+    title,
+    prompt: noLinks(hint),
+    value,
+    password,
+    ignoreFocusOut: true,
+    validateInput: (typed) => {
+      if (typed.trim()) return check?.(typed.trim());
+      return optional ? undefined : "Type an answer, or press Escape to cancel.";
+    },
+  });
+  return answered(text).trim();
+}
+
+export function plainItem<T extends QuickPickItem>(item: T): T {
+  const plain = (text = "") => noIcons(oneLine(text));
+  return {
+    ...item,
+    label: plain(item.label),
+    description: plain(item.description),
+    detail: plain(item.detail),
+  };
+}
+
+export async function choose<T>(
+  title: string,
+  items: (QuickPickItem & { value: T })[],
+): Promise<T> {
+  const options = { title, matchOnDescription: true, ignoreFocusOut: true };
+  return answered(await window.showQuickPick(items.map(plainItem), options)).value;
+}
+
+export async function confirm(question: string, detail: string, yes: string): Promise<void> {
+  answered(await window.showWarningMessage(question, { modal: true, detail }, yes));
+}

@@ -1,0 +1,73 @@
+/** Which hunks a document shows and where: in the user's own file, or in a preview. */
+
+import { EventEmitter, Uri, workspace } from "vscode";
+import type { TextDocument } from "vscode";
+import type { DocumentHunks, PlacedHunk, ProposedFile } from "../protocol";
+import type { Server } from "../server";
+import { Previews, REVIEW, addressOf } from "./documents";
+
+export interface Placed {
+  run: string;
+  file: ProposedFile<PlacedHunk>;
+  hunk: PlacedHunk;
+  /** Lines of the document; `end` is exclusive. */
+  start: number;
+  end: number;
+}
+
+export class Placement {
+  readonly changed = new EventEmitter<void>();
+  private readonly known = new Map<string, DocumentHunks>();
+
+  constructor(
+    private readonly server: Server,
+    private readonly previews: Previews,
+  ) {
+    server.hunksChanged.event((hunks) => {
+      this.known.set(String(Uri.parse(hunks.uri)), hunks);
+      this.changed.fire();
+    });
+    server.stateChanged.event(() => {
+      this.known.clear();
+      this.changed.fire();
+    });
+    previews.changed.event(() => this.changed.fire());
+    workspace.onDidCloseTextDocument(({ uri }) => this.known.delete(String(uri)));
+  }
+
+  /** In order of lines. Nothing, rather than an empty list, while the document is catching up. */
+  async in(document: TextDocument): Promise<Placed[] | undefined> {
+    if (this.server.state !== "ready") return [];
+    if (document.uri.scheme === REVIEW) return this.inPreview(document);
+    if (document.uri.scheme !== "file") return [];
+    const uri = String(document.uri);
+    let hunks = this.known.get(uri);
+    if (!hunks || (hunks.runs.length && hunks.version !== document.version)) {
+      hunks = await this.server.request("hunks", { uri }).catch(() => undefined);
+      if (!hunks) return [];
+      if (hunks.runs.length && hunks.version !== document.version) return undefined;
+      this.known.set(uri, hunks);
+    }
+    return hunks.runs
+      .flatMap((file) =>
+        file.hunks.map((hunk) => ({ run: file.run, file, hunk, start: hunk.start, end: hunk.end })),
+      )
+      .sort((a, b) => a.start - b.start);
+  }
+
+  private async inPreview(document: TextDocument): Promise<Placed[] | undefined> {
+    const address = addressOf(document.uri);
+    const file = address.current ? undefined : await this.previews.get(address);
+    if (!file) return [];
+    if (!Previews.isShown(file, document.getText())) return undefined;
+    return file.hunks
+      .map((hunk) => ({
+        run: address.run,
+        file,
+        hunk,
+        start: hunk.preview_start,
+        end: hunk.preview_end,
+      }))
+      .sort((a, b) => a.start - b.start);
+  }
+}

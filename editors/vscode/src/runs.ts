@@ -1,0 +1,99 @@
+/** The runs as the server last told them. Every view draws from here. */
+
+import { EventEmitter, ThemeIcon, workspace } from "vscode";
+import { choose, reporting, setContext } from "./dialogs";
+import { isLive } from "./protocol";
+import type { Run } from "./protocol";
+import type { Server } from "./server";
+import { STATUS_ICONS, joined, standing } from "./words";
+
+export class Runs {
+  /** Carries the run that changed, or nothing when all were loaded anew. */
+  readonly changed = new EventEmitter<Run | undefined>();
+  private byId = new Map<string, Run>();
+  private loading: Promise<unknown> = Promise.resolve();
+
+  constructor(private readonly server: Server) {
+    const reload = () => {
+      if (server.state === "ready") this.loading = reporting(() => this.load());
+      else this.replace([]);
+    };
+    server.runChanged.event((run) => this.put(run));
+    server.stateChanged.event(reload);
+    // The language client tells the server first.
+    workspace.onDidChangeWorkspaceFolders(() => setTimeout(reload));
+  }
+
+  /** Newest first. */
+  all(): Run[] {
+    return [...this.byId.values()].sort((a, b) => b.created - a.created);
+  }
+
+  find(id: string | null | undefined): Run | undefined {
+    return id ? this.byId.get(id) : undefined;
+  }
+
+  get(id: string): Run {
+    const run = this.byId.get(id);
+    if (!run) throw new Error(`Run ${id} is no longer in this workspace. Pick another.`);
+    return run;
+  }
+
+  /** The run, what it was forked from or serves, and all their other forks; oldest first. */
+  family(id: string): Run[] {
+    const root = (run: Run): Run => {
+      const above = this.find(run.parent) ?? this.find(run.attempt_of ?? run.replay_of);
+      return above ? root(above) : run;
+    };
+    const member = this.find(id);
+    return this.all()
+      .filter((run) => member && root(run) === root(member))
+      .reverse();
+  }
+
+  /** Executes a command of the server that answers with a run. */
+  async command(name: string, argument: object): Promise<Run> {
+    const run = await this.server.command(name, argument);
+    // An answer can be overtaken by news of the same run.
+    if ((this.find(run.id)?.updated ?? 0) <= run.updated) this.put(run);
+    return run;
+  }
+
+  /** The only run that fits, or the user's choice among several. */
+  async pick(title: string, fits: (run: Run) => boolean, none: string): Promise<Run> {
+    await this.server.ready();
+    await this.loading;
+    const [first, ...others] = this.all().filter(fits);
+    if (!first) throw new Error(none);
+    if (!others.length) return first;
+    return choose(
+      title,
+      [first, ...others].map((run) => ({
+        label: run.title,
+        description: joined(standing(run), run.id.slice(0, 7)),
+        iconPath: new ThemeIcon(STATUS_ICONS[run.status]),
+        value: run,
+      })),
+    );
+  }
+
+  private async load(): Promise<void> {
+    this.replace(await this.server.request("runs", {}));
+  }
+
+  private replace(runs: Run[]): void {
+    this.byId = new Map(runs.map((run) => [run.id, run]));
+    this.announce(undefined);
+  }
+
+  private put(run: Run): void {
+    this.byId.set(run.id, run);
+    this.announce(run);
+  }
+
+  private announce(run: Run | undefined): void {
+    setContext("hasRuns", this.byId.size > 0);
+    setContext("hasLiveRuns", [...this.byId.values()].some(isLive));
+    this.changed.fire(run);
+  }
+}

@@ -1,0 +1,43 @@
+/** The status bar item: what the agents are doing, and how much there is to review. */
+
+import { StatusBarAlignment, ThemeColor, window } from "vscode";
+import type { Disposable } from "vscode";
+import { isLive, openHunks } from "./protocol";
+import type { Runs } from "./runs";
+import type { Server } from "./server";
+import { count, noIcons, oneLine, standing } from "./words";
+
+export function showStatus(server: Server, runs: Runs): Disposable {
+  const item = window.createStatusBarItem("shepherd.status", StatusBarAlignment.Left);
+  item.name = "Shepherd";
+
+  const show = (text: string, command: string, tooltip: string, alarm?: "error" | "warning") => {
+    const backgroundColor = alarm && new ThemeColor(`statusBarItem.${alarm}Background`);
+    Object.assign(item, { text, command, tooltip, backgroundColor });
+    item.show();
+  };
+  const draw = () => {
+    const listed = runs.all().filter((run) => !run.attempt_of);
+    const live = listed.filter(isLive);
+    const pending = listed.flatMap(openHunks).length;
+    const toReview = pending ? `$(diff-single) ${pending} pending` : "";
+    const lines = listed
+      .filter((run) => isLive(run) || openHunks(run).length)
+      .map((run) => `${oneLine(run.title, 60)}: ${standing(run)}`)
+      .join("\n");
+
+    if (server.state === "stopped")
+      show("$(error) Shepherd stopped", "shepherd-ls.restart", "Restart the server", "error");
+    else if (server.state !== "ready") item.hide();
+    else if (runs.all().some((run) => run.waiting))
+      show("$(bell-dot) Approval needed", "shepherd-ls.approve", lines, "warning");
+    else if (live[0]) {
+      const doing =
+        live.length > 1 ? count(live.length, "run") : noIcons(oneLine(standing(live[0]), 40));
+      show(`$(loading~spin) ${doing} ${toReview}`.trim(), "shepherd.runs.focus", lines);
+    } else if (pending) show(toReview, "shepherd-ls.review", lines);
+    else show("$(play) Shepherd", "shepherd-ls.runTask", "Run agent task");
+  };
+  runs.changed.event(draw);
+  return item;
+}

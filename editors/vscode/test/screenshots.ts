@@ -1,0 +1,118 @@
+/** Takes the manual's pictures into the folder given; with --all, in each theme. The model is scripted. */
+
+import { join } from "node:path";
+import { KEY, Rig, bash, obstacle, say } from "./rig";
+import { becomes } from "./workbench";
+
+const CART = `from dataclasses import dataclass, field
+
+
+@dataclass
+class Cart:
+    items: list = field(default_factory=list)
+    discount: float = 0.0
+
+    def add(self, price, quantity=1):
+        self.items.append((price, quantity))
+
+    def count(self):
+        return sum(quantity for _, quantity in self.items)
+
+    def total(self):
+        subtotal = sum(price for price, _ in self.items)
+        return subtotal * (1 - self.discount)
+`;
+
+const TEST = `import unittest
+
+from cart import Cart
+
+
+class CartTest(unittest.TestCase):
+    def test_total(self):
+        cart = Cart()
+        cart.add(2.50, quantity=4)
+        self.assertEqual(cart.total(), 10)
+`;
+
+const THEMES = {
+  dark: ["Dark Modern", "vs-dark"],
+  light: ["Light Modern", "vs"],
+  contrast: ["Default High Contrast", "hc-black"],
+} as const;
+
+async function main(folder: string, all: boolean): Promise<void> {
+  const rig = new Rig();
+  const look = (theme: string) =>
+    rig.settings({
+      "workbench.colorTheme": theme,
+      "breadcrumbs.enabled": false,
+      "window.commandCenter": false,
+      "workbench.layoutControl.enabled": false,
+      "window.title": "${rootName}",
+      "editor.stickyScroll.enabled": false,
+    });
+  rig.write("cart.py", CART);
+  rig.write("test_cart.py", TEST);
+  look(THEMES.dark[0]);
+  try {
+    const ui = await rig.start({ ANTHROPIC_API_KEY: KEY }, 1.5);
+    const { page } = ui;
+    const shoot = async (name: string) => {
+      await page.mouse.move(640, 10);
+      for (const [tag, [theme, marker]] of Object.entries(THEMES)
+        .slice(0, all ? 3 : 1)
+        .reverse()) {
+        look(theme);
+        await page.locator(`.monaco-workbench.${marker}`).waitFor();
+        // Colours and highlighting settle without any event to wait for.
+        await page.waitForTimeout(2500);
+        await page.screenshot({
+          path: join(folder, `vscode-${name}${tag === "dark" ? "" : `-${tag}`}.png`),
+        });
+      }
+    };
+
+    await ui.command("View: Show Shepherd");
+    await ui.open("cart.py");
+    rig.plan(
+      bash("python3 -m unittest", "I'll run the tests first."),
+      bash(
+        "sed -i 's/sum(price for price, _ in/sum(price * n for price, n in/' cart.py",
+        "total() ignores the quantity.",
+      ),
+      bash(
+        `sed -i '/def add/a\\        if quantity < 1:\\n            raise ValueError("quantity must be at least 1")' cart.py`,
+      ),
+      bash("echo '- Totals count quantities.' > CHANGES.md"),
+      bash("python3 -m unittest -q"),
+      say("Totals now count quantities, and add() refuses a quantity below 1."),
+    );
+    await ui.run("Fix the cart total");
+    await becomes(() => ui.lens("Accept").count(), 2);
+    await shoot("review");
+
+    await ui.command("Shepherd: Show trace");
+    await ui.press(ui.row("sum(price for"), "Fork from here");
+    rig.plan(
+      bash(
+        "sed -i 's/return subtotal \\(.*\\)/return round(subtotal \\1, 2)/' cart.py",
+        "I'll round once, at the end.",
+      ),
+      bash("python3 -m unittest -v"),
+      say("The total is rounded to cents."),
+    );
+    await ui.answer("Fork from step", "Round to cents instead");
+    await ui.toast("proposes").waitFor();
+    await ui.command("Notifications: Clear All Notifications");
+    await ui.command("View: Toggle Primary Side Bar Visibility");
+    await ui.row("unittest -v").click();
+    await shoot("trace");
+  } finally {
+    await rig.stop();
+  }
+}
+
+const reason = obstacle();
+if (reason) throw new Error(reason);
+void main(process.argv[2] ?? ".", process.argv.includes("--all"));

@@ -1,0 +1,158 @@
+/** What a user can see and do in VS Code. Everything waits for a condition, never for a time. */
+
+import { deepStrictEqual } from "node:assert";
+import { setTimeout } from "node:timers/promises";
+import type { FrameLocator, Locator, Page } from "playwright-core";
+
+export const PATIENCE = Number(process.env.PATIENCE_MS ?? 60_000);
+
+/** Repeats a check until it stops throwing. */
+async function eventually(check: () => Promise<void>): Promise<void> {
+  const deadline = Date.now() + PATIENCE;
+  for (;;) {
+    try {
+      await check();
+      return;
+    } catch (error) {
+      if (Date.now() > deadline) throw error;
+      await setTimeout(100);
+    }
+  }
+}
+
+export const until = (what: string, holds: () => unknown): Promise<void> =>
+  eventually(async () => {
+    if (!(await holds())) throw new Error(`Gave up waiting for ${what}.`);
+  });
+
+export const becomes = <T>(read: () => T | Promise<T>, expected: T): Promise<void> =>
+  eventually(async () => deepStrictEqual(await read(), expected));
+
+const BRIEFLY = { timeout: 3000 };
+const plain = (text: string) => text.replaceAll("\u00a0", " ").trimEnd();
+
+export class Workbench {
+  constructor(readonly page: Page) {}
+
+  get box(): Locator {
+    return this.page.locator(".quick-input-box input");
+  }
+
+  get tab(): Locator {
+    return this.page.locator(".editor-group-container.active .tab.active");
+  }
+
+  get trace(): FrameLocator {
+    return this.page.frameLocator("iframe.webview").frameLocator("#active-frame");
+  }
+
+  status(text: string | RegExp): Locator {
+    return this.page.locator('[id="shepherd-ls.shepherd-ls.shepherd.status"]', { hasText: text });
+  }
+
+  option(text: string | RegExp): Locator {
+    return this.page
+      .locator(".quick-input-list .monaco-list-row:visible", { hasText: text })
+      .first();
+  }
+
+  toast(text: string | RegExp): Locator {
+    return this.page.locator(".notification-toast", { hasText: text }).first();
+  }
+
+  lens(text: string | RegExp): Locator {
+    return this.page.locator(".codelens-decoration > :visible", { hasText: text });
+  }
+
+  item(text: string | RegExp): Locator {
+    return this.page
+      .locator(".part.sidebar")
+      .getByRole("treeitem")
+      .filter({ hasText: text })
+      .first();
+  }
+
+  row(text: string | RegExp): Locator {
+    return this.trace.getByRole("option").filter({ hasText: text });
+  }
+
+  /** The palette closes when anything takes the focus, so it is opened again until it holds. */
+  private async quickly(text: string, label: string): Promise<void> {
+    await eventually(async () => {
+      if (!(await this.box.isVisible())) await this.page.keyboard.press("F1");
+      await this.box.fill(text, BRIEFLY);
+      const exact = this.page
+        .locator(".quick-input-list .label-name")
+        .getByText(label, { exact: true });
+      await exact.first().click(BRIEFLY);
+    });
+  }
+
+  command(title: string): Promise<void> {
+    return this.quickly(`>${title}`, title);
+  }
+
+  async open(path: string): Promise<void> {
+    await this.quickly(path, path);
+    await until(`${path} to open`, async () => (await this.tab.innerText()).trim() === path);
+    await this.page
+      .locator(`.editor-instance > .monaco-editor[data-uri$="/${path}"].focused`)
+      .waitFor();
+  }
+
+  async answer(title: string, text: string): Promise<void> {
+    await this.page.locator(".quick-input-title:visible", { hasText: title }).waitFor();
+    await this.box.fill(text);
+    await this.box.press("Enter");
+  }
+
+  async run(prompt: string, way?: string): Promise<void> {
+    await this.command("Shepherd: Run agent task");
+    await this.option("fix-tests").waitFor();
+    await this.box.fill(prompt);
+    await (way ? this.option(way).click() : this.box.press("Enter"));
+  }
+
+  /** Clicks a button that shows while the pointer is over its row. */
+  async press(row: Locator, name: string): Promise<void> {
+    await eventually(async () => {
+      await row.hover(BRIEFLY);
+      await row.getByRole("button", { name }).click(BRIEFLY);
+    });
+  }
+
+  /** The lines that the active editor shows, as the user reads them. */
+  async lines(): Promise<string[]> {
+    const lines = this.page.locator(".editor-instance > .monaco-editor .view-lines > .view-line");
+    const placed = await lines.evaluateAll(
+      (all: { style: { top: string }; textContent: string }[]) =>
+        all.map((line) => ({ top: parseInt(line.style.top), text: line.textContent })),
+    );
+    return placed.sort((a, b) => a.top - b.top).map(({ text }) => plain(text));
+  }
+
+  /** The red lines of an inline diff, and how many green ones it has. */
+  async diff(): Promise<{ red: string[]; green: number }> {
+    const side = this.page.locator(".editor.modified:visible");
+    const red = await side.locator(".line-delete .view-line").allTextContents();
+    return { red: red.map(plain).sort(), green: await side.locator(".line-insert").count() };
+  }
+
+  /** Closes every tab and message, and drops unsaved text. */
+  async tidy(): Promise<void> {
+    const tabs = this.page.locator(".tabs-container .tab");
+    while (await this.isDirty()) {
+      await this.page.locator(".tab.dirty").first().click();
+      await this.command("File: Revert File");
+      await this.page.locator(".tab.active:not(.dirty)").waitFor();
+    }
+    if (await tabs.count()) await this.command("View: Close All Editors");
+    await becomes(() => tabs.count(), 0);
+    if (await this.toast("").isVisible())
+      await this.command("Notifications: Clear All Notifications");
+  }
+
+  async isDirty(): Promise<boolean> {
+    return (await this.page.locator(".tab.dirty").count()) > 0;
+  }
+}
