@@ -31,8 +31,8 @@ class Decisions:
     def __init__(self, steps: Sequence[Step], at: int | None = None) -> None:
         self.accepted: dict[str, Accepted] = {}
         self.comments: dict[str, tuple[str, ...]] = {}
-        self.unwanted: frozenset[str] = frozenset()
-        """Fingerprints of hunks that were discarded in earlier rounds."""
+        self.unwanted: dict[str, str] = {}
+        """Hunks discarded in earlier rounds: each fingerprint, with the id that it had then."""
         self._discarded: set[str] = set()
         self._steps = steps
         self._undone: dict[int, set[str]] = {}
@@ -45,7 +45,16 @@ class Decisions:
         self.round = rounds[-1 if at is None else at] if steps else 0
         """The step that began the round."""
         if steps and isinstance(start := steps[self.round].payload, payloads.FollowUp):
-            self.unwanted = frozenset(start.discarded)
+            restored = {
+                hunk
+                for step in steps[self.round :]
+                if isinstance(step.payload, payloads.Undo)
+                and step.payload.of < self.round
+                and isinstance(steps[step.payload.of].payload, payloads.Discard)
+                for hunk in step.payload.hunks
+            }
+            marks = (mark.split(":", 1) for mark in start.discarded)
+            self.unwanted = {mark: hunk for hunk, mark in marks if hunk not in restored}
         for step in steps:
             if rounds[made_on(step)] == self.round:
                 self._fold(step)

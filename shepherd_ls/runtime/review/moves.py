@@ -42,7 +42,8 @@ class Moves:
                 if not searched:
                     if not (fresh or known) and now < self._missed.get(change.path, 0):
                         return None
-                    searched.append(self._search(changeset))
+                    with self._shelf.store.busy():
+                        searched.append(self._search(changeset))
                 if found := searched[0].get(change.path):
                     self.known = self.known | {change.path: found}
                 else:

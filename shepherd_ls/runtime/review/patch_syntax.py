@@ -155,7 +155,8 @@ class _Reader:
         return file
 
     def _block(self) -> Block:
-        import unidiff
+        from unidiff.errors import UnidiffParseError
+        from unidiff.patch import PatchSet
 
         if not (header := _HUNK.match(self._peek())):
             raise self._bad("this is no hunk header")
@@ -166,8 +167,8 @@ class _Reader:
         signs = [line[:1].strip() or b" " for line in self._lines[first:end]]
         skeleton = b"\n".join([b"--- a\n+++ b", header[0], *signs, b""]).decode()
         try:
-            hunk = unidiff.PatchSet(skeleton.replace("\\", "\\ No newline at end of file"))[0][0]
-        except unidiff.UnidiffParseError:
+            hunk = PatchSet(skeleton.replace("\\", "\\ No newline at end of file"))[0][0]
+        except UnidiffParseError:
             raise self._bad("the hunk's lines do not add up to its header") from None
         block = Block(hunk.source_start - bool(hunk.source_length), [], first)
         self._at = first + len(hunk)

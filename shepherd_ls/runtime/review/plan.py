@@ -71,7 +71,8 @@ def choose(survey: Survey, paths: Names, hunks: Names) -> Choice:
     named = frozenset(find_hunk(changeset, name) for name in _listed(hunks))
     files: set[FileChange] = set()
     swept: set[FileChange] = set()
-    for path in map(posixpath.normpath, _listed(paths) or ([] if named else ["."])):
+    for given in _listed(paths) or ([] if named else ["."]):
+        path = given and posixpath.normpath(given)  # An empty name must not mean everything.
         exact = {changeset.by_path[path]} if path in changeset.by_path else set()
         below = {
             file

@@ -220,7 +220,9 @@ class Proposal:
         known = self._head
         if known.step and known.step.state[:2] == step.state[:2]:
             return known.changeset
-        return Changeset(self.shelf, *self.log.snapshots(step), known.changeset)
+        with self.log.held():
+            base, snapshot = map(self.shelf.require, self.log.snapshots(step))
+            return Changeset(self.shelf, base, snapshot, known.changeset)
 
     def _at(self, n: int) -> Head:
         """The proposal of an earlier step, with all that was decided about it up to now."""

@@ -31,7 +31,7 @@ class Rebased(NamedTuple):
     news: str
     """For the agent: what the user made of its work, and what they did themselves."""
     discarded: list[str]
-    """Fingerprints of the hunks that stay discarded if the agent makes them again."""
+    """`id:fingerprint` of each hunk that stays discarded if the agent makes it again."""
 
 
 def with_buffers(shelf: Shelf, snapshot: Snapshot, buffers: Buffers | None) -> Snapshot:
@@ -84,27 +84,26 @@ def follow_up(proposal: Proposal, today: Snapshot, prompt: str) -> Rebased:
     plan = plans.apply(survey, {key for key in states if states[key] == "pending"}, "clean")
     for key in plan.skipped:
         states[key] = "conflict"
-    unwanted = {mark for mark in decisions.unwanted if not _names(prompt, mark.partition(":")[2])}
-    unwanted |= {hunk.fingerprint for _, hunk in hunks if states[hunk.id] == "discarded"}
-    unwanted -= {
-        hunk.fingerprint
-        for change, hunk in hunks
-        if states[hunk.id] != "discarded"
-        or hunk.id in decisions.comments
-        or hunk.id[:6] in prompt
-        or _names(prompt, change.path)
-        or _names(prompt, change.source)
+    unwanted = {
+        mark: key
+        for mark, key in decisions.unwanted.items()
+        if not _asks_for(prompt, key, mark.partition(":")[2])
     }
+    unwanted |= {hunk.fingerprint: hunk.id for _, hunk in hunks if states[hunk.id] == "discarded"}
+    for change, hunk in hunks:
+        wanted = states[hunk.id] != "discarded" or hunk.id in decisions.comments
+        if wanted or _asks_for(prompt, hunk.id, change.path, change.source):
+            unwanted.pop(hunk.fingerprint, None)
     return Rebased(
         _carry(shelf, changeset, today, plan.edits),
         news(shelf, survey, states, today),
-        sorted(unwanted),
+        sorted(f"{key}:{mark}" for mark, key in unwanted.items()),
     )
 
 
-def _names(prompt: str, path: str) -> bool:
-    name = re.escape(posixpath.basename(path))
-    return re.search(rf"(?<![\w.-]){name}(?![\w-]|\.\w)", prompt) is not None
+def _asks_for(prompt: str, hunk: str, *paths: str) -> bool:
+    names = "|".join(re.escape(posixpath.basename(path)) for path in paths)
+    return hunk[:6] in prompt or bool(re.search(rf"(?<![\w.-])({names})(?![\w-]|\.\w)", prompt))
 
 
 def _survey(shelf: Shelf, changeset: Changeset, decisions: Decisions, ground: Snapshot) -> Survey:

@@ -153,7 +153,7 @@ class Standing:
     def _locate(self, moved: Callable[[FileChange], str | None]) -> tuple[str, Found]:
         change = self.change
         location, found = change.source, self._read(change.source)
-        recorded = change.hunks[0].id in self.accepted
+        recorded = any(hunk.id in self.accepted for hunk in change.hunks[:1])
         if change.old_path:
             there = self._read(change.path)
             if isinstance(there, Content) and (recorded or _is_absent(found)):
