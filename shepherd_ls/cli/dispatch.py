@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import signal
 from collections.abc import Callable, Sequence
 from contextlib import closing
@@ -13,6 +14,10 @@ INTERRUPTED = 130
 
 
 def dispatch(arguments: Sequence[str], server: Callable[[], None]) -> int:
+    # Were a standard descriptor closed, a file of the store would take its number and our output.
+    while (spare := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(spare, True)
+    os.close(spare)
     cli = Invocation(server)
     words = _without_shared_options(cli, arguments)
     name = words[0] if words else None

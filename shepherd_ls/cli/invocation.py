@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import sys
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
@@ -64,6 +63,8 @@ class Invocation:
 
     def path(self, given: str, exists: Callable[[str], bool]) -> str:
         """A path relative to the workspace. In a sub-folder, what it names from there wins."""
+        if not given:  # An unset shell variable must not come to mean the whole workspace.
+            raise UsageError("A path is empty. Name a file or a folder.")
         if os.path.isabs(given):
             folder, name = os.path.split(os.path.normpath(given))
             return os.path.relpath(os.path.join(os.path.realpath(folder), name), self.root)
@@ -72,12 +73,13 @@ class Invocation:
             near = os.path.relpath(here / given, self.root)
             if exists(near) or given == ".":
                 return near
-        return os.path.normpath(given) if given else given
+        return os.path.normpath(given)
 
     def read(self, file: str, what: str) -> bytes:
         """A file named on the command line, from here or from the workspace. `-` is stdin."""
         if file == "-":
-            return sys.stdin.buffer.read()
+            with open(0, "rb", closefd=False) as stdin:
+                return stdin.read()
         path = Path(file)
         if not os.path.lexists(path) and os.path.lexists(self.root / path):
             path = self.root / path

@@ -20,6 +20,7 @@ Cell = Part | list[Part]
 HAZARD = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "magenta": 35, "cyan": 36}
 SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
+ASCII = str.maketrans("●○│├╰─╮…·→↵✓✗" + SPINNER, "*o||`-.~->;+x" + "." * len(SPINNER))
 UNBOUNDED = 10_000
 
 
@@ -44,7 +45,7 @@ class Screen:
         plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
         self.color = self.is_terminal and not plain
         self.closed = False
-        self._encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+        self._encoding = getattr(sys.stdout, "encoding", "utf-8").lower()
         self._mutex = threading.RLock()
         self._tail = b"\n\n"  # The last bytes written, without styles.
         self._has_status = False
@@ -185,6 +186,8 @@ class Screen:
                         raise
 
     def _write(self, text: str) -> None:
+        if not self._encoding.startswith("utf"):
+            text = text.translate(ASCII)
         self.write_bytes(text.encode(self._encoding, "replace"))
 
     def _paint(self, part: Part, keep: str = "") -> str:

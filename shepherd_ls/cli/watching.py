@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 GUTTER = " " * 5
 TAIL = 6
 """How many of a command's last lines are shown. `show --step` has the rest."""
+QUIET = ("view", "search", "replace", "create", "move")
+"""Tools whose output says nothing new to the user, unless they fail."""
 
 
 class Prose:
@@ -99,14 +101,15 @@ class Narrator:
 
     def _tool(self, tool: payloads.Tool) -> None:
         screen = self.screen
-        if tool.tool not in ("view", "search") or tool.exit_code:
-            lines = [line for line in tool.output.split("\n") if line.strip()]
-            if tool.files and not tool.exit_code and tool.tool != "bash":
-                lines = []  # An edit only confirms itself.
+        if tool.exit_code or tool.tool not in QUIET:
+            # A carriage return starts its line again, as in a progress bar.
+            lines = [
+                it.rstrip().rpartition("\r")[2].expandtabs(4) for it in tool.output.split("\n")
+            ]
+            lines = [line for line in lines if line]
             if len(lines) > TAIL + 1:
                 lines = [f"… {len(lines) - TAIL:,} lines above", *lines[-TAIL:]]
             for line in lines:
-                line = line.rstrip().rpartition("\r")[2].expandtabs(4)  # noqa: PLW2901
                 indent = " " * min(len(line) - len(line.lstrip()), 20)
                 screen.line((f"{GUTTER}│ {indent}{screen.fit(line, 7 + len(indent))}", "dim"))
         if tool.refused:

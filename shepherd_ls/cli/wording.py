@@ -74,6 +74,9 @@ def headline(step: Step) -> Headline:
 
 def tool_input(values: Mapping[str, Any]) -> str:
     """The part of a tool's input that says most."""
+    if isinstance(task := values.get("task"), str):
+        rest = {name: value for name, value in values.items() if name != "task"}
+        return f"{task} {json.dumps(rest, ensure_ascii=False)}" if rest else task
     for keys in (("command",), ("pattern", "path"), ("source", "destination"), ("path",)):
         if isinstance(values.get(keys[0]), str):
             text = " ".join(str(values[key]) for key in keys if key in values)

@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -43,7 +44,7 @@ def test_the_trace_draws_forks_and_reverts_as_branches(project, run):
     lines = [line.split() for line in shepherd(project, "trace", run.id).out.splitlines()]
     expected = [
         "● 0 start",
-        "● 3 bash echo one | tee a a",
+        "● 3 bash echo one | tee a",
         "├─╮",
         "│ ○ 6 bash echo two",
         "├─╮",
@@ -54,6 +55,7 @@ def test_the_trace_draws_forks_and_reverts_as_branches(project, run):
     ]
     rest = iter(" ".join(words) for words in lines)
     assert all(any(line.startswith(start) for line in rest) for start in expected), lines
+    assert re.search(r"tee a \S+s a$", " ".join(next(words for words in lines if "tee" in words)))
     steps = shepherd(project, "trace", run.id, "--json").json
     assert [step["n"] for step in steps if not step["active"]] == [4, 5, 6, 7]
 

@@ -23,6 +23,7 @@ def states(run):
 
 def test_hunks_are_accepted_discarded_and_taken_back(project, run):
     first, second, _ = (hunk.id for hunk in run.proposal.files[0].hunks)
+    assert "empty" in shepherd(project, "accept", "latest", "", status=2).err
     assert first in shepherd(project, "show").out
     out = shepherd(project, "accept", "latest", "--hunk", first).out
     assert "Accepted 1 hunk in src/a.txt" in out and "2 hunks pending" in out

@@ -1,10 +1,13 @@
+import re
 import signal
 import subprocess
+from contextlib import closing
 
 import pytest
 
 from tests.kit.cli import background, on_terminal, script, shepherd, terminal
 from tests.kit.folders import fingerprint, write
+from tests.kit.messages import MessagesServer, say, use
 from tests.kit.scripts import bash
 
 HOST = '''
@@ -176,3 +179,27 @@ def test_away_from_a_terminal_it_is_refused_unless_told_to_wait(project):
         assert "Approved send" in shepherd(project, "approve", "latest").out
         assert process.wait() == 0
     assert (project.parent / "sent").exists()
+
+
+def test_a_models_words_wrap_between_words_and_its_tokens_are_shown(project):
+    words = " ".join(f"word{n}" for n in range(60))
+    with closing(MessagesServer()) as api:
+        api.turns += [use("echo x > a"), say(words)]
+        text = on_terminal(project, "run", "--prompt", "Go.", "--model", "m", env=api.env).text
+    lines = [line.rpartition("\r")[2] for line in text.split("\n") if "word" in line]
+    assert " ".join(lines) == words and max(map(len, lines)) < 100
+    assert re.search(r" in \([1-9]\d*% cached\), \d+ out", text)
+    assert api.requests[0]["model"] == "m"
+
+
+def test_tasks_are_listed_with_their_grants_problems_and_need_of_consent(project):
+    source = """import shepherd_ls as sp
+@sp.task
+def fetch(repo: sp.May[sp.GitRepo, sp.Writable("vendor"), sp.Network("example.org")], n): "Fetch."
+"""
+    write(project, {".shepherd/tasks.py": source})
+    out = shepherd(project, "tasks").out
+    assert "read-only except vendor; network: example.org" in out and "line 3: Parameter n" in out
+    assert "Needs `shepherd-ls trust`" in out
+    assert "task fetch reaches example.org" in shepherd(project, "trust").out
+    assert "Needs" not in shepherd(project, "tasks").out

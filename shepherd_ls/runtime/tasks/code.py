@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import base64
 import dis
 import importlib.util
@@ -16,6 +17,7 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any, Protocol
 
 from shepherd_ls.runtime.errors import UsageError
+from shepherd_ls.runtime.plainfile import decode, read_plain
 from shepherd_ls.runtime.tasks.shape import Misfit, Shape
 from shepherd_ls.runtime.tasks.signature import TaskInfo
 from shepherd_ls.runtime.tasks.task import Task
@@ -89,11 +91,13 @@ def pack_source(root: Path, info: TaskInfo) -> Json:
     if info.origin == "project":
         return code | {"path": [_portable(root, info.path.parent), "."], "modules": {}}
     # The jail cannot read the user's config folder, so the file's neighbours travel with it.
-    neighbours = {
-        path.stem: {"source": importlib.util.decode_source(path.read_bytes()), "file": path.name}
-        for path in sorted(info.path.parent.glob("*.py"))
-        if path.is_file() and path.stem in _imported_by(compile(info.source, "", "exec"))
-    }
+    neighbours = {}
+    for node in ast.walk(ast.parse(info.source)):
+        imported = [each.name for each in node.names] if isinstance(node, ast.Import) else []
+        for name in [node.module] if isinstance(node, ast.ImportFrom) else imported:
+            path = info.path.with_name(f"{name}.py")
+            if (data := read_plain(path)) is not None:
+                neighbours[name] = {"source": decode(data, path), "file": path.name}
     return code | {"path": ["."], "modules": neighbours}
 
 

@@ -35,6 +35,8 @@ def serve(request: Json) -> None:
         # Found before the task's code can change folder.
         repos = {name: GitRepo(Path(path).resolve()) for name, path in request["repos"].items()}
         function, shapes = _load(request["code"])
+        for name in request.get("args", {}).keys() - shapes.keys():
+            raise UsageError(f"The type of {name} hides a grant. Write it out in the task's file.")
         if request["do"] == "check":
             values = reflection.defaults(function) | request["args"]
             answer = {"value": check(shapes, values, request["args"])}

@@ -61,8 +61,8 @@ class _Names(ast.NodeTransformer):
         self.bound: Counter[str] = Counter()
         self.budget = 0
         pending: list[ast.AST] = list(module.body)
-        for node in pending:
-            self._bind(node, top=node in module.body)
+        for index, node in enumerate(pending):
+            self._bind(node, top=index < len(module.body))
             if not isinstance(node, Function | ast.ClassDef | ast.Lambda):
                 pending.extend(ast.iter_child_nodes(node))
 
@@ -89,6 +89,8 @@ class _Names(ast.NodeTransformer):
                 | ast.ClassDef(name=name)
             ):
                 self.bound[name] += 1
+            case _ if top and type(node).__name__ == "TypeAlias":  # `type X = ...`, from 3.12.
+                self.values[vars(node)["name"].id] = vars(node)["value"]
 
     def _import(self, name: str, target: str) -> None:
         self.bound[name] += self.imports.get(name) != target
@@ -224,7 +226,12 @@ class _File:
             value = json.dumps(ast.literal_eval(self.names.expand(default)), allow_nan=False)
         except (ValueError, TypeError):
             return replace(parameter, default=ast.unparse(default), plain=False)
-        return replace(parameter, default=json.loads(value))
+        parameter = replace(parameter, default=json.loads(value))
+        if _is_plainly_wrong(parameter):
+            self._complain(
+                default, f"The default of {name} does not fit {text}. Change one of them."
+            )
+        return parameter
 
     def _value_type(self, kind: ast.expr, written: ast.expr) -> tuple[str, bool]:
         names = [node for node in ast.walk(kind) if isinstance(node, ast.Name | ast.Attribute)]
@@ -233,6 +240,8 @@ class _File:
             self._complain(written, signature.NESTED)
         elif doubtful := spelled & {"GitRepo", "May"}:
             self._complain(written, f"Import {min(doubtful)} from shepherd_ls, once.")
+        elif twice := {name for name in spelled if self.names.bound[name] > 1}:
+            self._complain(written, f"{min(twice)} is defined more than once. Keep one.")
         text = ast.unparse(kind)
         if all(map(_known, names)) and plain_type(text) is not None:
             return text, True
@@ -248,6 +257,16 @@ class _File:
     def _complain(self, node: ast.expr | ast.stmt | ast.arg, message: str) -> None:
         before = self.lines[node.lineno - 1].encode()[: node.col_offset]
         self.problems.append(Problem(node.lineno - 1, len(before.decode()), message))
+
+
+def _is_plainly_wrong(parameter: Parameter) -> bool:
+    if parameter.default is None:
+        return False
+    if parameter.choices:
+        return parameter.default not in parameter.choices
+    found = type(parameter.default).__name__
+    scalar = parameter.type in ("str", "int", "float", "bool")
+    return scalar and found != parameter.type and (parameter.type, found) != ("float", "int")
 
 
 def _split(node: ast.expr) -> tuple[ast.expr, list[ast.expr]]:

@@ -73,7 +73,7 @@ def _parameter(parameter: inspect.Parameter, types: dict[str, Any]) -> Parameter
         raise ValueError(signature.ONLY_NAMED)
     if name not in types:
         raise ValueError(signature.unannotated(name))
-    kind = types[name]
+    kind = getattr(types[name], "__value__", types[name])  # Through `type X = ...`.
     base, *markers = get_args(kind) if get_origin(kind) is Annotated else (kind,)
     if base is GitRepo:
         return Parameter(name, "GitRepo", "repo", grant=Grant.of([_marker(m) for m in markers]))

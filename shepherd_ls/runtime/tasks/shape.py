@@ -10,6 +10,8 @@ from collections.abc import Iterator
 from functools import cached_property, reduce
 from typing import TYPE_CHECKING, Any, Literal
 
+from shepherd_ls.runtime.errors import UsageError
+
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
 
@@ -19,7 +21,7 @@ TEXT = ("str", "None", "Any")
 """The return types for which an agent's last message is the result as it stands."""
 
 
-class Misfit(Exception):
+class Misfit(UsageError):
     """A value is not of its type. The message says where and how."""
 
 
@@ -43,9 +45,12 @@ def _build(node: ast.expr) -> Any:
             items = inner.elts if isinstance(inner, ast.Tuple) else [inner]
             if name == "Literal":
                 values = tuple(ast.literal_eval(item) for item in items)
-                json.dumps(values)
+                if not values or {*map(type, values)} - {str, int, bool, type(None)}:
+                    raise ValueError(node)
                 return Literal[values]
-            types = [... if ast.unparse(item) == "..." else _build(item) for item in items]
+            if name == "tuple" and len(items) == 2 and ast.unparse(items[1]) == "...":
+                return CONTAINERS[name][_build(items[0]), ...]
+            types = [_build(item) for item in items]
             if name in ("Union", "Optional"):
                 return reduce(operator.or_, types + [None] * (name == "Optional"))
             if name == "tuple" or len(types) == {"list": 1, "dict": 2}[name]:

@@ -308,3 +308,19 @@ def test_an_overseer_hands_on_what_is_not_its_own(root):
     assert (call.oversees, call.worker_args) == ("two", {"n": "1", "prompt": "Hurry."})
     assert call.worker_bindings == {"docs": "code"}
     assert "No new files." in call.prompt and "Hurry." not in call.prompt
+
+
+def test_a_users_task_brings_its_neighbours(project):
+    source = "import shepherd_ls as sp\nfrom words import WORD\n@sp.task\ndef say(): return WORD"
+    write(config_home(), {"tasks.py": source, "words.py": "WORD = 'hi'"})
+    assert prepare(project, "say").run_body(executor(project)).result == "hi"
+
+
+def test_an_imported_grant_grants_nothing(project):
+    source = "import shepherd_ls as sp\nfrom mine import Repo\n@sp.task\ndef f(r: Repo): 'Do.'"
+    alias = "from shepherd_ls import GitRepo as Repo"
+    write(project, {".shepherd/tasks.py": source, "mine.py": alias})
+    call = prepare(project, "f", args={"r": "."})
+    assert call.policy.writable == ()
+    with pytest.raises(UsageError, match="hides a grant"):
+        call.checked(executor(project))

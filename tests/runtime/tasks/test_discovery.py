@@ -79,6 +79,8 @@ def test_every_spelling_gives_the_same_grant(text):
         ("r: list[sp.GitRepo]", "", "by itself"),
         ("r: sp.May[str, sp.ReadOnly]", "", "by itself"),
         ("r: GitRepo", "", "Import GitRepo"),
+        ("r: G", "G = sp.GitRepo\nG = str", "more than once"),
+        ("n: int = 'many'", "", "does not fit int"),
         ("a: sp.Task, b: sp.Task", "", "oversees one"),
     ],
 )
