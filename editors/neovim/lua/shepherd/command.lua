@@ -1,6 +1,7 @@
 --- `:Shepherd`: its subcommands, their flags, and completion.
 local flags = require("shepherd.flags")
 local flow = require("shepherd.flow")
+local marks = require("shepherd.marks")
 local places = require("shepherd.places")
 local report = require("shepherd.report")
 local review = require("shepherd.review")
@@ -21,7 +22,10 @@ end
 
 local function move(direction)
   return function(call)
-    places.refresh(call.buf)
+    -- With marks at hand the cursor moves at once, so that a key typed next finds it there.
+    if #marks.places(call.buf) == 0 and places.file_in(target.proposal(call), call.buf) then
+      places.refresh(call.buf)
+    end
     if vim.api.nvim_get_current_buf() == call.buf then
       places.move(target.proposal(call), direction)
     end

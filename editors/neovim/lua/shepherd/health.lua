@@ -13,19 +13,24 @@ local function doctor()
   vim.list_extend(command, { "doctor", "--json" })
   local ended = vim.system(command, { cwd = root, text = true }):wait(60000)
   local read, found = pcall(vim.json.decode, ended.stdout, { luanil = { object = true } })
-  if not read or type(found) ~= "table" then
+  if not read or type(found) ~= "table" or not found.problems then
+    local reason = read and type(found) == "table" and found.error or ended.stderr
     local words = "`%s` gave no report (exit %d). %s"
     return vim.health.error(
-      words:format(table.concat(command, " "), ended.code, text.line(ended.stderr))
+      words:format(table.concat(command, " "), ended.code, text.line(text.value(reason)))
     )
   end
-  for _, check in ipairs(found.checks) do
-    local words = ("%s: %s"):format(check.name, check.detail)
-    if check.status == "ok" then
-      vim.health.ok(words)
-    else
-      vim.health[check.status == "fail" and "error" or "warn"](words, { check.cure })
-    end
+  if found.backend then
+    vim.health.ok(("The jail is %s. %s"):format(found.backend, found.why))
+  end
+  for _, gap in ipairs(found.gaps) do
+    vim.health.info("Left open: " .. gap)
+  end
+  if found.model.ready then
+    vim.health.ok("The model is " .. found.model.name)
+  end
+  for _, problem in ipairs(found.problems) do
+    vim.health[found.ok and "warn" or "error"](problem)
   end
 end
 

@@ -41,7 +41,10 @@ local function view_of(buf)
   return view
 end
 
-local function look_of(hunk, view)
+local function look_of(hunk, view, earlier)
+  if earlier and vim.deep_equal({ earlier.hunk.old, earlier.hunk.new }, { hunk.old, hunk.new }) then
+    return earlier
+  end
   local removed, added = paint.changed_words(hunk.old, hunk.new)
   return { hunk = hunk, removed = removed, lines = paint.virtual_lines(hunk.new, added, view) }
 end
@@ -104,48 +107,54 @@ local function ordered(document)
   return entries
 end
 
+--- Two runs' versions of one line would be unreadable, so the later waits for its turn.
+---@return { entry: table, hunk: table, rivals: table<string, true> }[]
+local function visible(entries)
+  local shown, owners = {}, {}
+  for _, entry in ipairs(entries) do
+    for _, hunk in ipairs(entry.hunks) do
+      local first, free = math.min(hunk.start + 1, hunk["end"]), true
+      for line = first, hunk["end"] do
+        if owners[line] and owners[line].entry ~= entry then
+          owners[line].rivals[entry.run], free = true, false
+        end
+      end
+      if free then
+        shown[#shown + 1] = { entry = entry, hunk = hunk, rivals = {} }
+        for line = first, hunk["end"] do
+          owners[line] = shown[#shown]
+        end
+      end
+    end
+  end
+  return shown
+end
+
 local function draw(buf)
   local document = documents[buf]
   -- After more typing the marks have moved with the text, and are better than our lines.
   if not document or document.tick ~= vim.lsp.util.buf_versions[buf] then
     return
   end
-  local view, entries = view_of(buf), ordered(document)
+  local view, shown = view_of(buf), visible(ordered(document))
   local old_looks = vim.deep_equal(view, document.view) and document.looks or {}
+  local several = #shown > 0 and shown[1].entry ~= shown[#shown].entry
   document.view, document.looks = view, {}
   marks.clear(buf)
-  local owners = {}
-  for _, entry in ipairs(entries) do
-    for index, hunk in ipairs(entry.hunks) do
-      -- Two runs' versions of one line would be unreadable: the later waits for its turn.
-      local free, first = true, hunk["end"] > hunk.start and hunk.start + 1 or hunk.start
-      for line = first, hunk["end"] do
-        free = free and (owners[line] or entry) == entry
-      end
-      for line = first, free and hunk["end"] or -1 do
-        owners[line] = entry
-      end
-      local place = free and marks.place(buf, entry.run, entry, hunk, hunk.start, hunk["end"])
-      if place and config.inline then
+  for _, each in ipairs(shown) do
+    local entry, hunk, rivals = each.entry, each.hunk, vim.tbl_count(each.rivals)
+    local place = marks.place(buf, entry.run, entry, hunk, hunk.start, hunk["end"])
+    if config.inline then
+      -- Virtual lines would put the two sides of a diff out of step.
+      if not view.diff then
         local key = entry.run .. hunk.id
-        local look = old_looks[key]
-        if
-          not (look and vim.deep_equal({ look.hunk.old, look.hunk.new }, { hunk.old, hunk.new }))
-        then
-          look = look_of(hunk, view)
-        end
-        document.looks[key] = look
-        -- Virtual lines would put the two sides of a diff out of step.
-        if not view.diff then
-          draw_hunk(buf, place, look)
-        end
-        marks.sign(buf, place, sign_of(place))
-        marks.label(buf, place, {
-          index == 1 and text.change(entry) or nil,
-          #entries > 1 and ("%s %s"):format(runs.short(entry.run), text.fit(entry.title, 30))
-            or nil,
-        })
+        document.looks[key] = look_of(hunk, view, old_looks[key])
+        draw_hunk(buf, place, document.looks[key])
       end
+      local whose = { several and text.fit(entry.title, 30) or nil }
+      whose[#whose + 1] = rivals > 0 and text.count(rivals, "other proposal") or nil
+      marks.sign(buf, place, sign_of(place))
+      marks.label(buf, place, table.concat(whose, " · "))
     end
   end
 end
@@ -247,8 +256,17 @@ end)
 
 on({ "WinResized", "BufWinEnter", "WinClosed", "FileType" }, "*", fit_all)
 on("OptionSet", { "wrap", "diff", "tabstop", "number", "signcolumn" }, fit_all)
-on({ "BufUnload", "BufReadPost", "BufFilePost" }, "*", function(event)
+on({ "BufUnload", "BufFilePost" }, "*", function(event)
   forget(event.buf)
+end)
+-- A reloaded buffer keeps its version, so hunks on their way for the old text would pass as new.
+on("FileChangedShellPost", "*", function(event)
+  if documents[event.buf] then
+    forget(event.buf)
+    vim.schedule(function()
+      flow.spawn(M.refresh, event.buf)
+    end)
+  end
 end)
 on({ "LspAttach", "TextChanged", "TextChangedI" }, "*", function(event)
   fetch_attempt(event.buf)

@@ -84,26 +84,22 @@ function M.sign(buf, place, kind)
 end
 
 --- Put what the colours cannot say at the end of the hunk's first line.
----@param more (string|nil)[] Other words, of which any may be missing.
-function M.label(buf, place, more)
+---@param aside? string
+function M.label(buf, place, aside)
   local hunk, chunks = place.hunk, {}
   local function add(words, group)
-    chunks[#chunks + 1] = { "  " .. text.line(words), group }
+    chunks[#chunks + 1] = text.given(words) and { "  " .. text.line(words), group } or nil
   end
   if hunk.state == "conflict" then
-    add("conflict", "ShepherdSignConflict")
+    local reason = hunk.kind ~= "text" and hunk.reason
+    add(reason and "conflict: " .. reason or "conflict", "ShepherdSignConflict")
   end
-  if hunk.kind == "mode" then
-    add(hunk.summary, "ShepherdNote")
-  end
-  for index = 1, table.maxn(more) do
-    if more[index] then
-      add(more[index], "ShepherdNote")
-    end
-  end
+  add(hunk == place.file.hunks[1] and text.change(place.file) or nil, "ShepherdNote")
+  add(hunk.kind == "mode" and hunk.summary or nil, "ShepherdNote")
   for _, comment in ipairs(hunk.comments) do
     add("» " .. comment, "ShepherdNote")
   end
+  add(aside, "ShepherdMuted")
   if #chunks > 0 then
     M.set(buf, place.first - 1, 0, { virt_text = chunks, hl_mode = "combine" })
   end

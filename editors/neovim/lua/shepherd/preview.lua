@@ -28,13 +28,13 @@ local function draw(buf, found)
   local lines = found.text and text.lines(found.text) or {}
   scratch.fill(buf, lines)
   marks.clear(buf)
-  for index, hunk in ipairs(found.hunks) do
+  for _, hunk in ipairs(found.hunks) do
     local start, finish = hunk.preview_start, hunk.preview_end
     local place = marks.place(buf, found.run, found, hunk, start, finish)
     local whole = ({ added = "add", deleted = "delete" })[found.change]
     local lines_only = finish == start and #hunk.old > 0 and "delete" or "change"
     marks.sign(buf, place, hunk.state == "conflict" and "conflict" or whole or lines_only)
-    marks.label(buf, place, { index == 1 and text.change(found) or nil })
+    marks.label(buf, place)
     if found.change == "added" and hunk.state == "pending" and #lines > 0 then
       marks.tint(buf, place, "ShepherdAdd")
     end
@@ -108,8 +108,11 @@ function M.side_by_side(run, file, line)
   vim.cmd(left and "tab sbuffer " .. left or "tabnew | setlocal buftype=nofile bufhidden=wipe")
   local today = vim.api.nvim_get_current_win()
   local proposed = vim.api.nvim_open_win(right, false, { split = "right" })
-  for _, win in ipairs({ today, proposed }) do
+  -- By itself Neovim would colour a line that is to be removed as an added one.
+  local colours = "DiffAdd:#,DiffChange:#,DiffText:#Word,DiffDelete:NonText"
+  for win, group in pairs({ [today] = "ShepherdDelete", [proposed] = "ShepherdAdd" }) do
     vim.api.nvim_win_call(win, vim.cmd.diffthis)
+    vim.wo[win][0].winhighlight = colours:gsub("#", group)
   end
   vim.fn.cursor(line or 1, 1)
   vim.keymap.set("n", "q", "<Cmd>quit<CR>", { buffer = right, nowait = true })
@@ -118,7 +121,9 @@ function M.side_by_side(run, file, line)
     pattern = { tostring(today), tostring(proposed) },
     callback = function()
       for _, win in ipairs({ today, proposed }) do
-        pcall(vim.api.nvim_win_call, win, vim.cmd.diffoff)
+        pcall(vim.api.nvim_win_call, win, function()
+          vim.cmd("diffoff | setlocal winhighlight=")
+        end)
         vim.schedule(function()
           pcall(vim.api.nvim_win_close, win, false)
         end)

@@ -18,7 +18,7 @@ local last_try ---@type string?
 
 --- Send `shepherd.accept` or `shepherd.discard`, and say what is left.
 function M.settle(argument, command)
-  vim.cmd.checktime() -- A buffer that is behind its file would be taken for the user's edit.
+  server.catch_up()
   local result = server.execute(command, argument)
   local held = result.held or {}
   result.held = nil
@@ -138,7 +138,6 @@ function M.undo(call)
       break
     end
   end
-  vim.cmd.checktime()
   flow.say("undone, " .. runs.progress(runs.update(server.execute("shepherd.undo", { run = id }))))
 end
 

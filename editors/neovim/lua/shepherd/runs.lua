@@ -8,6 +8,7 @@ local M = {}
 local known = {} ---@type table<string, table>
 local chosen ---@type string?
 local status ---@type string?
+local started = os.time()
 
 local function emit(event, data)
   vim.api.nvim_exec_autocmds("User", { pattern = event, data = data, modeline = false })
@@ -66,7 +67,7 @@ function M.progress(run)
 end
 
 function M.short(id)
-  return id:sub(1, 6)
+  return id:sub(1, 8)
 end
 
 function M.label(run)
@@ -111,7 +112,7 @@ function M.update(run)
   if run.waiting and not (old and old.waiting and old.head == run.head) then
     announce(run)
     emit("ShepherdRunWaiting", run)
-  elseif not M.is_live(run) and (not old or M.is_live(old)) then
+  elseif not M.is_live(run) and (old and M.is_live(old) or not old and run.updated >= started) then
     local current = known[chosen]
     if current and not (run.attempt_of or M.is_live(current) or M.is_unsettled(current)) then
       M.choose(run.id)

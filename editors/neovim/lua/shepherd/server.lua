@@ -66,8 +66,33 @@ local function attach(buf)
   end
 end
 
-local function attach_all()
-  vim.iter(vim.api.nvim_list_bufs()):each(attach)
+--- A buffer that is behind its file would be taken for the user's edit. Neovim itself looks only
+--- now and then, and never at hidden buffers.
+local function reload(buf)
+  local autoread = vim.bo[buf].autoread
+  if
+    M.is_file(buf)
+    and not vim.bo[buf].modified
+    and (autoread or autoread == nil and vim.go.autoread)
+  then
+    vim.cmd("silent! checktime " .. buf)
+  end
+end
+
+--- Make what the server knows of the buffers true.
+function M.catch_up()
+  for _, buf in ipairs(vim.api.nvim_list_bufs()) do
+    reload(buf)
+    attach(buf)
+  end
+end
+
+--- An accept in a terminal changes a run and its files together.
+local function run_changed(_, run)
+  local runs = require("shepherd.runs")
+  if not runs.is_live(runs.update(plain(run))) then
+    M.catch_up()
+  end
 end
 
 local function release()
@@ -140,7 +165,7 @@ local function start(root)
     root_dir = root,
     init_options = { hints = false, lenses = false, hover = false, prompts = true },
     handlers = {
-      ["shepherd/didChangeRun"] = route("runs", "update"),
+      ["shepherd/didChangeRun"] = run_changed,
       ["shepherd/didChangeHunks"] = route("inline", "receive"),
       ["shepherd/didEdit"] = route("edits", "save"),
       ["workspace/applyEdit"] = route("edits", "apply"),
@@ -162,7 +187,7 @@ local function start(root)
   }, { attach = false })
   client = id and vim.lsp.get_client_by_id(id)
   waiting = client and {}
-  attach_all()
+  vim.iter(vim.api.nvim_list_bufs()):each(attach)
 end
 
 local function add_folder(root)
@@ -219,7 +244,7 @@ function M.connect(buf)
   if not client then
     flow.refuse("The server did not start. See :checkhealth shepherd.")
   end
-  attach_all()
+  M.catch_up()
   if add_folder(root) then
     require("shepherd.runs").load(M.send("shepherd/runs", vim.empty_dict()))
   end

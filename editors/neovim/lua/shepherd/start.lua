@@ -184,7 +184,7 @@ local function pick(argument, tasks)
   for _, task in ipairs(tasks) do
     local about = task.problems[1] and task.problems[1].message or task.doc:match("^[^\n]*")
     local name = task.name .. (" "):rep(width - #task.name)
-    local label = ("%s  [%s]  %s"):format(name, grants_of(task), about)
+    local label = ("%s  %-12s  %s"):format(name, "[" .. grants_of(task) .. "]", about)
     table.insert(items, task.name == "edit" and 1 or #items + 1, { label = label, task = task })
   end
   local item = flow.select("Run", vim.list_extend(items, SUPERVISION))

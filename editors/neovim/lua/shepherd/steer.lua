@@ -116,15 +116,16 @@ function M.revert(call)
   if #last.warnings == 0 then
     return flow.say(("reverted to step %d, %s"):format(step, runs.progress(run)))
   end
-  scratch.show("revert", text.lines(table.concat(last.warnings, "\n")), { run = run })
-  local accepted = vim.iter(last.warnings):any(function(warning)
-    return warning:lower():find("undo") and warning:lower():find("accept")
-  end)
-  if accepted then
+  local warnings = table.concat(last.warnings, "\n")
+  local close = scratch.show("revert", text.lines(warnings), { run = run })
+  if warnings:find("shepherd-ls undo", 1, true) then
     vim.cmd.redraw()
     local ways = { { label = "Keep them" }, { label = "Undo the last accept", undo = true } }
     if flow.select("Reverted steps have accepted hunks", ways).undo then
-      tell("shepherd.undo", run, {})
+      flow.say("undone, " .. runs.progress(tell("shepherd.undo", run, {})))
+    end
+    if #last.warnings == 1 then
+      close()
     end
   end
 end

@@ -33,6 +33,7 @@ local function by_patterns(lines, syntax)
     worksheets[syntax], vim.bo[buf].undolevels, vim.bo[buf].syntax = buf, -1, syntax
   end
   vim.api.nvim_buf_set_lines(buf, 0, -1, false, lines)
+  vim.bo[buf].modified = false
   vim.api.nvim_buf_call(buf, function()
     for row, line in ipairs(lines) do
       left = left - #line

@@ -56,7 +56,7 @@ local function draw(buf)
   local lines, painted, line_of = {}, {}, {}
   for line, row in ipairs(view.rows) do
     lines[line], line_of[row.key] = "", line
-    for _, chunk in ipairs(fitted(row, math.min(width - 1, 110))) do
+    for _, chunk in ipairs(fitted(row, math.min(width - 2, 110))) do
       local from = #lines[line]
       lines[line] = lines[line] .. chunk[1]
       painted[#painted + 1] = chunk[2] and { line - 1, from, #lines[line], chunk[2] } or nil
@@ -136,7 +136,7 @@ end
 local KEYS = {
   {
     "<CR>",
-    "Show the step's output, or the run's result",
+    "Show the step's or the run's output",
     function(row)
       if row.step then
         report.step(row.run, row.step)
@@ -147,7 +147,7 @@ local KEYS = {
   },
   {
     "d",
-    "Show the step's diff, or the run's",
+    "Show the step's or the run's diff",
     function(row)
       local step = row.step and row.step.n
       patch(row.run, { step = step }, runs.short(row.run.id) .. (step and "/" .. step or ""))
@@ -184,14 +184,14 @@ local KEYS = {
   },
   {
     "t",
-    "Try a command just after the step, or in the proposal",
+    "Try a command there, keeping nothing",
     function(row)
       vim.cmd("Shepherd try" .. (row.step and " --step=" .. row.step.n or ""))
     end,
   },
   {
     "i",
-    "Send a note to a running agent, or a follow-up",
+    "Send a note, or a follow-up",
     function(row)
       vim.cmd.Shepherd(runs.is_live(row.run) and "note" or "follow-up")
     end,
@@ -202,7 +202,7 @@ local KEYS = {
   { "R", "Replay the run", command("replay") },
   {
     "g.",
-    "Show or hide requests and wordless turns",
+    "Show every step, or fewer",
     function(_, buf)
       views[buf].everything = not views[buf].everything
       draw(buf)
@@ -264,6 +264,7 @@ function M.open(run)
   vim.api.nvim_win_set_buf(win, buf)
   scratch.plain_window(win)
   local options = vim.wo[win][0]
+  options.statuscolumn = " "
   options.wrap, options.cursorline, options.statusline = false, true, " Trace%=g? lists the keys "
   views[buf].go_to = run.id
   refresh(buf)

@@ -134,7 +134,7 @@ local function facts_of(step)
   end
   if step.kind == "tool" then
     local files = #step.files > 1 and text.count(#step.files, "file") or step.files[1]
-    add(files and text.fit(files, 24), "ShepherdSignChange")
+    add(files and files ~= step.input.path and text.fit(files, 20) or nil, "ShepherdSignChange")
     local blocked = vim.iter(step.network or {}):any(function(each)
       return not each.allowed
     end)
@@ -142,12 +142,15 @@ local function facts_of(step)
     add(step.exit_code ~= 0 and "exit " .. step.exit_code or nil, "ShepherdBad")
   end
   add(M.usage(step.usage), "ShepherdMuted")
-  add((step.seconds or 0) >= 0.05 and ("%.1fs"):format(step.seconds) or nil, "ShepherdMuted")
+  add((step.seconds or 0) >= 0.5 and ("%.1fs"):format(step.seconds) or nil, "ShepherdMuted")
   return facts
 end
 
 local function step_row(run, step, rail, digits)
   local words, group = words_of(step)
+  if not step.active and step.kind ~= "verdict" then
+    group = "ShepherdReverted"
+  end
   local number = ("%" .. digits .. "d "):format(step.n)
   return {
     run = run,
@@ -155,11 +158,8 @@ local function step_row(run, step, rail, digits)
     key = run.id .. ":" .. step.n,
     chunks = {
       { rail .. "│ ", "ShepherdMuted" },
-      { number, "LineNr" },
-      {
-        text.fit(words, 300),
-        step.active and group or not step.active and "ShepherdReverted" or nil,
-      },
+      { number, "ShepherdMuted" },
+      { text.fit(words, 300), group },
     },
     tail = facts_of(step),
   }
@@ -167,9 +167,8 @@ end
 
 --- Such as "#1 passed, 2 files, 14 lines".
 function M.rank(entry)
-  local files = type(entry.files) == "table" and #entry.files or entry.files
   local outcome = entry.passed and "passed" or "failed"
-  local size = ("%s, %s"):format(text.count(files, "file"), text.count(entry.lines, "line"))
+  local size = ("%s, %s"):format(text.count(entry.files, "file"), text.count(entry.lines, "line"))
   return ("#%d %s, %s"):format(entry.rank, outcome, size)
 end
 
