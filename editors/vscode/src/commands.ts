@@ -141,7 +141,10 @@ function table(parts: Parts): Record<string, (given?: unknown) => unknown> {
       });
       await (key ? context.secrets.store(API_KEY, key) : context.secrets.delete(API_KEY));
       await restart();
-      window.setStatusBarMessage(key ? "$(key) API key stored" : "$(key) API key forgotten", 5000);
+      window.setStatusBarMessage(
+        key ? "$(key) API key stored" : "$(key) API key forgotten",
+        10_000,
+      );
     },
   };
 }

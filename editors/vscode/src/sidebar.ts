@@ -53,7 +53,7 @@ const BADGES: Record<string, [badge: string, color: string] | undefined> = {
   modified: ["M", "gitDecoration.modifiedResourceForeground"],
   deleted: ["D", "gitDecoration.deletedResourceForeground"],
   renamed: ["R", "gitDecoration.renamedResourceForeground"],
-  conflict: ["!", "list.warningForeground"],
+  conflict: ["!", "gitDecoration.conflictingResourceForeground"],
   flagged: ["⚑", "list.warningForeground"],
   settled: ["", "disabledForeground"],
 };
@@ -189,7 +189,7 @@ function fileItem(file: RunFile): TreeItem {
   return {
     label: basename(file.path),
     resourceUri: Uri.from({ scheme: BADGE, path: `/${basename(file.path)}`, query: badge }),
-    iconPath: ThemeIcon.File,
+    iconPath: open && file.flagged ? icon("shield", "list.warningForeground") : ThemeIcon.File,
     description: joined(
       folder !== "." && folder,
       file.old_path && `was ${file.old_path}`,

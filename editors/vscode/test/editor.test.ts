@@ -85,7 +85,7 @@ describe("the packaged extension in VS Code", { skip: obstacle() }, () => {
   }
 
   scenario("the demo needs no key", async () => {
-    await ui.page.getByRole("link", { name: "Run the demo" }).click();
+    await ui.page.locator(".welcome-view-content a", { hasText: "Run the demo" }).click();
     await becomes(() => ui.diff(), { red: ["# Shop"], green: 1 });
     await ui.press(ui.item("README.md"), "Accept file");
     await becomes(() => rig.read("README.md"), "# Shop (hello from Shepherd)\r\n\r\nSells things.");
@@ -233,8 +233,7 @@ describe("the packaged extension in VS Code", { skip: obstacle() }, () => {
         `${shout("multi.txt", "one", "four", "seven")}; echo z > z.txt`,
       );
       await becomes(() => ui.lens("Accept").count(), 3);
-      await ui.command("View: Focus Active Editor Group");
-      for (const line of [5, 8]) {
+        for (const line of [5, 8]) {
         await ui.page.keyboard.press("Alt+]");
         await ui.page.locator(".statusbar", { hasText: `Ln ${line},` }).waitFor();
       }
@@ -297,8 +296,8 @@ describe("the packaged extension in VS Code", { skip: obstacle() }, () => {
       await until("the comment", () => /Too loud/.test(rig.requests.at(-1) ?? ""));
       await ui.command("Shepherd: Send a note to the agent");
       await ui.answer("Note", "Mind the gap");
-      await ui.box.waitFor({ state: "hidden" });
-      rig.plan(bash("sleep 2"), bash("sleep 1; true"), bash("sleep 600"));
+      await ui.page.locator(".statusbar", { hasText: "Note sent" }).waitFor();
+      rig.plan(bash("true"), bash("sleep 600"));
       await ui.status("sleep 600").waitFor();
       match(rig.requests.at(-1) ?? "", /Mind the gap/);
       await ui.press(ui.item("Talk it over"), "Stop run");
@@ -353,7 +352,7 @@ describe("the packaged extension in VS Code", { skip: obstacle() }, () => {
       await becomes(() => ui.diff(), { red: ["one"], green: 1 });
       await ui.page.locator(".tab", { hasText: "Trace" }).click();
 
-      await ui.press(ui.row("ONE"), "Fork from here");
+      await ui.press(ui.row(/ONE/), "Fork from here");
       rig.plan(bash(shout("fork.txt", "four")), say("Forked."));
       await ui.answer("Fork from step 3", "Another way");
       await ui.row("Forked.").waitFor();
@@ -363,7 +362,7 @@ describe("the packaged extension in VS Code", { skip: obstacle() }, () => {
       await becomes(() => ui.diff(), { red: ["SEVEN", "four"], green: 2 });
       await ui.page.locator(".tab", { hasText: "Trace" }).click();
 
-      await ui.press(ui.row("ONE"), "Revert to here");
+      await ui.press(ui.row(/ONE/), "Revert to here");
       await ui.row("Reverted to step 3").waitFor();
       await ui.trace.locator(".row.reverted", { hasText: "SEVEN" }).waitFor();
       await ui.trace.locator("header").getByRole("button", { name: "Replay" }).click();

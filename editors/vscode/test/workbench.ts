@@ -138,16 +138,15 @@ export class Workbench {
     return { red: red.map(plain).sort(), green: await side.locator(".line-insert").count() };
   }
 
-  /** Closes every tab and message, and drops unsaved text. */
+  /** Saves and closes every tab, and clears the messages. */
   async tidy(): Promise<void> {
-    const tabs = this.page.locator(".tabs-container .tab");
-    while (await this.isDirty()) {
-      await this.page.locator(".tab.dirty").first().click();
-      await this.command("File: Revert File");
-      await this.page.locator(".tab.active:not(.dirty)").waitFor();
-    }
-    if (await tabs.count()) await this.command("View: Close All Editors");
-    await becomes(() => tabs.count(), 0);
+    if (await this.isDirty()) await this.command("File: Save All Files");
+    await becomes(() => this.isDirty(), false);
+    await until("the tabs to close", async () => {
+      if (!(await this.tab.count())) return true;
+      await this.command("View: Close All Editors");
+      return this.tab.waitFor({ state: "hidden", ...BRIEFLY }).then(() => true);
+    });
     if (await this.toast("").isVisible())
       await this.command("Notifications: Clear All Notifications");
   }

@@ -96,7 +96,10 @@ export class Previews extends ReadOnlyFiles {
     runs.changed.event(() => this.outdate());
     server.hunksChanged.event(() => this.outdate());
     workspace.onDidChangeTextDocument(({ document }) => {
-      if (document.uri.scheme === "file") this.outdate();
+      if (document.uri.scheme !== "file") return;
+      this.known.clear();
+      // Typing costs nothing here unless a review is open.
+      if (workspace.textDocuments.some(({ uri }) => uri.scheme === REVIEW)) this.outdate();
     });
   }
 

@@ -5,6 +5,7 @@ import { basename } from "node:path";
 import {
   Range,
   Selection,
+  TabInputText,
   TabInputTextDiff,
   TextEditorRevealType,
   Uri,
@@ -48,9 +49,9 @@ async function sides(run: Run, file: RunFile): Promise<[Uri, Uri]> {
 
 function reviewed(tab: Tab | undefined): Target | undefined {
   const input = tab?.input;
-  return input instanceof TabInputTextDiff && input.modified.scheme === REVIEW
-    ? addressOf(input.modified)
-    : undefined;
+  const uri =
+    input instanceof TabInputTextDiff ? input.modified : input instanceof TabInputText && input.uri;
+  return uri && uri.scheme === REVIEW ? addressOf(uri) : undefined;
 }
 
 export class Review {
@@ -99,11 +100,12 @@ export class Review {
       renamed: `was ${file.old_path ?? ""}`,
     };
     const title = `${basename(file.path)} (${what[file.change]})`;
-    const selection = new Range(line, 0, line, 0);
-    await commands.executeCommand("vscode.diff", ...(await sides(run, file)), title, {
-      selection,
-      ...options,
-    });
+    const how = { selection: new Range(line, 0, line, 0), ...options };
+    const [left, right] = await sides(run, file);
+    // A diff against nothing would begin with a red line that no file ever had.
+    if (file.change === "added" && file.state === "pending")
+      await commands.executeCommand("vscode.open", right, how, title);
+    else await commands.executeCommand("vscode.diff", left, right, title, how);
   }
 
   async openAll(target: Target): Promise<void> {

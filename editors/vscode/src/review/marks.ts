@@ -61,6 +61,13 @@ export class Marks {
     backgroundColor: color("diffEditor.removedLineBackground"),
     overviewRulerColor: color("editorOverviewRuler.modifiedForeground"),
   });
+  private readonly added = window.createTextEditorDecorationType({
+    isWholeLine: true,
+    backgroundColor: color("diffEditor.insertedLineBackground"),
+    borderColor: color("editorGutter.addedBackground"),
+    borderStyle: "solid",
+    borderWidth: "0 0 0 2px",
+  });
   private readonly inserted = window.createTextEditorDecorationType({
     ...wholeLine,
     borderColor: color("editorGutter.addedBackground"),
@@ -181,6 +188,9 @@ export class Marks {
         : hunks.filter(({ hunk }) => hunk.state === "pending" && hunk.kind === "text");
     editor.setDecorations(this.removed, own.filter((each) => each.end > each.start).map(lines));
     editor.setDecorations(this.inserted, own.filter((each) => each.end === each.start).map(lines));
+    const isNew = ({ file, hunk }: Placed) => file.change === "added" && hunk.state === "pending";
+    const alone = inReview && editor.viewColumn !== undefined;
+    editor.setDecorations(this.added, alone ? hunks.filter(isNew).map(lines) : []);
     editor.setDecorations(
       this.conflict,
       hunks

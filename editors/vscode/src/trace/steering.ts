@@ -33,6 +33,7 @@ export class Steering {
       hint: "It reads the note before its next turn.",
     });
     await this.runs.command("note", { run, text });
+    window.setStatusBarMessage("$(comment) Note sent", 10_000);
   }
 
   /** Always shows the arguments in full first: this cannot be taken back. */
