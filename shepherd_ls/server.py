@@ -6,7 +6,7 @@ import logging
 import os
 import sys
 from collections.abc import Awaitable, Callable
-from typing import Any
+from typing import Any, BinaryIO, cast
 
 from lsprotocol import types
 from pygls.lsp.server import LanguageServer
@@ -22,7 +22,7 @@ _ACTION_KINDS = ["quickfix", "refactor.rewrite", "source.shepherd"]
 def serve() -> None:
     """Speak LSP on stdio until the client says exit or goes away."""
     # A stray print, or a child that inherits the streams, would corrupt the protocol.
-    stdin, stdout = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    stdin, stdout = os.fdopen(os.dup(0), "rb"), wire.Outbox(os.fdopen(os.dup(1), "wb"))
     with open(os.devnull) as nothing:
         os.dup2(nothing.fileno(), 0)
     os.dup2(2, 1)
@@ -41,9 +41,10 @@ def serve() -> None:
     _follow(server, lifecycle)
     _answer(server, editor)
     try:
-        server.start_io(stdin, stdout)
+        server.start_io(stdin, cast(BinaryIO, stdout))
     finally:
         lifecycle.close()
+        stdout.close()
 
 
 def _follow(server: LanguageServer, lifecycle: Lifecycle) -> None:
@@ -72,7 +73,12 @@ def _answer(server: LanguageServer, editor: Editor) -> None:
     def on_command(name: str) -> None:
         @server.command(name)
         async def command(*arguments: Any) -> Any:
-            return await wire.answer(commands.execute(editor, name, arguments))
+            try:
+                return await wire.answer(commands.execute(editor, name, arguments))
+            except wire.Refusal as refusal:
+                if editor.client.hides_refusals:
+                    editor.say(refusal.message, types.MessageType.Error)
+                raise
 
     on(
         types.TEXT_DOCUMENT_CODE_ACTION,

@@ -24,6 +24,7 @@ class Client:
     markdown: bool = False
     progress: bool = False
     lens_refresh: bool = False
+    hides_refusals: bool = False
 
     @staticmethod
     def of(params: types.InitializeParams, encoding: str) -> Client:
@@ -54,4 +55,6 @@ class Client:
             markdown="markdown" in listed("text_document.hover.content_format"),
             progress=has("window.work_done_progress"),
             lens_refresh=has("workspace.code_lens.refresh_support"),
+            # Helix writes a command's error to its log and shows nothing.
+            hides_refusals=name == "helix",
         )

@@ -6,6 +6,7 @@ import os
 import threading
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +14,7 @@ from typing import TYPE_CHECKING
 
 from shepherd_ls.handlers.documents import Document, Stamp, stamp
 from shepherd_ls.handlers.wire import Json
+from shepherd_ls.runtime.errors import RunGone, StoreError
 from shepherd_ls.runtime.store import Store
 
 if TYPE_CHECKING:
@@ -147,7 +149,10 @@ class Folder:
         self._report(documents)
         runs = self.workspace.runs() if behind else [each.run for each in self.seen.values()]
         followed = {each.run.id for each in self.followed}
-        seen = {run.id: self._look(run, documents, behind, run.id in followed) for run in runs}
+        seen = {}
+        for run in runs:
+            with suppress(RunGone):
+                seen[run.id] = self._look(run, documents, behind, run.id in followed)
         changed = [
             (self.seen.get(k), now) for k, now in seen.items() if now is not self.seen.get(k)
         ]
@@ -176,10 +181,10 @@ class Folder:
         ):
             return old
         # Stamps come first, so that a write during the review shows next time.
-        paths = frozenset(run.proposal.paths)
+        paths = _paths(run)
         disk, buffers = inputs(paths)
         json = run.to_json({name: each.text for name, each in documents.items()})
-        if (found := frozenset(run.proposal.paths)) != paths:
+        if (found := _paths(run)) != paths:
             paths, disk, buffers = found, (), ()
         return Seen(run, json, mark, paths, disk, buffers)
 
@@ -190,6 +195,12 @@ class Folder:
         report_open(self.workspace.store, report)
         paths = {each.path for each in documents.values()}
         self._unsaved = {k: v for k, v in self._unsaved.copy().items() if k in paths}
+
+
+def _paths(run: Run) -> frozenset[str]:
+    with suppress(StoreError):  # The run's JSON reports the damage.
+        return frozenset(run.proposal.paths)
+    return frozenset()
 
 
 def _worth_following(runs: list[Seen]) -> list[Seen]:

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import asyncio
+import io
 import logging
 import threading
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
-from typing import Any, ParamSpec, TypeVar
+from contextlib import suppress
+from queue import SimpleQueue
+from typing import Any, BinaryIO, ParamSpec, TypeVar
 
 from cattrs import Converter
 from lsprotocol import types
@@ -25,9 +28,36 @@ Json = dict[str, Any]
 P = ParamSpec("P")
 T = TypeVar("T")
 
+_GOODBYE_SECONDS = 2
+
 
 class Refusal(JsonRpcException):
     CODE = types.LSPErrorCodes.RequestFailed.value
+
+
+class Outbox(io.RawIOBase):
+    """Writes in a thread of its own. A client that is busy writing to us is not reading, and
+    if the event loop waited for it, each would wait for the other."""
+
+    def __init__(self, stream: BinaryIO) -> None:
+        self._stream = stream
+        self._queue: SimpleQueue[bytes | None] = SimpleQueue()
+        self._thread = threading.Thread(target=self._drain, name="outbox", daemon=True)
+        self._thread.start()
+
+    def write(self, data: Any) -> int:
+        self._queue.put(data)
+        return len(data)
+
+    def close(self) -> None:
+        self._queue.put(None)
+        self._thread.join(_GOODBYE_SECONDS)
+
+    def _drain(self) -> None:
+        with suppress(OSError), self._stream:  # The reader finds out that the client has gone.
+            while (data := self._queue.get()) is not None:
+                self._stream.write(data)
+                self._stream.flush()
 
 
 def converter() -> Converter:
