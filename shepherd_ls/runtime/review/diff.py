@@ -40,9 +40,32 @@ def diff(old: Lines, new: Lines) -> tuple[Edit, ...]:
         tail = more
     # One shared block stays on each side, so an edit slides as it would in the whole text.
     head, tail = max(head - _BLOCK, 0), max(tail - _BLOCK, 0)
-    middles = b"".join(old[head : len(old) - tail]), b"".join(new[head : len(new) - tail])
-    compare = _remembered if sum(map(len, middles)) < 4 << 20 else _compare
-    return tuple(Edit(a + head, b + head, c + head, d + head) for a, b, c, d in compare(*middles))
+    old, new = old[head : len(old) - tail], new[head : len(new) - tail]
+    if cut := _cut(old, new):
+        a, b = cut
+        edits = (*diff(old[:a], new[:b]), *_shifted(diff(old[a:], new[b:]), a, b))
+    else:
+        texts = b"".join(old), b"".join(new)
+        edits = (_remembered if sum(map(len, texts)) < 4 << 20 else _compare)(*texts)
+    return _shifted(edits, head, head)
+
+
+def _cut(old: Lines, new: Lines) -> tuple[int, int] | None:
+    """A point that both long texts pass through, so that edits far apart are diffed apart."""
+    if min(len(old), len(new)) < 6 * _BLOCK:
+        return None
+    at, slack = min(len(old), len(new)) // 2, _BLOCK // 4
+    block = old[at - _BLOCK : at + _BLOCK]
+    fits = [
+        other
+        for other in range(at - slack, at + slack)
+        if new[other] == old[at] and new[other - _BLOCK : other + _BLOCK] == block
+    ]
+    return (at, fits[0]) if len(fits) == 1 and len(set(block)) > _BLOCK else None
+
+
+def _shifted(edits: tuple[Edit, ...], old: int, new: int) -> tuple[Edit, ...]:
+    return tuple(Edit(a + old, b + old, c + new, d + new) for a, b, c, d in edits)
 
 
 def _compare(old: bytes, new: bytes) -> tuple[Edit, ...]:
@@ -61,4 +84,4 @@ def _compare(old: bytes, new: bytes) -> tuple[Edit, ...]:
 
 
 # Several proposals on one file ask the same question after each keystroke.
-_remembered = lru_cache(maxsize=8)(_compare)
+_remembered = lru_cache(maxsize=16)(_compare)

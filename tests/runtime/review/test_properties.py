@@ -8,6 +8,7 @@ from collections import Counter
 import pytest
 
 from shepherd_ls.runtime.review.content import Content
+from shepherd_ls.runtime.review.diff import _compare, diff
 from shepherd_ls.runtime.review.files import Files, FrozenFiles
 from shepherd_ls.runtime.review.hunks import FileChange
 from shepherd_ls.runtime.review.patch import apply_patch
@@ -114,6 +115,15 @@ def test_a_merge_that_is_clean_in_git_gives_the_same_text(tmp_path, alphabet):
             assert all(spot.side for spot in stand(change, today).spots.values()), seed
             assert switch(change, today, (), hunks, "new") == git.stdout, seed
     assert clean > 100
+
+
+def test_diffing_a_long_text_in_parts_gives_the_edits_of_the_whole():
+    for seed in range(40):
+        rng = random.Random(seed)
+        line = unique(b"line")
+        old = b"".join(line() if rng.random() < 0.8 else b"\n" for _ in range(4000))
+        new = mutate(rng, old, line, edits=6)
+        assert diff(split_lines(old), split_lines(new)) == _compare(old, new), seed
 
 
 def test_an_editors_undo_is_seen_through_typing_far_away():
