@@ -1,0 +1,93 @@
+"""What ordinary programs do, and a jail must let them. Any failure raises."""
+
+import asyncio
+import errno
+import multiprocessing
+import os
+import pty
+import resource
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import threading
+from pathlib import Path
+
+
+async def echo_on_loopback():
+    async def echo(reader, writer):
+        writer.write(await reader.readline())
+        writer.close()
+
+    async with await asyncio.start_server(echo, "0.0.0.0", 0) as server:
+        port = server.sockets[0].getsockname()[1]
+        reader, writer = await asyncio.open_connection("localhost", port)
+        writer.write(await asyncio.to_thread(lambda: b"hello\n"))
+        assert await reader.readline() == b"hello\n"
+
+
+def sockets():
+    asyncio.run(echo_on_loopback())
+    for name in (f"{tempfile.gettempdir()}/own.sock", "own.sock", f"\0{os.urandom(8).hex()}"):
+        with socket.socket(socket.AF_UNIX) as server, socket.socket(socket.AF_UNIX) as client:
+            server.bind(name)
+            server.listen()
+            client.connect(name)
+            client.send(b"hello")
+            assert server.accept()[0].recv(5) == b"hello"
+    for kind in (socket.SOCK_STREAM, socket.SOCK_DGRAM):
+        one, other = socket.socketpair(type=kind)
+        one.send(b"hello")
+        assert other.recv(9) == b"hello"
+    with socket.socket() as unheard, socket.socket() as client:
+        unheard.bind(("127.0.0.1", 0))
+        assert client.connect_ex(unheard.getsockname()) == errno.ECONNREFUSED
+
+
+def processes():
+    with multiprocessing.get_context("forkserver").Pool(2) as pool:
+        assert pool.map(abs, [-1, -2]) == [1, 2]
+    for send in (os.kill, os.killpg):
+        child = subprocess.Popen(["sleep", "100"], start_new_session=True)
+        resource.prlimit(child.pid, resource.RLIMIT_CORE, (0, 0))
+        os.setpriority(os.PRIO_PROCESS, child.pid, 19)
+        send(child.pid, signal.SIGTERM)
+        assert child.wait() == -signal.SIGTERM
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
+    signal.pthread_kill(threading.get_ident(), signal.SIGUSR1)
+    assert signal.sigwaitinfo([signal.SIGUSR1]).si_pid == os.getpid()
+    ours, theirs = pty.openpty()
+    subprocess.run(["sh", "-c", "test -t 1 && echo terminal"], stdout=theirs, check=True)
+    assert os.read(ours, 99) == b"terminal\r\n"
+
+
+def files():
+    os.makedirs("one/deep")
+    path = Path("one/deep/file")
+    path.write_text("text")
+    os.symlink("file", "one/deep/link")
+    os.chmod("one/deep/link", 0o751)
+    os.chown(path, os.getuid(), -1)
+    os.utime(path, ns=(1, 2_000_000_003))
+    os.utime("one/deep/link", (5, 6), follow_symlinks=False)
+    os.setxattr(path, "user.mark", b"1")
+    shutil.copy2(path, "copy")
+    os.link("copy", "one/second")
+    os.rename("one/second", "one/deep/third")
+    third = os.stat("one/deep/third")
+    assert (third.st_mode, third.st_mtime_ns, third.st_nlink) == (0o100751, 2_000_000_003, 2)
+    assert os.lstat("one/deep/link").st_mtime == 6
+    assert os.getxattr("copy", "user.mark") == b"1"
+    with tempfile.TemporaryFile() as nameless:
+        os.fchmod(nameless.fileno(), 0o400)
+        assert os.fstat(nameless.fileno()).st_mode == 0o100400
+    shutil.rmtree("one")
+    os.unlink("copy")
+
+
+if __name__ == "__main__":
+    sockets()
+    processes()
+    files()
+    print("all worked")

@@ -1,0 +1,93 @@
+"""The behaviour suite again, on stand-ins for the hosts that people have."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from tests.kit.cli import COMMAND
+from tests.kit.hosts import REPOSITORY, on
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the stand-ins need Linux")
+OTHER = "user" if os.geteuid() == 0 else "root"
+CONFINEMENT = "reached or refuses or absent or no_network or kill or server"
+
+
+@pytest.mark.parametrize(
+    ("kinds", "selection"),
+    [
+        (OTHER, "overlay"),
+        (OTHER, "clone"),
+        ("user no-namespaces landlock-4", "clone"),  # Ubuntu 24.04.
+        ("root container landlock-4", f"clone and ({CONFINEMENT})"),
+        ("root landlock-4", f"overlay and ({CONFINEMENT})"),
+    ],
+)
+def test_the_behaviour_suite_passes(kinds, selection):
+    suite = [sys.executable, "-m", "pytest", "-q", "tests/runtime/jail/test_behaviour.py"]
+    # A folder of its own, which an ordinary user can enter and which goes with the run.
+    scratch = 'T=$(mktemp -d /tmp/XXXXXX); "$@" --basetemp=$T/t; s=$?; chmod -R u+rwX $T; rm -rf $T'
+    command = [
+        "sh",
+        "-c",
+        f"{scratch}; exit $s",
+        "sh",
+        *suite,
+        "-pno:cacheprovider",
+        "-k",
+        selection,
+    ]
+    env = {
+        name: os.environ[name] for name in ("PATH", "CI", "LD_LIBRARY_PATH") if name in os.environ
+    }
+    env |= {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "LANG": "C.UTF-8"}
+    done = subprocess.run(
+        [*on(*kinds.split()), *command],
+        cwd=REPOSITORY,
+        env=env,
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_the_stand_ins_are_what_they_claim():
+    def says(kinds, code):
+        command = [*on(*kinds.split()), sys.executable, "-Sc", f"import ctypes, os; print({code})"]
+        return int(subprocess.run(command, cwd="/", capture_output=True, check=True).stdout)
+
+    assert says("root", "os.geteuid()") == 0
+    assert says("user", "os.geteuid()") != 0
+    borrow = "ctypes.CDLL(None).syscall(438, os.pidfd_open(os.getpid()), 1, 0)"
+    assert says("container", borrow) == -1
+
+
+def shepherd_on(kinds, project, *words):
+    command = [*on(*kinds.split()), *COMMAND, *words]
+    return subprocess.run(command, cwd=project, capture_output=True, text=True, check=False)
+
+
+def test_without_namespaces_clone_is_used_and_reported(project):
+    run = json.loads(shepherd_on("no-namespaces", project, "exec", "--json", "true").stdout)
+    assert (run["status"], run["isolation"]["backend"]) == ("done", "clone")
+    assert run["isolation"]["gaps"]
+    report = json.loads(shepherd_on("no-namespaces", project, "doctor", "--json").stdout)
+    assert (report["ok"], report["backend"]) == (True, "clone")
+    assert "user namespaces are denied" in report["backends"][0]["problem"]
+
+
+@pytest.mark.parametrize("version", [0, 2])
+def test_without_landlock_too_nothing_runs(project, version):
+    host = f"no-namespaces landlock-{version}"
+    done = shepherd_on(host, project, "exec", "touch", "ran")
+    (line,) = done.stderr.splitlines()
+    assert done.returncode == 125
+    assert "user namespaces are denied" in line
+    assert "Linux 6.2" in line
+    assert os.listdir(project) == []
+    report = shepherd_on(host, project, "doctor")
+    assert report.returncode == 1
+    assert line.removeprefix("error: ") in report.stdout
