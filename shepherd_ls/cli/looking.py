@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+from contextlib import suppress
 from typing import Annotated, Any
 
 import typer
@@ -13,7 +14,7 @@ from shepherd_ls.cli.invocation import Invocation
 from shepherd_ls.cli.parameters import AtStep, RunName, complete_run
 from shepherd_ls.cli.raw import print_file, print_patch
 from shepherd_ls.cli.screen import Cell, Part
-from shepherd_ls.runtime.errors import UsageError
+from shepherd_ls.runtime.errors import RunGone, UsageError
 
 OneStep = Annotated[int | None, typer.Option("--step", metavar="STEP", help="Only this step.")]
 
@@ -21,13 +22,17 @@ OneStep = Annotated[int | None, typer.Option("--step", metavar="STEP", help="Onl
 def list_(ctx: typer.Context) -> None:
     """List the workspace's runs, newest first."""
     cli = Invocation.of(ctx)
-    runs = [run.to_json() for run in cli.workspace.runs()]
+    runs = []
+    for run in cli.workspace.runs():
+        with suppress(RunGone):
+            runs.append(run.to_json())
     if cli.json:
         cli.emit(runs)
     elif runs:
         cli.stdout.table(["RUN", "STATUS", "HUNKS", "STARTED", "TASK"], map(_row, runs), shrink=[4])
     else:
-        cli.stdout.line(f"No runs in {cli.root}. Start one with `shepherd-ls run` or `exec`.")
+        hint = cli.workspace.moved_from() or "Start one with `shepherd-ls run` or `exec`."
+        cli.stdout.line(f"No runs in {cli.root}. {hint}")
 
 
 def _row(run: dict[str, Any]) -> list[Cell]:

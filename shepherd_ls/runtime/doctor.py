@@ -28,7 +28,7 @@ STOPS = (
 )
 LIMITS = (
     "Secrets in tracked files, in Git history or inside ignored folders can be read.",
-    "Memory, processor time and disk space are not limited.",
+    "Memory and processor time are not limited.",
 )
 
 
@@ -45,6 +45,8 @@ def examine(workspace: Workspace) -> Json:
     tried: list[Json] = []
     try:
         tried = _try_backends(root, settings)
+    except ShepherdError as error:
+        problems.append(str(error))
     except OSError as error:
         problems.append(
             f"Cannot write to {store_home()}: {error.strerror}. "
@@ -86,8 +88,8 @@ def _try_backends(root: Path | None, settings: Settings) -> list[Json]:
     """In a store of its own: one for the folder would mark it as a workspace."""
     os.makedirs(store_home(), 0o700, exist_ok=True)
     with tempfile.TemporaryDirectory() as stand_in:
-        store = Store(root or Path(stand_in).resolve())
-        store.path = Path(tempfile.mkdtemp(prefix="doctor-", dir=store_home()))
+        path = Path(tempfile.mkdtemp(prefix="doctor-", dir=store_home()))
+        store = Store(root or Path(stand_in).resolve(), path)
         try:
             return [_try(Shelf(store), name, settings) for name in probe.BACKENDS]
         finally:

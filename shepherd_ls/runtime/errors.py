@@ -9,6 +9,10 @@ class UsageError(ShepherdError):
     """Bad input: an unknown run, a malformed file, an argument of the wrong type."""
 
 
+class RunGone(UsageError):
+    """A run was dropped, or its store deleted, after it had been found."""
+
+
 class ConflictError(ShepherdError):
     """The user's text and the proposal overlap. Nothing was written."""
 

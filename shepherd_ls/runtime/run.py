@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from shepherd_ls.runtime.errors import UsageError
+from shepherd_ls.runtime.errors import StoreError, UsageError
 from shepherd_ls.runtime.review.plan import Names, Plan
 from shepherd_ls.runtime.review.proposal import Proposal
 from shepherd_ls.runtime.supervision import ledger
@@ -171,7 +171,8 @@ class Run:
         from shepherd_ls.runtime.driver import continuing
 
         wishes = continuing.Wishes(prompt, provider, model, supervisor, listener, attended)
-        run = continuing.fork(self, step, wishes, serves)
+        with self.log.held():
+            run = continuing.fork(self, step, wishes, serves)
         run.task = self.task
         return run.wait() if wait else run
 
@@ -193,7 +194,8 @@ class Run:
         """A new run that makes the recorded calls again; with `refresh`, on today's files."""
         from shepherd_ls.runtime.driver import continuing
 
-        run = continuing.start_replay(self, listener, buffers, refresh=refresh)
+        with self.log.held():
+            run = continuing.start_replay(self, listener, buffers, refresh=refresh)
         return run.wait() if wait else run
 
     def resume(
@@ -219,17 +221,18 @@ class Run:
         """Add another run's changes to this proposal. Raises ConflictError where they overlap."""
         from shepherd_ls.runtime.driver import control
 
-        control.merge(self, other)
+        with self.log.store.busy(), other.log.held():
+            control.merge(self, other)
         return self
 
     def rank(self, attempts: Sequence[Json]) -> None:
         """Publish a meta-agent's scores, best first, for the editors and the command line."""
         self.log.update(ranking=[{**row, "rank": n} for n, row in enumerate(attempts, 1)])
 
-    def undo_effects(self) -> Run:
-        """Call the undos that are still owed, those that failed included."""
+    def undo_effects(self) -> list[str]:
+        """Call the undos that are owed, failed ones included. Says what is still not undone."""
         ledger.settle(self.log, self.workspace.effect, retry=True)
-        return self
+        return ledger.problems(self.log)
 
     def try_(
         self,
@@ -245,14 +248,16 @@ class Run:
         """Run a command in the proposal, in some of its hunks, or merged with today's files."""
         from shepherd_ls.runtime.driver.trying import try_in
 
-        return try_in(self, argv, step, hunks, merged, buffers, stdin, listener)
+        with self.log.held():
+            return try_in(self, argv, step, hunks, merged, buffers, stdin, listener)
 
     def read(self, path: str, step: int | None = None, *, base: bool = False) -> bytes:
         """A file as the run has it; with `base`, as the user had it. A link gives its target."""
         from shepherd_ls.runtime.layers.reading import read
 
-        snapshot = self.log.snapshots(self.step(step))[not base]
-        if (data := read(self.workspace.shelf, snapshot, path)) is None:
+        with self.log.held():
+            data = read(self.workspace.shelf, self.log.snapshots(self.step(step))[not base], path)
+        if data is None:
             where = "" if step is None else f" at step {step}"
             raise UsageError(f"Run {self.id} has no file {path!r}{where}. Check the path.")
         return data
@@ -266,7 +271,8 @@ class Run:
         at = self.step(step)
         before = against.step() if against else self.step(at.n if at.parent is None else at.parent)
         snapshots = (self.log.snapshots(each)[1] for each in (before, at))
-        return write_patch(self.workspace.shelf, *snapshots)
+        with self.log.held(), (against or self).log.held():
+            return write_patch(self.workspace.shelf, *snapshots)
 
     def export_jsonl(self) -> bytes:
         """The run, then each of its steps, one JSON value a line."""
@@ -278,7 +284,8 @@ class Run:
         from shepherd_ls.runtime.review.branch import export_branch
 
         name = name or f"shepherd/{self.id}"
-        export_branch(self.workspace.shelf, self.log, name)
+        with self.log.held():
+            export_branch(self.workspace.shelf, self.log, name)
         return name
 
     def to_json(self, buffers: Mapping[str, str] | None = None) -> Json:
@@ -288,6 +295,11 @@ class Run:
             if step.run == self.id:
                 usage.update(getattr(step.payload, "usage", {}))
         waiting = record.details.get("waiting") if record.status == "waiting" else None
+        warnings = [*record.details.get("warnings", ()), *self._warnings(steps)]
+        try:
+            left_out, files = self.proposal.left_out, self.proposal.review(buffers)
+        except StoreError as damage:  # One damaged run must not hide the others from a list.
+            left_out, files, warnings = 0, [], [str(damage), *warnings]
         return {
             "id": self.id,
             "status": record.status,
@@ -300,9 +312,9 @@ class Run:
             "activity": self.activity,
             "waiting": waiting and {"effect": waiting["effect"], "input": waiting["input"]},
             "usage": with_share(dict(usage)),
-            "warnings": [*record.details.get("warnings", ()), *self._warnings(steps)],
-            "left_out": self.proposal.left_out,
-            "files": [file.to_json() for file in self.proposal.review(buffers)],
+            "warnings": warnings,
+            "left_out": left_out,
+            "files": [file.to_json() for file in files],
         }
 
     def _warnings(self, steps: Sequence[Step]) -> list[str]:

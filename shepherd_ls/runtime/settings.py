@@ -19,6 +19,8 @@ HOST_FORMS = "example.org, *.example.org, example.org:8443 or registries"
 
 HARMLESS = frozenset({"model", "thinking", "effort"})
 """What a project may set as it likes. It may also lower a number; all else needs consent."""
+RETENTION = frozenset({"keep_days", "max_store_bytes"})
+"""Lowering these deletes the user's history, so a project needs consent either way."""
 MAY_BE_ZERO = frozenset({"retries", "max_reverts"})
 
 
@@ -39,6 +41,13 @@ class Settings:
     max_output_bytes: int = 30_000
     max_reverts: int = 10
     supervisor_seconds: float = 300
+    max_file_bytes: int = 16_000_000_000
+    max_run_bytes: int = 32_000_000_000
+    max_processes: int = 2048
+    max_parallel_runs: int = 32
+
+    keep_days: float = 14
+    max_store_bytes: int = 10_000_000_000
 
     backend: Literal["auto", "overlay", "clone"] = "auto"
     criu: str | None = None
@@ -90,7 +99,7 @@ def _loosened(settings: Settings, values: dict[str, Any]) -> list[str]:
         for key in values
         if key not in HARMLESS
         and (new := getattr(merged, key)) != (old := getattr(settings, key))
-        and not (isinstance(new, int | float) and new < old)
+        and (key in RETENTION or not (isinstance(new, int | float) and new < old))
     ]
 
 

@@ -17,6 +17,7 @@ from typing import Any
 from shepherd_ls.runtime.errors import StoreError
 
 FORMAT = 1
+_RESERVE = 512 << 10
 
 
 def store_home() -> Path:
@@ -78,17 +79,19 @@ class Lock:
 class Store:
     """Shared by any number of threads and processes. Nothing is created until first use."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, path: Path | None = None) -> None:
         self.root = root
         name = re.sub(r"[^A-Za-z0-9_-]", "_", root.name)[:32]
-        self.path = store_home() / f"{name}-{digest(os.fsencode(root))[:12]}"
+        self.path = path or store_home() / f"{name}-{digest(os.fsencode(root))[:12]}"
         self._mutex = threading.RLock()
         self._connection: sqlite3.Connection | None = None
+        self._file = f"{self.path}/trace.db"
+        self._inode = 0
         self._scratch: tuple[Path, Lock] | None = None
 
     @property
     def exists(self) -> bool:
-        return (self.path / "trace.db").exists()
+        return os.path.exists(self._file)
 
     def query(self, sql: str, values: Sequence[object] = ()) -> list[Any]:
         with self._database() as db:
@@ -137,30 +140,67 @@ class Store:
             probe.release()
         return probe is None
 
+    def busy(self) -> Lock:
+        """Hold this while using layers or blobs that no step may name yet, or any more."""
+        self._make_folders()
+        return self.lock("busy", shared=True)
+
+    def try_idle(self) -> Lock | None:
+        """Keep everyone from becoming busy, unless someone is."""
+        return self.try_lock("busy")
+
     def scratch(self) -> Path:
         """A new folder on the layers' file system. It is swept up if this process dies."""
         with self._database():
             if self._scratch is None:
                 owner = new_id()
                 self._scratch = (self.path / "work" / owner, self.lock(f"work-{owner}"))
-                self._scratch[0].mkdir()
                 self.sweep()
             folder = self._scratch[0] / new_id(8)
-        folder.mkdir()
+        folder.mkdir(parents=True)
         return folder
 
     def sweep(self) -> None:
         """Delete the scratch folders of dead processes."""
-        for folder in (self.path / "work").iterdir():
+        for folder in self.path.glob("work/*"):
             if lock := self.try_lock(f"work-{folder.name}"):
                 with lock:
                     remove_tree(folder)
                     (self.path / "locks" / f"work-{folder.name}").unlink(missing_ok=True)
 
+    @property
+    def collected(self) -> float:
+        """When a collection last ended, or the store was made: either writes the reserve."""
+        try:
+            return os.path.getmtime(self.path / "reserve")
+        except OSError:
+            return 0
+
+    @contextmanager
+    def reserve_freed(self) -> Iterator[int]:
+        """Even deleting rows takes room, so a little is set aside for when the disk is full."""
+        with suppress(OSError):
+            (self.path / "reserve").unlink()
+        try:
+            yield _RESERVE
+        finally:
+            self._reserve()
+
+    def shrink(self) -> None:
+        """Give the space of deleted rows back."""
+        with self._database() as db:
+            db.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE)")
+
     def announce(self) -> None:
         """Wake whoever watches `signals/`. Correctness never rests on it."""
         with suppress(OSError), open(self.path / "signals" / "changed", "r+b", 0) as signal:
             signal.write(b".")
+
+    def unusable(self, cause: object) -> StoreError:
+        return StoreError(
+            f"Cannot use the store at {self.path}: {cause}. "
+            "Free some space (`shepherd-ls gc`) or set SHEPHERD_LS_HOME to another folder."
+        )
 
     def damaged(self, cause: object) -> StoreError:
         return StoreError(
@@ -181,51 +221,82 @@ class Store:
                 self._connection = None
 
     def _flock(self, name: str, operation: int) -> Lock:
-        with self._database():
-            fd = os.open(self.path / "locks" / name, os.O_RDWR | os.O_CREAT, 0o600)
-        try:
-            fcntl.flock(fd, operation)
-        except BaseException:
+        while True:
+            with self._database():
+                fd = self._open_lock(name)
+            try:
+                fcntl.flock(fd, operation)
+                if os.fstat(fd).st_nlink:  # Else its last holder deleted it, and it locks nothing.
+                    return Lock(fd)
+            except BaseException:
+                os.close(fd)
+                raise
             os.close(fd)
-            raise
-        return Lock(fd)
+
+    def _open_lock(self, name: str) -> int:
+        try:
+            if not os.path.isdir(f"{self.path}/locks"):
+                self._make_folders()
+            return os.open(f"{self.path}/locks/{name}", os.O_RDWR | os.O_CREAT, 0o600)
+        except OSError as error:
+            raise self.unusable(error.strerror) from error
+
+    def _reserve(self) -> None:
+        with suppress(OSError):
+            (self.path / "reserve").write_bytes(bytes(_RESERVE))
+
+    def _is_replaced(self) -> bool:
+        """An open database would go on working after its file was deleted, for us alone."""
+        try:
+            return os.stat(self._file).st_ino != self._inode
+        except OSError:
+            return True
 
     @contextmanager
     def _database(self) -> Iterator[sqlite3.Connection]:
         with self._mutex:
             try:
+                if self._connection and not self._connection.in_transaction and self._is_replaced():
+                    self.close()
                 self._connection = self._connection or self._connect()
                 yield self._connection
             except sqlite3.OperationalError as error:
-                raise StoreError(
-                    f"Cannot use the store at {self.path}: {error}. "
-                    "Free some space (`shepherd-ls gc`) or set SHEPHERD_LS_HOME to another folder."
-                ) from error
+                if "no such table" in str(error):
+                    raise self.damaged(error) from error
+                raise self.unusable(error) from error
             except sqlite3.DatabaseError as error:
                 if type(error) is not sqlite3.DatabaseError:
                     raise  # A subclass means a mistake in our SQL, not damage.
                 raise self.damaged(error) from error
 
-    def _connect(self) -> sqlite3.Connection:
+    def _make_folders(self) -> None:
+        """Also again, if someone has deleted one under a live process."""
+        parts = [f"{self.path}/{name}" for name in ("layers", "locks", "signals", "work")]
+        signal = f"{self.path}/signals/changed"
+        if all(map(os.path.exists, (*parts, signal))):
+            return
         try:
             self.path.parent.mkdir(0o700, parents=True, exist_ok=True)
             self.path.mkdir(0o700, exist_ok=True)
-            for part in ("layers", "locks", "signals", "work"):
-                (self.path / part).mkdir(exist_ok=True)
-            guard = os.open(self.path / "signals" / "changed", os.O_RDONLY | os.O_CREAT, 0o600)
+            for part in parts:
+                os.makedirs(part, exist_ok=True)
+            Path(signal).touch(0o600)
         except OSError as error:
             raise StoreError(
                 f"Cannot create the store at {self.path}: {error.strerror}. "
                 "Set SHEPHERD_LS_HOME to a folder that you can write."
             ) from error
+
+    def _connect(self) -> sqlite3.Connection:
+        self._make_folders()
+        guard = os.open(self.path / "signals" / "changed", os.O_RDONLY)
         # SQLite does not wait when two processes switch a new file to WAL at once.
         fcntl.flock(guard, fcntl.LOCK_EX)
         with Lock(guard):
-            db = sqlite3.connect(
-                self.path / "trace.db", timeout=60, isolation_level=None, check_same_thread=False
-            )
+            db = sqlite3.connect(self._file, 60, isolation_level=None, check_same_thread=False)
             try:
                 self._prepare(db)
+                self._inode = os.stat(self._file).st_ino
             except BaseException:
                 db.close()
                 raise
@@ -241,7 +312,10 @@ class Store:
         db.execute("PRAGMA synchronous = FULL")
         if found == 0:
             schema = Path(__file__).with_name("schema.sql").read_text()
+            (self.path / "workspace").write_bytes(os.fsencode(self.root))
+            with suppress(OSError):  # By this the folder is known again after a move.
+                (self.path / "inode").write_text(str(os.stat(self.root).st_ino))
             db.execute("PRAGMA auto_vacuum = INCREMENTAL")
             db.execute("PRAGMA journal_mode = WAL")
             db.executescript(f"BEGIN; {schema} PRAGMA user_version = {FORMAT}; COMMIT;")
-            (self.path / "workspace").write_bytes(os.fsencode(self.root))
+            self._reserve()

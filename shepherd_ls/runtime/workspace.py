@@ -5,14 +5,16 @@ from __future__ import annotations
 import os
 import sys
 import threading
+import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
-from shepherd_ls.runtime.errors import JailError, UsageError
+from shepherd_ls.runtime.errors import JailError, ShepherdError, UsageError
 from shepherd_ls.runtime.layers.shelf import Shelf
 from shepherd_ls.runtime.layers.snapshot import WORKSPACE, Snapshot
 from shepherd_ls.runtime.review.journal import recover
@@ -26,6 +28,8 @@ if TYPE_CHECKING:
     from shepherd_ls.runtime.agent.provider import Provider
     from shepherd_ls.runtime.driver.starting import Launch
     from shepherd_ls.runtime.jail.probe import Jails
+    from shepherd_ls.runtime.storage.collect import Collected, Collection, Terms
+    from shepherd_ls.runtime.storage.usage import Usage
     from shepherd_ls.runtime.supervision.verdicts import MetaAgent, Supervisor
     from shepherd_ls.runtime.tasks.signature import TaskInfo
     from shepherd_ls.runtime.tasks.task import Task
@@ -87,6 +91,7 @@ class Workspace:
         self.closing = threading.Event()
         self._effects = {effect.name: effect for effect in effects}
         self._runs: dict[str, Run] = {}
+        self._tidying = threading.Lock()
 
     def __enter__(self) -> Workspace:
         return self
@@ -106,7 +111,8 @@ class Workspace:
                 driver.stop()
             for driver in drivers:
                 driver.ended.wait()
-        self.store.close()
+        with self._tidying:
+            self.store.close()
         self.closing = threading.Event()
 
     @property
@@ -122,7 +128,11 @@ class Workspace:
 
     def runs(self) -> list[Run]:
         """Newest first."""
-        return [self._run(run) for run in self._ids()]
+        known, ids = list(self._runs), self._ids()
+        for dropped in set(known).difference(ids):
+            if (run := self._runs.get(dropped)) and not (run.driver and run.driver.is_alive):
+                self._runs.pop(dropped, None)
+        return [self._run(run) for run in ids]
 
     def get(self, reference: str) -> Run:
         """A run by its id, by a unique prefix of it, or `latest`."""
@@ -136,9 +146,70 @@ class Workspace:
         if len(found) > 1:
             raise UsageError(f"{reference!r} fits {', '.join(found[:5])}. Give more of the id.")
         if not found:
-            cure = "See `shepherd-ls list`." if ids else "It has no runs yet."
+            cure = "See `shepherd-ls list`." if ids else self.moved_from() or "It has no runs yet."
             raise UsageError(f"There is no run {reference!r} in {self.root}. {cure}")
         return self._run(found[0])
+
+    def moved_from(self) -> str | None:
+        """A line on where the folder's runs are, if it left them behind in a move."""
+        from shepherd_ls.runtime.storage.vanished import former_place
+
+        if self.root.is_dir() and (place := former_place(self.root)):
+            return (
+                f"It seems to have been at {place}, and runs stay with their path. Move it back "
+                "to use them, or remove them with `shepherd-ls gc --vanished`."
+            )
+        return None
+
+    def usage(self) -> Usage:
+        """What the store takes on disk."""
+        from shepherd_ls.runtime.storage.usage import usage
+
+        return usage(self.shelf)
+
+    def gc(
+        self,
+        *,
+        older_than_days: float | None = None,
+        max_bytes: int | None = None,
+        everything: bool = False,
+        dry_run: bool = False,
+    ) -> Collected:
+        """Drop settled runs: all, or those past an age, and the oldest until the layers fit a size.
+
+        `everything` includes recent runs with no changes, and damaged ones.
+        """
+        from shepherd_ls.runtime.storage.collect import Collected, Terms
+
+        terms = Terms(older_than_days, max_bytes, everything)
+        if not self.store.exists:
+            return Collected()
+        if dry_run:
+            return self._collection(terms).preview()
+        with self.store.reserve_freed() as lent:
+            before = self.usage().total + lent
+            collected = self._collection(terms).carry_out()
+        return replace(collected, freed=max(before - self.usage().total, 0))
+
+    def tidy(self, settings: Settings) -> None:
+        """Apply the settings' age and size in the background: hourly, or sooner while too large."""
+        age, limit = time.time() - self.store.collected, settings.max_store_bytes
+        sql = "SELECT TOTAL(bytes) FROM layers"
+        if age < 60 or (age < 3600 and self.store.query(sql)[0][0] <= limit):
+            return
+
+        def collect() -> None:
+            try:
+                from shepherd_ls.runtime.storage.collect import Terms
+
+                # `gc` would say what is wrong.
+                with suppress(ShepherdError, OSError), self.store.reserve_freed():
+                    self._collection(Terms(settings.keep_days, limit)).carry_out()
+            finally:
+                self._tidying.release()
+
+        if self._tidying.acquire(blocking=False):
+            threading.Thread(target=collect, name="tidy", daemon=True).start()
 
     def tasks(self) -> list[TaskInfo]:
         from shepherd_ls.runtime.tasks.discovery import find_tasks
@@ -248,6 +319,12 @@ class Workspace:
             raise UsageError("An effect is a function under @compensable or @irreversible.")
         self._effects[effect.name] = effect
         return effect
+
+    def _collection(self, terms: Terms) -> Collection:
+        from shepherd_ls.runtime.storage.collect import Collection
+
+        # Not the cached objects, which would keep every proposal that is judged in memory.
+        return Collection(self.shelf, [Run(self, Log(self.store, r)) for r in self._ids()], terms)
 
     def _ids(self) -> list[str]:
         if self.store.exists:

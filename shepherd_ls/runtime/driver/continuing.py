@@ -52,7 +52,11 @@ class Wishes:
 
 
 def first_of(run: Run) -> p.Start:
+    mail = run.log.mail()
     if run.head is None:
+        for _, kind, body in mail:
+            if kind == "start":
+                return p.Start(**body["payload"])
         raise UsageError(f"Run {run.id} has no snapshot yet, so no steps. Start a new run.")
     start = run.log.step(0).payload
     assert isinstance(start, p.Start)
@@ -67,7 +71,7 @@ def fork(parent: Run, n: int, wishes: Wishes, serves: Run | None) -> Run:
 
     def program(driver: Driver) -> Any:
         if wishes.prompt:
-            driver.record(p.Note(wishes.prompt))
+            driver.open_with(p.Note(wishes.prompt))
         if provider is None or over:
             return None
         return AgentHost(driver, provider).work(start)
@@ -101,9 +105,9 @@ def resume(run: Run, wishes: Wishes, buffers: Buffers) -> None:
         again = has_program and not any(step.kind == "tool" for step in chain)
         if not wishes.needs_agent and not again and (provider is None or _is_over(chain)):
             raise UsageError(f"Run {run.id} has finished. Give it a prompt to go on with.")
-        jail = undo.enter_context(launch.jail())
+        jail = undo.enter_context(launch.admit())
         for number, kind, _ in log.mail():
-            if kind != "note":  # Meant for an owner that is gone.
+            if kind not in ("note", "start"):  # Meant for an owner that is gone.
                 log.dismiss(number)
         fresh = dict.fromkeys(("error", "result", "exit_code", "waiting", "diverged_at"))
         log.update(
@@ -116,6 +120,8 @@ def resume(run: Run, wishes: Wishes, buffers: Buffers) -> None:
         undo.pop_all()
 
     def program(driver: Driver) -> Any:
+        if not chain:
+            launch.begin(driver, start, buffers)
         ledger.settle(log, run.workspace.effect)
         if prompt:
             _follow_up(launch, driver, prompt, buffers)
@@ -130,6 +136,7 @@ def resume(run: Run, wishes: Wishes, buffers: Buffers) -> None:
 
 
 def start_replay(source: Run, listener: Listener | None, buffers: Buffers, *, refresh: bool) -> Run:
+    source.log.step(0)  # Refuses a run that never began.
     start, workspace = first_of(source), source.workspace
     policy = Policy.from_json(start.policy)
     launch = Launch(workspace, workspace.settings, policy, crews.Crew(listener=listener))
@@ -146,12 +153,12 @@ def start_replay(source: Run, listener: Listener | None, buffers: Buffers, *, re
 
 def _follow_up(launch: Launch, driver: Driver, prompt: str, buffers: Buffers) -> None:
     store = driver.log.store
-    today = launch.today(driver.jail, buffers, lambda _: None)
+    today = launch.today(buffers)
     rebased = follow_up(driver.run.proposal, today, prompt)
     live = driver.log.chain()[-1].state.live
     state = State(today.save(store), rebased.snapshot.save(store), live)
     text = f"{rebased.news}\n\n{prompt}".strip()
-    driver.record(p.FollowUp(prompt, text, rebased.discarded), state)
+    driver.open_with(p.FollowUp(prompt, text, rebased.discarded), state)
 
 
 def _launch(run: Run, wishes: Wishes, script: list[p.Json]) -> tuple[Launch, list[str]]:

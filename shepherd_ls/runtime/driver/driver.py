@@ -51,6 +51,7 @@ class Driver:
         self.attempts: list[Run] = []
         self._lock = lock
         self._loaded: State | None = None
+        self._mailbox = threading.Lock()
         self._reverts = 0
         self._stopping = False
         self._thread: threading.Thread | None = None
@@ -64,6 +65,10 @@ class Driver:
     @property
     def is_current(self) -> bool:
         return self._thread is threading.current_thread()
+
+    @property
+    def is_alive(self) -> bool:
+        return not self.ended.is_set()
 
     def stop(self) -> None:
         self._stopping = True
@@ -80,7 +85,8 @@ class Driver:
 
     def attend(self, *, notes: bool = False) -> None:
         """Act on limits and mail. Notes wait for a new turn: the model must have seen them."""
-        self.interrupt.clear()
+        with self._mailbox:  # Else the watcher could raise the flag for mail that is dealt with.
+            self.interrupt.clear()
         if self._stopping:
             raise Cancelled
         if time.monotonic() > self.deadline:
@@ -120,6 +126,11 @@ class Driver:
             if isinstance(answer, v.Deny):
                 break
         return answer
+
+    def open_with(self, payload: p.Payload, state: State | None = None) -> None:
+        """Record a step that comes before the work, which then starts from wherever the head is."""
+        with suppress(Rewound):
+            self.record(payload, state)
 
     def revert(self, step: int, reason: str) -> None:
         self._loaded = None
@@ -230,11 +241,13 @@ class Driver:
     def _watch_mail(self) -> None:
         with suppress(ShepherdError):
             while not self.ended.wait(0.05):
-                urgent = any(kind in ("stop", "revert") for _, kind, _ in self.log.mail())
-                if urgent or self._stopping or time.monotonic() > self.deadline:
+                with self._mailbox:
+                    urgent = any(kind in ("stop", "revert") for _, kind, _ in self.log.mail())
+                    if not (urgent or self._stopping or time.monotonic() > self.deadline):
+                        continue
                     self.interrupt.set()
-                    for attempt in list(self.attempts):
-                        attempt.stop()
+                for attempt in list(self.attempts):
+                    attempt.stop()
 
     def _main(self, program: Program) -> None:
         status: Status = "failed"
@@ -243,6 +256,8 @@ class Driver:
             result, status = program(self), "done"
         except Cancelled as stop:
             status, error = "stopped", str(stop) or None
+        except Rewound:
+            status, error = "stopped", "It was reverted, and has no agent to try another way."
         except ShepherdError as failure:
             error = str(failure)
         except OSError as failure:
@@ -257,6 +272,7 @@ class Driver:
             with suppress(ShepherdError):  # With no store to write to, it shows as interrupted.
                 kept = {} if result is None else {"result": result}
                 self.log.update(status, error=error, waiting=None, **kept)
+                self.run.workspace.tidy(self.settings)
         finally:
             self._lock.release()
             self.begun.set()

@@ -22,6 +22,11 @@ if TYPE_CHECKING:
 
 def import_patch(workspace: Workspace, patch: bytes, title: str) -> Run:
     """Nothing is run, so no jail is needed."""
+    with workspace.store.busy():
+        return _import(workspace, patch, title)
+
+
+def _import(workspace: Workspace, patch: bytes, title: str) -> Run:
     shelf, store = workspace.shelf, workspace.store
     launch = Launch(workspace, workspace.settings, Policy(), Crew())
     base = freeze_granted(shelf, launch.policy, lambda _: None)

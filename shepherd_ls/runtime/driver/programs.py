@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from shepherd_ls.runtime.agent.loop import Rewound
 from shepherd_ls.runtime.agent.shell_tool import report
 from shepherd_ls.runtime.agent.tool import Result
 from shepherd_ls.runtime.driver.calls import perform
@@ -21,7 +20,6 @@ from shepherd_ls.runtime.trace.payloads import Start, Tool, ToolRequest
 
 RESULT_LIMIT = 1 << 20
 """How much of a command's output is kept. It is for people, so more than a model would get."""
-_TAKEN_BACK = "It was reverted, and there is no agent to try another way."
 
 
 def run_command(driver: Driver, argv: Sequence[str]) -> Tool | Deny:
@@ -47,14 +45,11 @@ def run_body(driver: Driver, call: Call) -> tuple[Tool | Deny, BodyOutcome | Non
 
 def deterministic(driver: Driver, start: Start) -> Any:
     """The command or the body that the start step names."""
-    try:
-        if start.command:
-            step, body = run_command(driver, start.command), None
-        else:
-            assert start.call is not None
-            step, body = run_body(driver, Call.from_json(start.call))
-    except Rewound:
-        raise Cancelled(_TAKEN_BACK) from None
+    if start.command:
+        step, body = run_command(driver, start.command), None
+    else:
+        assert start.call is not None
+        step, body = run_body(driver, Call.from_json(start.call))
     if isinstance(step, Deny):
         raise Cancelled(f"It was denied: {step.reason}")
     driver.log.update(exit_code=step.exit_code, result=body.result if body else step.output)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -15,12 +15,13 @@ from shepherd_ls.runtime.driver import programs
 from shepherd_ls.runtime.driver.agent_host import AgentHost
 from shepherd_ls.runtime.driver.crew import Crew
 from shepherd_ls.runtime.driver.driver import Driver, Program
-from shepherd_ls.runtime.errors import UsageError
+from shepherd_ls.runtime.errors import LimitError, UsageError
 from shepherd_ls.runtime.jail.cell import Watch
 from shepherd_ls.runtime.jail.jail import Jail
 from shepherd_ls.runtime.jail.live import Live
 from shepherd_ls.runtime.jail.policy import Policy
 from shepherd_ls.runtime.jail.prepare import freeze_granted, quiet_git, shape
+from shepherd_ls.runtime.layers.freeze import Progress
 from shepherd_ls.runtime.layers.snapshot import Snapshot
 from shepherd_ls.runtime.review.rebase import with_buffers
 from shepherd_ls.runtime.settings import Settings
@@ -30,7 +31,7 @@ from shepherd_ls.runtime.supervision.verdicts import MetaAgent
 from shepherd_ls.runtime.tasks.call import Call
 from shepherd_ls.runtime.trace.events import Activity
 from shepherd_ls.runtime.trace.log import Log
-from shepherd_ls.runtime.trace.payloads import Json, Start
+from shepherd_ls.runtime.trace.payloads import Json, Start, encode
 from shepherd_ls.runtime.trace.step import State
 
 if TYPE_CHECKING:
@@ -54,6 +55,21 @@ class Launch:
     def jail(self) -> Jail:
         return self.workspace.jails.open(self.policy, self.settings)
 
+    def admit(self) -> Jail:
+        """The jail of a run, which takes one of the workspace's places until it is closed."""
+        limit = self.settings.max_parallel_runs
+        places = (self.workspace.store.try_lock(f"place-{number}") for number in range(limit))
+        if not (place := next(filter(None, places), None)):
+            raise LimitError(
+                f"This workspace already has {limit} runs at work. Wait for one, stop one, or "
+                "raise `max_parallel_runs`."
+            )
+        with ExitStack() as undo:
+            undo.enter_context(place)
+            jail = self.jail()
+            jail.holds.enter_context(undo.pop_all())
+        return jail
+
     def details(self, jail: Jail) -> Json:
         """What the store keeps of this stretch of a run."""
         provider = self.crew.provider
@@ -65,11 +81,24 @@ class Launch:
         }
 
     def create(
-        self, program: Program, details: Json, parent: str | None = None, at: int | None = None
+        self,
+        program: Program,
+        details: Json,
+        parent: str | None = None,
+        at: int | None = None,
+        *,
+        start: Start | None = None,
     ) -> Run:
+        """`start` waits in the mail, so that a run that ends in its snapshot can be resumed."""
+        store = self.workspace.store
         with ExitStack() as undo:
-            jail = undo.enter_context(self.jail())
-            log, lock = Log.create(self.workspace.store, details | self.details(jail), parent, at)
+            jail = undo.enter_context(self.admit())
+            with store.transaction():
+                log, lock = Log.create(store, details | self.details(jail), parent, at)
+                undo.enter_context(lock)
+                if start:
+                    log.post("start", payload=encode(start))
+            store.announce()
             run = self.workspace.get(log.id)
             undo.pop_all()
         run.driver = Driver(run, lock, jail, self.crew, self.settings)
@@ -78,11 +107,13 @@ class Launch:
             run.driver.begun.wait(_PATIENCE)
         return run
 
-    def today(self, jail: Jail, buffers: Buffers, progress: Callable[[int], None]) -> Snapshot:
+    def today(self, buffers: Buffers, progress: Progress = lambda _: None) -> Snapshot:
         """The user's files as they see them now, as far as the grants go."""
         shelf = self.workspace.shelf
         snapshot = with_buffers(shelf, freeze_granted(shelf, self.policy, progress), buffers)
-        return quiet_git(jail, self.workspace.root, shape(shelf, self.policy, snapshot))
+        # Only the Git folders of that jail are kept, so it may write whatever the task may not.
+        unbound = replace(self, policy=Policy())
+        return quiet_git(unbound.jail, self.workspace.root, shape(shelf, self.policy, snapshot))
 
     def begin(self, driver: Driver, start: Start, buffers: Buffers) -> None:
         """Freeze the workspace and record the first step."""
@@ -97,10 +128,13 @@ class Launch:
                 driver.tell(Activity(f"Taking a snapshot: {copied:,} files"))
 
         store = self.workspace.store
-        base = self.today(driver.jail, buffers, progress)
+        base = self.today(buffers, progress)
         with store.transaction():
             state = State(key := base.save(store), key, Live().save(store))
-        driver.record(start, state)
+        driver.open_with(start, state)
+        for number, kind, _ in driver.log.mail():
+            if kind == "start":
+                driver.log.dismiss(number)
 
 
 def first_step(launch: Launch, task: str, prompt: str, effects: Sequence[Effect] = ()) -> Start:
@@ -128,7 +162,8 @@ def start_command(launch: Launch, command: object, buffers: Buffers) -> Run:
         launch.begin(driver, start, buffers)
         return programs.deterministic(driver, start)
 
-    return launch.create(program, {"task": "exec", "title": " ".join(line.split())[:200]})
+    details = {"task": "exec", "title": " ".join(line.split())[:200]}
+    return launch.create(program, details, start=start)
 
 
 def start_task(
@@ -155,13 +190,15 @@ def start_task(
             return programs.lead(driver, meta)
         return host.work(start) if host else programs.deterministic(driver, start)
 
-    return launch.create(program, {"task": call.name, "title": call.title})
+    return launch.create(
+        program, {"task": call.name, "title": call.title}, start=None if meta else start
+    )
 
 
 def _checked_in_jail(launch: Launch, call: Call, buffers: Buffers) -> Call:
     """Checking arguments of the task's own types imports its file, which is the project's code."""
     with launch.jail() as jail:
-        snapshot = launch.today(jail, buffers, lambda _: None)
+        snapshot = launch.today(buffers)
         jail.load(snapshot, snapshot, Live())
         watch = Watch(launch.settings.command_seconds)
         return call.checked(lambda argv, stdin: jail.run(argv, stdin, watch))

@@ -40,7 +40,7 @@ def try_in(
         if hunks or merged:
             files = run.proposal.review(buffers)
             wanted = hunks or [h.id for f in files for h in f.hunks if h.state != "discarded"]
-            today = launch.today(jail, buffers, lambda _: None) if merged else None
+            today = launch.today(buffers) if merged else None
             base, snapshot = today or base, partial(run.proposal, wanted, today)
         jail.load(base, snapshot, Live())
         on_output = (lambda data: listener(Output(data))) if listener else None

@@ -21,6 +21,8 @@ class Outcome:
     channel: bytes = b""
     """What the command wrote to descriptor 3."""
     timed_out: bool = False
+    crowded: bool = False
+    """The jail had too many processes, so all of them were ended."""
 
 
 class Backend(Protocol):
@@ -36,6 +38,10 @@ class Backend(Protocol):
     @property
     def env(self) -> Mapping[str, str]:
         """Variables that it adds to the jail's environment."""
+
+    @property
+    def folder(self) -> str:
+        """Where on the host a cell's writes land."""
 
     @property
     def proxy(self) -> Proxy: ...

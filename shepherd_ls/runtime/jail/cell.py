@@ -20,6 +20,7 @@ from typing import IO, Any, NamedTuple
 from shepherd_ls.runtime.errors import JailError
 from shepherd_ls.runtime.jail.backend import Outcome
 from shepherd_ls.runtime.jail.launcher import wire
+from shepherd_ls.runtime.jail.limits import Limits
 from shepherd_ls.runtime.jail.output import Bounded
 
 _CHANNEL_LIMIT = 64 << 20
@@ -43,6 +44,7 @@ class Watch:
     limit: int = 30_000
     on_output: Callable[[bytes], None] | None = None
     cancel: threading.Event | None = None
+    limits: Limits | None = None
 
 
 class Process(NamedTuple):
@@ -121,16 +123,18 @@ class Cell:
             with _spooled(stdin) as source:
                 try:
                     request = {"do": "run", "argv": list(argv), "env": dict(env), "cwd": cwd}
+                    request["limits"] = watch.limits.of_cell if watch.limits else {}
                     self._send(request, [source.fileno(), pipes[0][1], pipes[1][1]])
                 finally:
                     os.close(pipes[0][1])
                     os.close(pipes[1][1])
             timed_out = self._attend(sinks, watch)
-            code = int(self._receive()["exit"])
+            ended = self._receive()
             _drain(pipes[1][0], channel.add)
             if not _drain(pipes[0][0], printed):
                 self._follow(os.dup(pipes[0][0]))
-        return Outcome(output.value(), code, channel.value(), timed_out)
+        crowded = bool(ended.get("crowded"))
+        return Outcome(output.value(), int(ended["exit"]), channel.value(), timed_out, crowded)
 
     def late_output(self) -> bytes:
         """What background processes printed since the last call."""
@@ -184,7 +188,9 @@ class Cell:
                     else:
                         selector.unregister(key.fd)
                 late = deadline is not None and time.monotonic() > deadline
-                if not killed and (late or (watch.cancel and watch.cancel.is_set())):
+                cancelled = watch.cancel and watch.cancel.is_set()
+                full = watch.limits and watch.limits.is_overdrawn()
+                if not killed and (late or cancelled or full):
                     timed_out, killed = late, True
                     self._send({"do": "kill"})
 

@@ -67,6 +67,11 @@ class Clone:
     def env(self) -> Mapping[str, str]:
         return {}
 
+    @property
+    def folder(self) -> str:
+        assert self._folder, "load comes first"
+        return self._folder.path
+
     def load(self, snapshot: Snapshot) -> None:
         store = self._shelf.store
         if self._folder is None:
@@ -140,6 +145,9 @@ class Clone:
             else:
                 remove_tree(old)
                 del folder.ledgers[area]
+        for area, root in roots.items():
+            if not os.path.lexists(root):
+                folder.ledgers.pop(area, None)
         reviewed, folder.reviewed = folder.reviewed, False
         fresh = roots.keys() - folder.ledgers.keys()
         areas = [self._real(area) for area in roots if area != PRIVATE]

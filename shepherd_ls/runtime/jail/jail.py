@@ -7,6 +7,7 @@ import os
 import shlex
 import time
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
@@ -14,6 +15,7 @@ from shepherd_ls.runtime.errors import ShepherdError
 from shepherd_ls.runtime.jail.backend import Backend, Outcome
 from shepherd_ls.runtime.jail.cell import Cell, Process, Watch
 from shepherd_ls.runtime.jail.environment import environment
+from shepherd_ls.runtime.jail.limits import Limits
 from shepherd_ls.runtime.jail.live import Job, Live
 from shepherd_ls.runtime.jail.policy import Policy
 from shepherd_ls.runtime.jail.shell import WRAPPER, Saved, parse, quote
@@ -41,6 +43,10 @@ class Jail:
         self._cell: Cell | None = None
         self._shell = ""
         self._jobs: dict[int, Job] = {}
+        self._limits = Limits(shelf, settings)
+        self.holds = ExitStack()
+        """What is let go of when the jail is closed."""
+        self.holds.enter_context(shelf.store.busy())
 
     @property
     def live(self) -> Live:
@@ -50,6 +56,10 @@ class Jail:
         """Go to a recorded state. Background processes end; `restart` brings its own back."""
         self._leave()
         self.base, self.snapshot, self._shell = base, snapshot, live.shell
+        self._shelf.require(snapshot)
+        self._limits.inherit(
+            layer for tree in snapshot.trees for layer in tree.layers[self._floor(tree.area) :]
+        )
         self.backend.load(snapshot)
 
     def restart(self, jobs: Sequence[Job]) -> None:
@@ -60,14 +70,18 @@ class Jail:
     def run(self, argv: Sequence[str], stdin: bytes = b"", watch: Watch | None = None) -> Outcome:
         """Run a program in the workspace. Its input and its channel pass untouched."""
         self._cell = self._cell or self.backend.enter(self.snapshot)
+        self._limits.start(self.backend.folder)
+        watch = replace(watch or Watch(), limits=self._limits)
         outcome = self._cell.run(
             [self._inward(word) for word in argv],
             self._environment(),
             self._inward(str(self._shelf.store.root)),
             stdin,
-            self._translated(watch or Watch()),
+            self._translated(watch),
         )
-        return replace(outcome, output=self.backend.outward(outcome.output))
+        if (notice := self._limits.notice(outcome)) and watch.on_output:
+            watch.on_output(notice)
+        return replace(outcome, output=self.backend.outward(outcome.output) + notice)
 
     def shell(self, command: str, watch: Watch | None = None) -> Outcome:
         """Run a command in the shell that keeps its folder, variables and functions."""
@@ -89,6 +103,9 @@ class Jail:
         """Seal what changed into `snapshot`. Background processes carry on."""
         if self._cell is None:
             return
+        if self._limits.overdrawn:
+            self._leave()
+            raise Rejected("They do not fit.")
         try:
             if self._track_jobs(self._cell):
                 with self._cell.paused():
@@ -103,11 +120,17 @@ class Jail:
             if error.errno != errno.ENAMETOOLONG:
                 raise
             raise Rejected("It made a path that is too long to store.") from error
+        try:
+            for area, layer in layers.items():
+                self._check_grant(area, layer)
+            if not self._limits.spend(layers.values()):
+                raise Rejected(self._limits.disk_refusal)
+        except Rejected:
+            self._leave()
+            self._shelf.remove(layers.values())
+            raise
         for area, layer in layers.items():
-            self._check_grant(area, layer)
-        for area, layer in layers.items():
-            floor = len(self.base.tree(area).layers)
-            tree = squash(self._shelf, self.snapshot.tree(area).plus(layer), floor)
+            tree = squash(self._shelf, self.snapshot.tree(area).plus(layer), self._floor(area))
             self.snapshot = self.snapshot.with_tree(tree)
 
     def take_connections(self) -> list[dict[str, Any]]:
@@ -115,15 +138,19 @@ class Jail:
         return self.backend.proxy.take_connections()
 
     def close(self) -> None:
-        self._leave()
-        self.backend.proxy.close()
-        self.backend.close()
+        with self.holds:
+            self._leave()
+            self.backend.proxy.close()
+            self.backend.close()
 
     def __enter__(self) -> Jail:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _floor(self, area: str) -> int:
+        return len(self.base.tree(area).layers)
 
     def _leave(self) -> None:
         cell, self._cell, self._jobs = self._cell, None, {}
@@ -169,7 +196,6 @@ class Jail:
             guarded = (each for each in (*policy.readonly, *policy.hidden))
             covers = any(each.startswith(path + "/") for each in guarded)
             if entry.kind != "folder" and (covers or not policy.allows_write(path)):
-                self._leave()
                 raise Rejected(f"It changed {path!r}, which is outside the task's grants.")
 
     def _environment(self) -> dict[str, str]:

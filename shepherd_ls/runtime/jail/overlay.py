@@ -58,6 +58,10 @@ class Overlay:
     def env(self) -> Mapping[str, str]:
         return {}
 
+    @property
+    def folder(self) -> str:
+        return self._scratch
+
     def load(self, snapshot: Snapshot) -> None:
         """A view costs nothing until it is mounted."""
 

@@ -16,6 +16,7 @@ from shepherd_ls.runtime.store import Lock, Store, new_id, remove_tree
 SIZE = 4
 """How many work folders a store keeps. Further runs get one that is deleted afterwards."""
 _FORMAT = 1
+_TRUST_SECONDS = 60
 
 
 class WorkFolder:
@@ -28,7 +29,7 @@ class WorkFolder:
         """A short way to the folder: a socket's path holds about 100 bytes, a shebang no space."""
         self._lock = lock
         path.mkdir(parents=True, exist_ok=True)
-        self.reviewed = bool(_boot()) and read_small(path / "reviewed") == _boot()
+        self.reviewed = _is_fresh(path / "reviewed")
         """Whether the ledgers know of every write."""
         (path / "reviewed").unlink(missing_ok=True)
         try:
@@ -119,6 +120,12 @@ def _try_claim(store: Store, number: int) -> Lock | None:
             lock.release()
             return None
     return lock
+
+
+def _is_fresh(mark: Path) -> bool:
+    """Given time, a disk cleaner or the user's `find -delete` may have been in the folder."""
+    same_boot = bool(_boot()) and read_small(mark) == _boot()
+    return same_boot and 0 <= time.time() - mark.stat().st_mtime < _TRUST_SECONDS
 
 
 def _boot() -> bytes:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 from shepherd_ls.runtime.errors import UsageError
@@ -62,14 +63,15 @@ def _place(shelf: Shelf, tree: Tree, draft: Draft, path: str, *, hidden: bool) -
             draft.folder(path, opaque=True)
 
 
-def quiet_git(jail: Jail, root: Path, snapshot: Snapshot) -> Snapshot:
+def quiet_git(writable_jail: Callable[[], Jail], root: Path, snapshot: Snapshot) -> Snapshot:
     """In a sub-folder of a repository, keep `git status` to what the jail can see."""
     repository = Repository.around(root)
     if repository is None or repository.top == root:
         return snapshot
-    jail.load(snapshot, snapshot, Live())
-    jail.run(["sh", "-c", _SKIP_ABSENT], watch=Watch(60))
-    jail.checkpoint()
+    with writable_jail() as jail:
+        jail.load(snapshot, snapshot, Live())
+        jail.run(["sh", "-c", _SKIP_ABSENT], watch=Watch(60))
+        jail.checkpoint()
     for tree in jail.snapshot.trees:
         if tree.git:
             snapshot = snapshot.with_tree(tree)

@@ -54,7 +54,7 @@ def toolchain(root: Path, extra: Iterable[str]) -> list[str]:
 @lru_cache(maxsize=1)
 def system_secrets() -> tuple[str, ...]:
     """What only its owner may read. A jail started by user 0 is that owner, and must not."""
-    found = []
+    found: list[str] = []
     if os.geteuid() == 0:
         found += (path for path in _KEY_FOLDERS if os.path.realpath(path) == path)
         for entry in os.scandir("/etc"):

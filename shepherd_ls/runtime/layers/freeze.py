@@ -18,6 +18,7 @@ from shepherd_ls.runtime.layers.ignore import CACHES, Rules, is_secret
 from shepherd_ls.runtime.layers.repository import Repository, outer_rules
 from shepherd_ls.runtime.layers.shelf import Shelf
 from shepherd_ls.runtime.layers.snapshot import LARGE, Snapshot, Tree, child
+from shepherd_ls.runtime.store import Store
 
 Progress = Callable[[int], None]
 """Told how many files have been copied so far. It may raise to cancel."""
@@ -54,9 +55,12 @@ def freeze(shelf: Shelf, area: str, progress: Progress, *, git: bool = False) ->
     while not (lock := store.try_lock("freeze")):
         progress(0)
         time.sleep(0.02)
-    with lock:
+    with lock, store.busy():
         rows = store.query("SELECT snapshot FROM frozen WHERE area = ?", (key,))
         before = Snapshot.load(store, rows[0][0]).tree(area) if rows else Tree(area, git=git)
+        if shelf.missing(before):  # It was only a copy, so the damage ends with the older runs.
+            _forget(store, key)
+            rows, before = [], Tree(area, git=git)
         with Draft(shelf, before) as draft:
             scan = _Scan(shelf, before, draft, progress)
             tree = scan.run()
@@ -78,14 +82,51 @@ def freeze(shelf: Shelf, area: str, progress: Progress, *, git: bool = False) ->
         return tree
 
 
+def compact(shelf: Shelf) -> bool:
+    """Let go of frozen copies of what the user has since deleted or replaced. True if any."""
+    store, changed = shelf.store, False
+    if not (lock := store.try_lock("freeze")):
+        return False
+    with lock, store.busy():
+        for key, saved in store.query("SELECT area, snapshot FROM frozen"):
+            (tree,) = Snapshot.load(store, saved).trees
+            if shelf.missing(tree) or not (store.root / tree.area).is_dir():
+                _forget(store, key)
+                changed = True
+            elif _is_mostly_dead(shelf, tree):
+                rebuilt = Snapshot((_rebuild(shelf, tree),))
+                with store.transaction() as db:
+                    db.execute("REPLACE INTO frozen VALUES (?, ?)", (key, rebuilt.save(store)))
+                changed = True
+    return changed
+
+
+def _is_mostly_dead(shelf: Shelf, tree: Tree) -> bool:
+    """Rebuilding links every file, so it waits until a fifth of the stack is hidden."""
+    if len(tree.layers) < 2:
+        return False
+    held = sum(size for _, size in shelf.sizes(tree.layers).values())
+    return sum(entry.size for entry in shelf.walk(tree)) < 0.8 * held
+
+
+def _forget(store: Store, key: bytes) -> None:
+    with store.transaction() as db:
+        db.execute("DELETE FROM frozen WHERE area = ?", (key,))
+        db.execute("DELETE FROM scans WHERE area = ?", (key,))
+
+
 def _uncover(shelf: Shelf, tree: Tree, live: set[str]) -> Tree:
     """Rebuild the stack if an old copy or deletion would hide a path that now shows through."""
-    if not any(
+    hides = any(
         entry.path == path or entry.kind != "folder"
         for path in live
         for entry in shelf.history(tree.layers, path)
-    ):
-        return tree
+    )
+    return _rebuild(shelf, tree) if hides else tree
+
+
+def _rebuild(shelf: Shelf, tree: Tree) -> Tree:
+    """The same files in one layer, by hard links."""
     with Draft(shelf) as draft:
         for entry in shelf.walk(tree):
             draft.share(entry._replace(kind="folder") if entry.is_folder else entry)

@@ -8,12 +8,12 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, BinaryIO
 
 from shepherd_ls.runtime.layers import disk
-from shepherd_ls.runtime.layers.snapshot import Entry, Tree, parents
-from shepherd_ls.runtime.store import Store, new_id
+from shepherd_ls.runtime.layers.snapshot import Entry, Snapshot, Tree, parents
+from shepherd_ls.runtime.store import Store, new_id, remove_tree
 
 
 class Shelf:
@@ -39,6 +39,25 @@ class Shelf:
                 ((layer, os.fsencode(e.path), e.kind, e.mode, e.size, e.ignored) for e in entries),
             )
         return layer
+
+    def remove(self, layers: Collection[str]) -> None:
+        """Delete layers that nothing names. Folders go before manifests, which frees room first."""
+        with self.store.transaction() as db:
+            db.executemany("DELETE FROM layers WHERE id = ?", zip(layers))
+        for layer in layers:
+            remove_tree(self.folder(layer))
+        with self.store.transaction() as db:
+            db.executemany("DELETE FROM entries WHERE layer = ?", zip(layers))
+
+    def missing(self, tree: Tree) -> str | None:
+        """A layer of the tree whose folder someone has deleted."""
+        return next((each for each in tree.layers if not os.path.isdir(self.folder(each))), None)
+
+    def require(self, snapshot: Snapshot) -> Snapshot:
+        for tree in snapshot.trees:
+            if layer := self.missing(tree):
+                raise self.store.damaged(f"layer {layer} is missing")
+        return snapshot
 
     def sizes(self, layers: Sequence[str]) -> dict[str, tuple[int, int]]:
         """Each layer's count of entries and of bytes."""

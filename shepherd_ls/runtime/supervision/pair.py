@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
@@ -57,8 +58,9 @@ class _Session:
         self._pair, self._run = pair, run
         self._warned: set[tuple[str, str]] = set()
         self._ordered: tuple[int, Move, str] | None = None
-        self._workers: list[Run] = []
-        self._workers = [self._start(side, run, 0, "") for side in (0, 1)]
+        self._mutex = threading.Lock()  # Each worker's steps arrive on a thread of its own.
+        with self._mutex:
+            self._workers = [self._start(side, run, 0, "") for side in (0, 1)]
 
     def finish(self) -> str:
         for round_ in range(self._pair.rounds + 1):
@@ -81,8 +83,11 @@ class _Session:
         )
 
     def _watch(self, worker: Run, step: Step) -> Verdict | None:
-        if step.kind != "tool" or worker not in self._workers or self._ordered:
-            return None
+        with self._mutex:
+            current = worker in self._workers and not self._ordered
+            return self._judge(worker, step) if current and step.kind == "tool" else None
+
+    def _judge(self, worker: Run, step: Step) -> Verdict | None:
         side = self._workers.index(worker)
         other = self._workers[1 - side]
         shared = {(worker.id, path) for path in other.proposal.paths.intersection(step.files)}
@@ -103,7 +108,8 @@ class _Session:
             news = f"The work above is done; keep it working. An earlier try failed: {problem}"
         source = {"inject": worker, "hand_off": other, "restart": self._run}[move]
         step = 0 if move == "restart" else source.trace[-1].n
-        self._workers[side] = self._start(side, source, step, news)
+        with self._mutex:
+            self._workers[side] = self._start(side, source, step, news)
 
     def _combine(self) -> str | None:
         """Put both changes into the run. Returns what is wrong with the result, if anything."""

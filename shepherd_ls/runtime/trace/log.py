@@ -5,10 +5,12 @@ from __future__ import annotations
 import json
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from shepherd_ls.runtime.errors import UsageError
+from shepherd_ls.runtime.errors import RunGone, UsageError
 from shepherd_ls.runtime.layers.snapshot import Snapshot
 from shepherd_ls.runtime.store import Lock, Store, digest, new_id
 from shepherd_ls.runtime.trace import payloads
@@ -65,12 +67,19 @@ class Log:
         return log, lock
 
     def own(self) -> Lock | None:
-        """Become the owner, unless a live one exists."""
+        """Become the owner, unless one is at work."""
         name = f"run-{self.id}"
-        # A status probe holds the lock for an instant, and is no owner.
-        while not (lock := self.store.try_lock(name)) and not self.store.is_locked(name):
-            time.sleep(0.001)
+        # A status probe, or an owner that has just finished, holds the lock only for a moment.
+        while not (lock := self.store.try_lock(name)) and self.record().status not in ACTIVE:
+            time.sleep(0.002)
         return lock
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Keep the run and its layers from being collected meanwhile."""
+        with self.store.lock(f"use-{self.id}", shared=True):
+            self._row()
+            yield
 
     def record(self) -> Record:
         record = self._row()
@@ -183,7 +192,7 @@ class Log:
     def _row(self, run: str | None = None) -> Record:
         rows = self.store.query("SELECT * FROM runs WHERE id = ?", (run or self.id,))
         if not rows:
-            raise UsageError(f"Run {run or self.id} no longer exists. See `shepherd-ls list`.")
+            raise RunGone(f"Run {run or self.id} no longer exists. See `shepherd-ls list`.")
         run_id, parent, forked_at, head, status, created, updated, details = rows[0]
         return Record(
             run_id, parent, forked_at, head, status, created, updated, json.loads(details)

@@ -175,3 +175,10 @@ def test_the_home_folder_and_a_store_inside_the_workspace_are_refused(home, proj
     with sp.open(project) as ws, pytest.raises(sp.UsageError, match="SHEPHERD_LS_HOME"):
         ws.exec(["true"])
     assert os.listdir(project) == []
+
+
+def test_a_read_only_task_in_a_sub_folder_sees_a_clean_repository_too(project):
+    write(project, {"front/a": "a\n", "back/b": "b\n"})
+    commit_all(project)
+    with sp.open(project / "front") as ws:
+        assert outputs(play(ws, "git status --short", task="ask")) == [""]

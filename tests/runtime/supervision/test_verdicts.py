@@ -117,3 +117,10 @@ def test_a_task_oversees_another(ws, api):
     run = ws.run(oversee, args={"worker": "edit"}, prompt="Go.")
     assert (run.status, run.error) == ("stopped", "It wrote.")
     assert "Stop the worker" in api.requests[1]["system"][0]["text"]
+
+
+def test_a_revert_works_at_any_step_and_ends_a_run_that_has_no_agent(ws):
+    run = play(ws, "touch a", supervisor=lambda _, s: sp.Revert(0) if s.kind == "start" else None)
+    assert (run.status, list(proposed(run))) == ("done", ["a"])
+    run = ws.run(command=["touch", "a"], supervisor=sp.Guard(["a"]))
+    assert (run.status, proposed(run)) == ("stopped", {})

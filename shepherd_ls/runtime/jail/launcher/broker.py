@@ -6,6 +6,8 @@ import _thread
 import errno
 import fcntl
 import os
+import select
+import signal
 from contextlib import suppress
 
 from shepherd_ls.runtime.jail.launcher import files, processes
@@ -14,6 +16,7 @@ from shepherd_ls.runtime.jail.launcher.rights import Rights
 from shepherd_ls.runtime.jail.launcher.sockets import Sockets
 
 _SET_FLAGS, _WAKE_AT_ONCE = 0x40082104, 1
+_ENDING = (signal.SIGHUP, signal.SIGINT, signal.SIGKILL, signal.SIGTERM)
 _TARGET_ARGUMENT = {"fcntl": 2, "setpriority": 1, "ioprio_set": 1}
 
 
@@ -27,12 +30,22 @@ class Broker:
         with suppress(OSError):
             fcntl.ioctl(listener, _SET_FLAGS, _WAKE_AT_ONCE)
 
-    def attend(self) -> None:
-        """Take one waiting call."""
-        with suppress(FileNotFoundError, InterruptedError):  # Its caller was interrupted.
-            call = Call(self._listener)
+    def start(self) -> None:
+        _thread.start_new_thread(self._serve, ())
+
+    def _serve(self) -> None:
+        while True:
+            try:
+                call = Call(self._listener)
+            except OSError:  # Its caller was interrupted, or the cell is ending.
+                os.sched_yield()
+                continue
             if call.name == "connect":  # It may block on a listener that is waiting for us.
-                _thread.start_new_thread(self._answer, (call,))
+                try:
+                    _thread.start_new_thread(self._answer, (call,))
+                except RuntimeError:
+                    with suppress(OSError):
+                        call.answer(error=errno.EAGAIN)
             else:
                 self._answer(call)
 
@@ -51,6 +64,8 @@ class Broker:
                 self._sockets.pair(call)
             elif call.name == "ioctl":
                 value = files.open_terminal(call)
+            elif _ends_own_child(call):
+                _end_child(call)
             else:
                 # These alone go on in the kernel. They are judged by a process id in a register,
                 # which unlike memory cannot change, and a signal must come from its real sender.
@@ -81,6 +96,22 @@ class Broker:
 
     def _members(self) -> set[int]:
         return processes.descendants().keys() - {self._warden}
+
+
+def _ends_own_child(call: Call) -> bool:
+    ending = call.name == "kill" and signed(call.args[1]) in _ENDING
+    return ending and processes.parent(signed(call.args[0])) == call.pid
+
+
+def _end_child(call: Call) -> None:
+    """Answer once it is dead. In a shell's `kill a b`, its SIGCHLD would fail the next call."""
+    pid = signed(call.args[0])
+    child = call.hold(os.pidfd_open(pid))
+    if processes.parent(pid) != call.pid:
+        raise refusal(errno.ESRCH)
+    call.confirm()
+    signal.pidfd_send_signal(child, signed(call.args[1]))
+    select.select([child], [], [], 0.05)
 
 
 def _group(pid: int) -> int | None:

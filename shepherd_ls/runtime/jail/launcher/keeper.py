@@ -39,7 +39,8 @@ def confine(host: socket.socket, plan: wire.Message) -> None:
             with suppress(EOFError):  # The warden has told the host why.
                 (listener,) = wire.receive(ours)[1]
                 broker = Broker(listener, warden, rights, Sockets(rights, plan["proxy"]))
-                _keep(host, warden, listener, broker)
+                broker.start()
+                _keep(host, warden)
         finally:
             processes.end_all()
             os._exit(0)
@@ -58,7 +59,7 @@ def confine(host: socket.socket, plan: wire.Message) -> None:
     linux.shield()
 
 
-def _keep(host: socket.socket, warden: int, listener: int, broker: Broker) -> None:
+def _keep(host: socket.socket, warden: int) -> None:
     woken, waker = os.pipe()
     os.set_blocking(waker, False)
     signal.set_wakeup_fd(waker, warn_on_full_buffer=False)
@@ -67,12 +68,9 @@ def _keep(host: socket.socket, warden: int, listener: int, broker: Broker) -> No
     poll = select.poll()
     poll.register(host, select.POLLRDHUP)
     poll.register(woken, select.POLLIN)
-    poll.register(listener, select.POLLIN)
     while True:
-        for fd, events in poll.poll():
-            if fd == listener and events & select.POLLIN:
-                broker.attend()
-            elif fd == woken:
+        for fd, _ in poll.poll():
+            if fd == woken:
                 os.read(woken, 4096)
                 pid, status = os.waitpid(warden, os.WNOHANG | os.WUNTRACED)
                 if pid and not os.WIFSTOPPED(status):

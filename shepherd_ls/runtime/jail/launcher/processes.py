@@ -43,6 +43,13 @@ def descendants() -> dict[int, int]:
     return found
 
 
+def more_than(limit: int) -> bool:
+    """Whether this process has that many descendants."""
+    if sys.platform == "linux" and len(os.listdir("/proc")) <= limit:
+        return False
+    return len(descendants()) > limit
+
+
 def describe(pid: int) -> wire.Message:
     try:
         with open(f"/proc/{pid}/cmdline", "rb") as file:

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import errno
 import os
+import resource
 import select
 import signal
 import socket
 import sys
+import time
 from contextlib import suppress
 
 from shepherd_ls.runtime.jail.launcher import processes, wire
 
 _ORPHANS_LEAVE = sys.platform == "darwin"
+_COUNT_EVERY = 0.1
 
 
 class Warden:
@@ -20,6 +23,9 @@ class Warden:
         self._host = host
         self._command: int | None = None
         self._paused: set[int] = set()
+        self._limits: dict[str, int] = {}
+        self._crowded = False
+        self._next_count = 0.0
 
     def serve(self) -> None:
         """Answer the host until it hangs up, which raises EOFError."""
@@ -30,12 +36,14 @@ class Warden:
         signal.siginterrupt(signal.SIGCHLD, False)
         wire.send(self._host, {"ready": True})
         while True:
-            ready = select.select([self._host.fileno(), woken], [], [])[0]
+            ready = select.select([self._host.fileno(), woken], [], [], _COUNT_EVERY)[0]
             if woken in ready:
                 os.read(woken, 4096)
                 self._reap()
-            else:
+            elif ready:
                 self._answer(*wire.receive(self._host))
+            if self._limits and time.monotonic() > self._next_count:
+                self._count()
 
     def _answer(self, request: wire.Message, fds: list[int]) -> None:
         match request["do"]:
@@ -59,6 +67,7 @@ class Warden:
         stdin, output, channel = fds
         argv, env = request["argv"], request["env"]
         places = ((stdin, 0), (output, 1), (output, 2), (channel, 3))
+        self._limit(request.get("limits", {}))
         try:
             os.chdir(request["cwd"])
             os.environ["PATH"] = env.get("PATH", os.defpath)
@@ -79,6 +88,26 @@ class Warden:
             for fd in fds:
                 os.close(fd)
 
+    def _limit(self, limits: dict[str, int]) -> None:
+        if limits and not self._limits:
+            self._limits, self._next_count = limits, time.monotonic() + _COUNT_EVERY
+            _lower(resource.RLIMIT_FSIZE, limits["file"])
+            if os.getpid() == 1:  # Only a namespace has a count of its own. It includes threads.
+                _lower(resource.RLIMIT_NPROC, 16 * limits["processes"])
+
+    def _count(self) -> None:
+        """The kernel's own limit spares user 0, and outside a namespace counts the user's all."""
+        if processes.more_than(self._limits["processes"]):
+            processes.end_all()
+            self._crowded = True
+            if self._command:
+                self._report(128 + signal.SIGKILL)
+        self._next_count = time.monotonic() + _COUNT_EVERY
+
+    def _report(self, code: int) -> None:
+        wire.send(self._host, {"exit": code, "crowded": self._crowded})
+        self._command, self._crowded = None, False
+
     def _reap(self) -> bool:
         """Collect the dead. Returns whether any child is left."""
         while True:
@@ -89,6 +118,12 @@ class Warden:
             if pid == 0:
                 return True
             if pid == self._command:
-                self._command = None
                 code = os.waitstatus_to_exitcode(status)
-                wire.send(self._host, {"exit": code if code >= 0 else 128 - code})
+                self._report(code if code >= 0 else 128 - code)
+
+
+def _lower(kind: int, value: int) -> None:
+    """For good, and for all that we start. A limit that is lower already stays."""
+    value = min(value, sys.maxsize)
+    soft, hard = (min(each, value) if each >= 0 else value for each in resource.getrlimit(kind))
+    resource.setrlimit(kind, (soft, hard))

@@ -1,0 +1,104 @@
+"""The least of an editor: JSON-RPC over a server's stdio, adding little to what is measured."""
+
+from __future__ import annotations
+
+import json
+import queue
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+COMMAND = [sys.executable, "-m", "shepherd_ls"]
+
+
+class Refusal(Exception):
+    pass
+
+
+class Client:
+    """It applies no edits, so the server writes what is accepted."""
+
+    def __init__(self, root: Path, command: list[str] | None = None) -> None:
+        self.process = subprocess.Popen(
+            command or [*COMMAND, "serve"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, cwd=root
+        )
+        self._answers: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
+        self._sending = threading.Lock()
+        self._last = 0
+        threading.Thread(target=self._read, daemon=True).start()
+        literals = {"codeActionKind": {"valueSet": ["quickfix", "refactor", "source"]}}
+        self.request(
+            "initialize",
+            workspaceFolders=[{"uri": root.as_uri(), "name": root.name}],
+            capabilities={"textDocument": {"codeAction": {"codeActionLiteralSupport": literals}}},
+        )
+        self.notify("initialized")
+
+    def __enter__(self) -> Client:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with suppress(OSError, Refusal):
+            self.request("shutdown")
+            self.notify("exit")
+        with suppress(OSError), self.process:
+            pass
+
+    def notify(self, method: str, **params: Any) -> None:
+        self._send({"method": method, "params": params})
+
+    def ask(self, method: str, **params: Any) -> int:
+        """Send a request, and leave its answer for `answer`."""
+        self._last += 1
+        self._send({"id": self._last, "method": method, "params": params or None})
+        return self._last
+
+    def answer(self) -> Any:
+        message = self._answers.get()
+        if "error" in message:
+            raise Refusal(message["error"]["message"])
+        return message["result"]
+
+    def request(self, method: str, **params: Any) -> Any:
+        self.ask(method, **params)
+        return self.answer()
+
+    def order(self, name: str, **argument: Any) -> None:
+        self.ask("workspace/executeCommand", command=f"shepherd.{name}", arguments=[argument])
+
+    def command(self, name: str, /, **argument: Any) -> Any:
+        self.order(name, **argument)
+        return self.answer()
+
+    def finished(self, run: dict[str, Any]) -> dict[str, Any]:
+        while run["status"] == "running":
+            time.sleep(0.02)
+            run = self.request("shepherd/run", run=run["id"])
+        return run
+
+    def peak_memory(self) -> int:
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(status.partition("VmHWM:")[2].split()[0]) * 1024
+
+    def _send(self, message: dict[str, Any]) -> None:
+        body = json.dumps({"jsonrpc": "2.0", **message}).encode()
+        with self._sending:
+            self.process.stdin.write(b"Content-Length: %d\r\n\r\n%s" % (len(body), body))
+            self.process.stdin.flush()
+
+    def _read(self) -> None:
+        stream = self.process.stdout
+        with suppress(OSError, ValueError):
+            while header := stream.readline():
+                while stream.readline().strip():
+                    pass
+                message = json.loads(stream.read(int(header.partition(b":")[2])))
+                if "method" not in message:
+                    self._answers.put(message)
+                elif "id" in message:
+                    self._send({"id": message["id"], "result": None})
+        self._answers.put({"error": {"message": "The server is gone."}})

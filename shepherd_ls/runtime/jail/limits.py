@@ -1,0 +1,102 @@
+"""What one run may take of the disk and of the process table."""
+
+from __future__ import annotations
+
+import os
+import re
+import signal
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+
+from shepherd_ls.runtime.jail.backend import Outcome
+from shepherd_ls.runtime.layers.shelf import Shelf
+from shepherd_ls.runtime.settings import Settings
+
+_TOO_LARGE = re.compile(rb"File too large|File size limit exceeded|EFBIG")
+_LOOK_EVERY = 0.1
+
+
+class Limits:
+    def __init__(self, shelf: Shelf, settings: Settings) -> None:
+        self._shelf = shelf
+        self._settings = settings
+        self._spent = 0
+        self._folder = ""
+        self._since = self._free = 0
+        self._next_look = 0.0
+        self.overdrawn = False
+        """Whether a command was seen to write more than the run has left."""
+
+    @property
+    def of_cell(self) -> dict[str, int]:
+        """What the cell itself enforces."""
+        return {"file": self._settings.max_file_bytes, "processes": self._settings.max_processes}
+
+    @property
+    def disk_refusal(self) -> str:
+        limit = self._settings.max_run_bytes
+        return f"The run may write {limit:,} bytes in all. Write less, or raise `max_run_bytes`."
+
+    def inherit(self, layers: Iterable[str]) -> None:
+        """What the run wrote before this jail counts too."""
+        self._spent = max(self._spent, self._size(layers))
+
+    def spend(self, layers: Iterable[str]) -> bool:
+        """Count new layers, if they fit."""
+        spent = self._spent + self._size(layers)
+        if fits := spent <= self._settings.max_run_bytes:
+            self._spent = spent
+        return fits
+
+    def start(self, folder: str) -> None:
+        """From now on, what is written in this folder is the next step's."""
+        self._folder, self.overdrawn = folder, False
+        self._since, self._free = time.time_ns(), self._free_space()
+        self._next_look = time.monotonic() + _LOOK_EVERY
+
+    def is_overdrawn(self) -> bool:
+        """Cheap while the disk as a whole has not lost as much as the run has left."""
+        if (began := time.monotonic()) > self._next_look:
+            left = self._settings.max_run_bytes - self._spent
+            self.overdrawn = self._free - self._free_space() > left and self._written() > left
+            self._next_look = time.monotonic() + max(_LOOK_EVERY, 4 * (time.monotonic() - began))
+        return self.overdrawn
+
+    def notice(self, outcome: Outcome) -> bytes:
+        """A line on the limit that a command ran into, if any."""
+        settings = self._settings
+        if self.overdrawn:
+            words = f"The command was ended. {self.disk_refusal}"
+        elif outcome.crowded:
+            words = (
+                f"The jail had more than {settings.max_processes:,} processes, so all were ended. "
+                "Start fewer, or raise `max_processes`."
+            )
+        elif outcome.exit_code == 128 + signal.SIGXFSZ or (
+            outcome.exit_code and _TOO_LARGE.search(outcome.output)
+        ):
+            words = (
+                f"A file may have {settings.max_file_bytes:,} bytes. "
+                "Write less, or raise `max_file_bytes`."
+            )
+        else:
+            return b""
+        return f"\n[{words}]\n".encode()
+
+    def _size(self, layers: Iterable[str]) -> int:
+        names = list(layers)
+        return sum(size for _, size in self._shelf.sizes(names).values()) if names else 0
+
+    def _free_space(self) -> int:
+        status = os.statvfs(self._folder)
+        return status.f_bfree * status.f_frsize
+
+    def _written(self) -> int:
+        size = 0
+        for folder, _, names in os.walk(self._folder):
+            for name in names:
+                with suppress(OSError):
+                    status = os.lstat(f"{folder}/{name}")
+                    size += status.st_blocks * 512 if status.st_ctime_ns >= self._since else 0
+        return size
