@@ -31,7 +31,8 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	@$(call with,stylua,stylua --check editors/neovim tests/editors/neovim)
+	@$(call with,stylua,cd editors/neovim && stylua --check . ../../tests/editors/neovim)
+	@$(call with,selene,cd editors/neovim && selene .)
 
 test-python: .venv/.dev
 	$(BIN)/pytest -q -n auto --dist worksteal
