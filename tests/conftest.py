@@ -27,7 +27,8 @@ def home(tmp_path_factory, monkeypatch) -> Path:
     folder = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("HOME", str(folder))
     monkeypatch.setenv("SHEPHERD_LS_HOME", str(folder / "stores"))
-    monkeypatch.delenv("SHEPHERD_LS_BACKEND", raising=False)
+    for name in ("SHEPHERD_LS_BACKEND", "SHEPHERD_LS_CRIU"):
+        monkeypatch.delenv(name, raising=False)
     return folder
 
 

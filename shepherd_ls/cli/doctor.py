@@ -40,6 +40,10 @@ def _print(screen: Screen, report: dict[str, Any]) -> None:
         fact("Jail", ("none", "bold red"))
     if report["landlock"] is not None:
         fact("Landlock", f"version {report['landlock']}" if report["landlock"] else "missing")
+    if report["criu"]["works"]:
+        fact("Processes", "forks restore them, memory included: CRIU works")
+    elif report["backend"]:
+        fact("Processes", "forks start them again. ", (report["criu"]["problem"], "dim"))
     fact("Network", ", ".join(report["network"]) or "off, unless a task's grants name hosts")
     model = report["model"]
     state = "a key is set" if model["key"] else "on your own server" if model["ready"] else ""

@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 import sys
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -43,8 +45,12 @@ def examine(workspace: Workspace) -> Json:
     except ShepherdError as error:
         problems.append(str(error))
     tried: list[Json] = []
+    no_images: str | None = "No jail works here"
     try:
-        tried = _try_backends(root, settings)
+        with _scratch_shelf(root) as shelf:
+            tried = [_try(shelf, name, settings) for name in probe.BACKENDS]
+            if used := _used(tried, settings):
+                no_images = probe.probe_criu(shelf, used["name"], settings)
     except ShepherdError as error:
         problems.append(str(error))
     except OSError as error:
@@ -52,8 +58,7 @@ def examine(workspace: Workspace) -> Json:
             f"Cannot write to {store_home()}: {error.strerror}. "
             "Set SHEPHERD_LS_HOME to a folder that you can write."
         )
-    allowed = [each for each in tried if settings.backend in ("auto", each["name"])]
-    used = next((each for each in allowed if each["works"]), None)
+    used = _used(tried, settings)
     if tried and not used:
         causes = {each["name"]: each["problem"] for each in tried if not each["works"]}
         problems.append(str(probe.no_jail(settings, causes)))
@@ -73,6 +78,7 @@ def examine(workspace: Workspace) -> Json:
         "landlock": landlock.abi() if sys.platform == "linux" else None,
         "stops": list(STOPS) if used else [],
         "gaps": [*used["gaps"], *LIMITS] if used else [],
+        "criu": {"works": no_images is None, "problem": no_images and f"{no_images}."},
         "network": list(settings.network),
         "model": {
             "name": settings.model,
@@ -84,14 +90,20 @@ def examine(workspace: Workspace) -> Json:
     }
 
 
-def _try_backends(root: Path | None, settings: Settings) -> list[Json]:
+def _used(tried: list[Json], settings: Settings) -> Json | None:
+    allowed = (each for each in tried if settings.backend in ("auto", each["name"]))
+    return next((each for each in allowed if each["works"]), None)
+
+
+@contextmanager
+def _scratch_shelf(root: Path | None) -> Iterator[Shelf]:
     """In a store of its own: one for the folder would mark it as a workspace."""
     os.makedirs(store_home(), 0o700, exist_ok=True)
     with tempfile.TemporaryDirectory() as stand_in:
         path = Path(tempfile.mkdtemp(prefix="doctor-", dir=store_home()))
         store = Store(root or Path(stand_in).resolve(), path)
         try:
-            return [_try(Shelf(store), name, settings) for name in probe.BACKENDS]
+            yield Shelf(store)
         finally:
             store.close()
             remove_tree(store.path)

@@ -43,6 +43,7 @@ class Settings:
     supervisor_seconds: float = 300
     max_file_bytes: int = 16_000_000_000
     max_run_bytes: int = 32_000_000_000
+    max_image_bytes: int = 256_000_000
     max_processes: int = 2048
     max_parallel_runs: int = 32
 

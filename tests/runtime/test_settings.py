@@ -12,11 +12,6 @@ from tests.kit.folders import write
 FILE = ".shepherd/config.toml"
 
 
-@pytest.fixture(autouse=True)
-def no_criu_setting(monkeypatch):
-    monkeypatch.delenv("SHEPHERD_LS_CRIU", raising=False)
-
-
 def refusal(project):
     with pytest.raises(UsageError) as caught:
         load_settings(project)

@@ -145,9 +145,12 @@ class Driver:
             live = Live.load(self.log.store, head.state.live)
             self.jail.load(*self.log.snapshots(head), live)
             self._loaded = head.state
-            if live.jobs:
-                self.jail.restart(live.jobs)
-                self.append(p.Restore("restarted", [job.command for job in live.jobs]))
+            if live.jobs or live.image:
+                commands = [job.command for job in live.jobs]
+                if (reason := self.jail.revive(live)) is None:
+                    self.append(p.Restore("restored", commands))
+                else:
+                    self.append(p.Restore("restarted", commands, f"{reason}."))
         return self.jail
 
     def checkpoint(self) -> State:

@@ -20,6 +20,7 @@ from typing import IO, Any, NamedTuple
 from shepherd_ls.runtime.errors import JailError
 from shepherd_ls.runtime.jail.backend import Outcome
 from shepherd_ls.runtime.jail.launcher import wire
+from shepherd_ls.runtime.jail.launcher.images import Unfit
 from shepherd_ls.runtime.jail.limits import Limits
 from shepherd_ls.runtime.jail.output import Bounded
 
@@ -156,6 +157,19 @@ class Cell:
             self._send({"do": "continue"})
             self._receive()
 
+    def dump(self, room: int) -> dict[str, Any]:
+        """While paused: write the processes' image among the files, in at most `room` bytes."""
+        self._send({"do": "dump", "room": room})
+        return dict(self._receive()["image"])
+
+    def restore(self, image: Mapping[str, Any], limits: Limits) -> None:
+        """In a new cell, bring back what `dump` wrote."""
+        reader, writer = os.pipe()
+        self._send({"do": "restore", "image": image, "limits": limits.of_cell}, [writer])
+        os.close(writer)
+        self._follow(reader)
+        self._receive()
+
     def close(self) -> None:
         """Returns once every process and mount of the cell is gone."""
         with self._socket, suppress(OSError):
@@ -219,6 +233,8 @@ class Cell:
         self._handles += fds
         if "error" in message:
             raise CellError(message["error"])
+        if "unfit" in message:
+            raise Unfit(message["unfit"])
         return message
 
 

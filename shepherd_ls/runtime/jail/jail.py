@@ -6,7 +6,7 @@ import errno
 import os
 import shlex
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
@@ -15,10 +15,11 @@ from shepherd_ls.runtime.errors import ShepherdError
 from shepherd_ls.runtime.jail.backend import Backend, Outcome
 from shepherd_ls.runtime.jail.cell import Cell, Process, Watch
 from shepherd_ls.runtime.jail.environment import environment
+from shepherd_ls.runtime.jail.launcher.images import Unfit
 from shepherd_ls.runtime.jail.limits import Limits
 from shepherd_ls.runtime.jail.live import Job, Live
 from shepherd_ls.runtime.jail.policy import Policy
-from shepherd_ls.runtime.jail.shell import WRAPPER, Saved, parse, quote
+from shepherd_ls.runtime.jail.shell import BASH, Saved, feed, parse, quote
 from shepherd_ls.runtime.layers.draft import squash
 from shepherd_ls.runtime.layers.shelf import Shelf
 from shepherd_ls.runtime.layers.snapshot import PRIVATE, Snapshot
@@ -33,8 +34,19 @@ class Rejected(ShepherdError):
 
 
 class Jail:
-    def __init__(self, backend: Backend, shelf: Shelf, policy: Policy, settings: Settings) -> None:
+    def __init__(
+        self,
+        backend: Backend,
+        shelf: Shelf,
+        policy: Policy,
+        settings: Settings,
+        check_criu: Callable[[], None] = lambda: None,
+    ) -> None:
+        """`check_criu` raises `Unfit` where processes cannot be stored as images."""
         self.backend = backend
+        self._check_criu = check_criu
+        self._image: dict[str, Any] | None = None
+        self._unfit = ""
         self.snapshot = Snapshot(())
         self._shelf = shelf
         self._policy = policy
@@ -50,10 +62,10 @@ class Jail:
 
     @property
     def live(self) -> Live:
-        return Live(self._shell, tuple(dict.fromkeys(self._jobs.values())))
+        return Live(self._shell, self._distinct_jobs(), self._image, self._unfit)
 
     def load(self, base: Snapshot, snapshot: Snapshot, live: Live) -> None:
-        """Go to a recorded state. Background processes end; `restart` brings its own back."""
+        """Go to a recorded state. Background processes end; `revive` brings its own back."""
         self._leave()
         self.base, self.snapshot, self._shell = base, snapshot, live.shell
         self._shelf.require(snapshot)
@@ -62,10 +74,17 @@ class Jail:
         )
         self.backend.load(snapshot)
 
-    def restart(self, jobs: Sequence[Job]) -> None:
-        for job in jobs:
-            saved = self._bash(job.shell, f"eval {quote(job.command)} &", Watch(10))[1]
-            self._jobs.update(dict.fromkeys(saved.jobs if saved else (), job))
+    def revive(self, live: Live) -> str | None:
+        """Restore the state's processes. Failing that, restart them and return the reason."""
+        try:
+            self._restore(live)
+        except Unfit as unfit:
+            self._leave()
+            for job in live.jobs:
+                saved = self._bash(job.shell, f"eval {quote(job.command)} &", Watch(10))[1]
+                self._jobs.update(dict.fromkeys(saved.jobs if saved else (), job))
+            return str(unfit)
+        return None
 
     def run(self, argv: Sequence[str], stdin: bytes = b"", watch: Watch | None = None) -> Outcome:
         """Run a program in the workspace. Its input and its channel pass untouched."""
@@ -109,6 +128,7 @@ class Jail:
         try:
             if self._track_jobs(self._cell):
                 with self._cell.paused():
+                    self._dump(self._cell)
                     layers = self.backend.capture(self.snapshot, running=True)
             else:
                 self._leave()
@@ -154,12 +174,34 @@ class Jail:
 
     def _leave(self) -> None:
         cell, self._cell, self._jobs = self._cell, None, {}
+        self._image, self._unfit = None, ""
         if cell:
             cell.close()
 
+    def _distinct_jobs(self) -> tuple[Job, ...]:
+        return tuple(dict.fromkeys(self._jobs.values()))
+
+    def _dump(self, cell: Cell) -> None:
+        try:
+            self._check_criu()
+            jobs = self._distinct_jobs()
+            owners = [[pid, jobs.index(job)] for pid, job in self._jobs.items()]
+            self._image, self._unfit = cell.dump(self._limits.image_room) | {"jobs": owners}, ""
+        except Unfit as unfit:
+            self._image, self._unfit = None, str(unfit)
+
+    def _restore(self, live: Live) -> None:
+        if live.image is None:
+            raise Unfit(live.unfit)
+        self._check_criu()
+        self._cell = self.backend.enter(self.snapshot)
+        self._cell.restore(live.image, self._limits)
+        self._jobs = {pid: live.jobs[index] for pid, index in live.image["jobs"]}
+        self._image = live.image
+
     def _bash(self, state: str, command: str, watch: Watch | None) -> tuple[Outcome, Saved | None]:
-        stdin = self.backend.inward(os.fsencode(f"{state}\0{command}\0"))
-        outcome = self.run(["bash", "--noprofile", "--norc", "-c", WRAPPER], stdin, watch)
+        stdin = self.backend.inward(feed(state, command))
+        outcome = self.run(BASH, stdin, watch)
         env = {name: self._outward(value) for name, value in self._environment().items()}
         saved = parse(self.backend.outward(outcome.channel), env)
         return replace(outcome, channel=b""), saved
@@ -179,7 +221,7 @@ class Jail:
         """A process that detached itself is known only by its arguments."""
         if not process.argv:
             return None
-        if WRAPPER in process.argv:  # A subshell: its code is not in its arguments.
+        if BASH[-1] in process.argv:  # A subshell: its code is not in its arguments.
             return None
         folder = f"cd -- {quote(self._outward(process.cwd))}\n"
         return Job(self._outward(shlex.join(process.argv)), self._shell + folder, process.pid)

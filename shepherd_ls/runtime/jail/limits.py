@@ -34,6 +34,12 @@ class Limits:
         return {"file": self._settings.max_file_bytes, "processes": self._settings.max_processes}
 
     @property
+    def image_room(self) -> int:
+        """Images are a comfort, so they stop long before a step's own files would not fit."""
+        left = self._settings.max_run_bytes // 4 - self._spent
+        return max(0, min(self._settings.max_image_bytes, left))
+
+    @property
     def disk_refusal(self) -> str:
         limit = self._settings.max_run_bytes
         return f"The run may write {limit:,} bytes in all. Write less, or raise `max_run_bytes`."

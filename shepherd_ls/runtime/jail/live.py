@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from dataclasses import asdict, dataclass
+from typing import Any
 
 from shepherd_ls.runtime.store import Store
 
@@ -22,6 +23,10 @@ class Job:
 class Live:
     shell: str = ""
     jobs: tuple[Job, ...] = ()
+    image: dict[str, Any] | None = None
+    """How to restore the processes from their image, which is among the private files."""
+    unfit: str = ""
+    """Why they have no image."""
 
     def save(self, store: Store) -> str:
         return store.put(json.dumps(asdict(self)).encode())

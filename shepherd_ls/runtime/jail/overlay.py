@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from shepherd_ls.runtime.jail import masks
 from shepherd_ls.runtime.jail.cell import Cell
+from shepherd_ls.runtime.jail.criu import find_criu
 from shepherd_ls.runtime.jail.launcher import landlock, seccomp
+from shepherd_ls.runtime.jail.launcher.images import Unfit
 from shepherd_ls.runtime.jail.launcher.rights import holds
 from shepherd_ls.runtime.jail.policy import Policy
 from shepherd_ls.runtime.jail.proxy import PORT, Proxy
@@ -35,7 +38,12 @@ class Overlay:
         self._shelf = shelf
         self._policy = policy
         self._root = shelf.store.root
-        self._tools = toolchain(self._root, (*settings.toolchain, *policy.toolchain))
+        self._criu: str | None = None
+        tools = [*settings.toolchain, *policy.toolchain]
+        with suppress(Unfit):
+            tools.append(criu := find_criu(settings, self._root))
+            self._criu = criu
+        self._tools = toolchain(self._root, tools)
         self._landlock = landlock.abi()
         self._scratch = str(shelf.store.scratch())
         self._uppers: dict[str, Upper] = {}
@@ -97,6 +105,7 @@ class Overlay:
                 "writable": [bind.target for bind in binds if bind.writable],
                 "landlock": self._landlock,
                 "proxy": PORT,
+                "criu": self._criu,
             }
         )
         if cell.listener:

@@ -10,12 +10,14 @@ from shepherd_ls.runtime.errors import JailError
 from shepherd_ls.runtime.jail.backend import Backend
 from shepherd_ls.runtime.jail.cell import CellError, Watch, launcher
 from shepherd_ls.runtime.jail.clone import Clone
+from shepherd_ls.runtime.jail.criu import find_criu
 from shepherd_ls.runtime.jail.jail import Jail
+from shepherd_ls.runtime.jail.launcher.images import Unfit
 from shepherd_ls.runtime.jail.live import Live
 from shepherd_ls.runtime.jail.overlay import Overlay
 from shepherd_ls.runtime.jail.policy import Policy
 from shepherd_ls.runtime.layers.shelf import Shelf
-from shepherd_ls.runtime.layers.snapshot import WORKSPACE, Snapshot, Tree
+from shepherd_ls.runtime.layers.snapshot import PRIVATE, WORKSPACE, Snapshot, Tree
 from shepherd_ls.runtime.settings import Settings
 from shepherd_ls.runtime.store import new_id, remove_tree
 
@@ -38,13 +40,22 @@ class Jails:
     def __init__(self, shelf: Shelf) -> None:
         self._shelf = shelf
         self._chosen: dict[str, BackendType] = {}
+        self._unfit: dict[tuple[str, str | None], str | None] = {}
 
     def open(self, policy: Policy, settings: Settings) -> Jail:
         launcher.start()
         if settings.backend not in self._chosen:
             self._chosen[settings.backend] = self._choose(settings)
         backend = self._chosen[settings.backend](self._shelf, policy, settings)
-        return Jail(backend, self._shelf, policy, settings)
+        return Jail(backend, self._shelf, policy, settings, lambda: self._check(backend, settings))
+
+    def _check(self, backend: Backend, settings: Settings) -> None:
+        """CRIU is probed only once a step leaves a process running."""
+        key = (backend.name, settings.criu)
+        if key not in self._unfit:
+            self._unfit[key] = probe_criu(self._shelf, backend.name, settings)
+        if reason := self._unfit[key]:
+            raise Unfit(reason)
 
     def _choose(self, settings: Settings) -> BackendType:
         causes = {}
@@ -97,3 +108,23 @@ def probe(shelf: Shelf, backend: BackendType, settings: Settings) -> tuple[str, 
         return jail.backend.gaps
     finally:
         remove_tree(fixture)
+
+
+def probe_criu(shelf: Shelf, backend: str, settings: Settings) -> str | None:
+    """Store a process and restore it. Returns why that does not work here, if it does not."""
+    if backend != Overlay.name:
+        return f"The `{backend}` backend keeps no images of processes"
+    try:
+        find_criu(settings, shelf.store.root)
+    except Unfit as unfit:
+        return str(unfit)
+    policy, empty = Policy(), Snapshot((Tree(WORKSPACE),))
+    with Jail(Overlay(shelf, policy, settings), shelf, policy, settings) as jail:
+        jail.load(empty, empty, Live())
+        jail.shell("sleep 600 &", Watch(30))
+        jail.checkpoint()
+        live = jail.live
+        jail.load(empty, jail.snapshot, live)
+        reason = jail.revive(live)
+    shelf.remove(jail.snapshot.tree(PRIVATE).layers)
+    return reason and f"CRIU fails its probe. {reason}"

@@ -16,7 +16,7 @@ _OWN = (
 )
 # One line, so that bash numbers the command's own lines in its errors. The state is saved after the
 # command and again on exit, since the command may either call `exit` or set its own trap.
-WRAPPER = " ".join(
+_WRAPPER = " ".join(
     f"""
     exec 197>&3 3>&-;
     IFS= read -rd '' __sp_state; IFS= read -rd '' __sp_command; exec </dev/null;
@@ -37,6 +37,14 @@ WRAPPER = " ".join(
     {{ __sp_status=$?; __sp_save >&197; exit $__sp_status; }} 2>/dev/null
     """.split()
 )
+
+# The wrapper comes on standard input, where neither `ps` nor `pkill -f` sees it.
+BASH = ("bash", "--noprofile", "--norc", "-c", 'read -rd "" __sp_; eval "$__sp_"')
+
+
+def feed(state: str, command: str) -> bytes:
+    """The input on which `BASH` runs the command in that state."""
+    return os.fsencode(f"{_WRAPPER}\0{state}\0{command}\0")
 
 
 class Saved(NamedTuple):

@@ -26,7 +26,16 @@ CONFINEMENT = "reached or refuses or absent or no_network or kill or server"
     ],
 )
 def test_the_behaviour_suite_passes(kinds, selection):
-    suite = [sys.executable, "-m", "pytest", "-q", "tests/runtime/jail/test_behaviour.py"]
+    passes_on(kinds, "test_behaviour.py", selection)
+
+
+@pytest.mark.skipif("SHEPHERD_LS_TEST_CRIU" not in os.environ, reason="it needs CRIU")
+def test_processes_are_restored_for_the_other_kind_of_user_too():
+    passes_on(f"{OTHER} landlock-4", "test_images.py", "count_on or rights or capability")
+
+
+def passes_on(kinds, file, selection):
+    suite = [sys.executable, "-m", "pytest", "-q", f"tests/runtime/jail/{file}"]
     # A folder of its own, which an ordinary user can enter and which goes with the run.
     scratch = 'T=$(mktemp -d /tmp/XXXXXX); "$@" --basetemp=$T/t; s=$?; chmod -R u+rwX $T; rm -rf $T'
     command = [
@@ -39,9 +48,8 @@ def test_the_behaviour_suite_passes(kinds, selection):
         "-k",
         selection,
     ]
-    env = {
-        name: os.environ[name] for name in ("PATH", "CI", "LD_LIBRARY_PATH") if name in os.environ
-    }
+    names = ("PATH", "CI", "LD_LIBRARY_PATH", "SHEPHERD_LS_TEST_CRIU")
+    env = {name: os.environ[name] for name in names if name in os.environ}
     env |= {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "LANG": "C.UTF-8"}
     done = subprocess.run(
         [*on(*kinds.split()), *command],

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from errno import EACCES, EAFNOSUPPORT, ENOSYS, ENOTTY, EPERM
+from errno import EACCES, EAFNOSUPPORT, ENOENT, ENOSYS, ENOTTY, EPERM
 from socket import AF_INET, AF_INET6, AF_UNIX, IPPROTO_TCP, SOCK_DGRAM, SOCK_SEQPACKET, SOCK_STREAM
 
 from shepherd_ls.runtime.jail.launcher import files, linux
 from shepherd_ls.runtime.jail.launcher.seccomp import ALLOW, BROKER, Rule, equals, fail
 
 _NETLINK, _FAST_OPEN = 16, 0x20000000
+_PTRACE_SETOPTIONS, _PTRACE_SECCOMP_GET_FILTER, _SUSPEND_SECCOMP = 0x4200, 0x420C, 1 << 21
+_SOL_SOCKET, _SO_PASSCRED, _SO_PASSSEC = 1, 16, 34
 _F_SETOWN, _F_SETOWN_EX = 8, 15
 _TIOCSTI, _TIOCLINUX, _TIOCGPTPEER = 0x5412, 0x541C, 0x5441
 _FIOSETOWN, _SIOCSPGRP = 0x8901, 0x8902
@@ -40,6 +42,17 @@ def overlay() -> Iterator[Rule]:
     for family in (AF_UNIX, AF_INET, AF_INET6, _NETLINK):
         yield "socket", ALLOW, equals(0, family)
     yield "socket", fail(EAFNOSUPPORT)  # AF_VSOCK, for one, leaves a network namespace.
+
+
+def dumping() -> Iterator[Rule]:
+    """Answers that let CRIU go on where it would give up. They allow nothing."""
+    # Only root may suspend or read a filter. Ours lets CRIU's calls through, and need not be read.
+    suspending = equals(3, _SUSPEND_SECCOMP, _SUSPEND_SECCOMP)
+    yield "ptrace", fail(0), equals(0, _PTRACE_SETOPTIONS), suspending
+    yield "ptrace", fail(ENOENT), equals(0, _PTRACE_SECCOMP_GET_FILTER)
+    # CRIU 4.1 asks every socket for these. Since Linux 6.16 a TCP socket answers with an error.
+    for option in (_SO_PASSCRED, _SO_PASSSEC):
+        yield "getsockopt", fail(0), equals(1, _SOL_SOCKET), equals(2, option)
 
 
 def clone(warden: int, *, scoped: bool, guarded: bool) -> Iterator[Rule]:

@@ -14,6 +14,8 @@ BIND, REC, PRIVATE = 0x1000, 0x4000, 0x40000
 
 _PR_SET_PDEATHSIG, _PR_SET_DUMPABLE, _PR_CAPBSET_DROP = 1, 4, 24
 _PR_SET_SECUREBITS, _PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS = 28, 36, 38
+_PR_CAP_AMBIENT, _RAISE, _CLEAR_ALL = 47, 2, 4
+_SETPCAP = 1 << 8
 _MOUNT_SETATTR = 442  # Calls from 424 on have one number on every architecture.
 _PIVOT_ROOT = {"x86_64": 155, "aarch64": 41, "riscv64": 41, "ppc64le": 203, "s390x": 217}
 
@@ -32,8 +34,8 @@ def syscall(name: str, number: int, *args: int | bytes | None) -> int:
     return _checked(_libc.syscall(ctypes.c_long(number), *wide), name)
 
 
-def prctl(option: int, value: int) -> None:
-    _checked(_libc.prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0))), "prctl")
+def prctl(option: int, value: int, more: int = 0) -> None:
+    _checked(_libc.prctl(option, *map(ctypes.c_ulong, (value, more, 0, 0))), "prctl")
 
 
 def unshare(flags: int) -> None:
@@ -62,15 +64,31 @@ def pivot_into(root: str) -> None:
     os.chdir("/")
 
 
-def drop_privileges(*, namespaced: bool) -> None:
-    """Give up all capabilities for good, also as user 0."""
+def drop_privileges(*, namespaced: bool, keep: int = 0) -> None:
+    """Give up all capabilities for good, also as user 0, but for those in the mask `keep`."""
     prctl(_PR_SET_NO_NEW_PRIVS, 1)
     if namespaced:
+        # A capability can become inheritable only while it is in the bounding set.
+        set_capabilities(keep | _SETPCAP)
         prctl(_PR_SET_SECUREBITS, 0b0010_1111)  # No root, no set-user fix-up, all locked.
         capability = 0
         while _libc.prctl(_PR_CAPBSET_DROP, ctypes.c_ulong(capability), 0, 0, 0) == 0:
             capability += 1
-    _checked(_libc.capset(struct.pack("Ii", 0x20080522, 0), bytes(24)), "capset")
+    set_capabilities(keep)
+
+
+def set_capabilities(mask: int) -> None:
+    """This thread's effective, permitted and inheritable ones."""
+    sets = struct.pack("6I", *[mask & 0xFFFFFFFF] * 3, *[mask >> 32] * 3)
+    _checked(_libc.capset(struct.pack("Ii", 0x20080522, 0), sets), "capset")
+
+
+def pass_on(mask: int) -> None:
+    """The programs that this thread starts get these of its capabilities, and no others."""
+    prctl(_PR_CAP_AMBIENT, _CLEAR_ALL)
+    for capability in range(mask.bit_length()):
+        if mask >> capability & 1:
+            prctl(_PR_CAP_AMBIENT, _RAISE, capability)
 
 
 def shield() -> None:

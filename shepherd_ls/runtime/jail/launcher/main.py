@@ -34,8 +34,7 @@ def _run_cell(host: socket.socket, plan: wire.Message) -> None:
     try:
         if "occupied" in plan:
             processes.occupy(plan["occupied"])
-        _CONFINE[plan["backend"]](host, plan)
-        Warden(host).serve()
+        Warden(host, _CONFINE[plan["backend"]](host, plan)).serve()
     except EOFError:
         pass
     except Exception as error:

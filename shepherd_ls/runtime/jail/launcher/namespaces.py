@@ -11,6 +11,7 @@ import struct
 from contextlib import suppress
 
 from shepherd_ls.runtime.jail.launcher import filters, landlock, linux, seccomp, wire
+from shepherd_ls.runtime.jail.launcher.imager import CAPABILITIES, Imager
 from shepherd_ls.runtime.jail.launcher.linux import BIND, NODEV, NOEXEC, NOSUID, RDONLY, REC
 
 _FILTER = seccomp.assemble(filters.overlay())
@@ -24,7 +25,7 @@ _DEVICE_LINKS = {
 }
 
 
-def confine(host: socket.socket, plan: wire.Message) -> None:
+def confine(host: socket.socket, plan: wire.Message) -> Imager | None:
     """Returns in a new, confined process that is the first of its PID namespace."""
     uid, gid = os.geteuid(), os.getegid()
     maps = {"setgroups": "deny", "uid_map": f"{uid} {uid} 1", "gid_map": f"{gid} {gid} 1"}
@@ -49,13 +50,25 @@ def confine(host: socket.socket, plan: wire.Message) -> None:
     _raise_loopback()
     with socket.create_server(("127.0.0.1", plan["proxy"])) as listener:
         wire.send(host, {"listener": True}, [listener.fileno()])
+    last_pid = _open_last_pid() if plan["criu"] else None
     linux.pivot_into(plan["root"])
-    linux.drop_privileges(namespaced=True)
+    linux.drop_privileges(namespaced=True, keep=0 if last_pid is None else CAPABILITIES)
     if plan["landlock"]:
         landlock.restrict(plan["landlock"], ["/"], [*plan["writable"], "/dev"])
     if seccomp.SUPPORTED:
         seccomp.load(_FILTER)
     linux.shield()
+    imager = None if last_pid is None else Imager(plan["criu"], last_pid)
+    linux.set_capabilities(0)
+    return imager
+
+
+def _open_last_pid() -> int | None:
+    """Now, since the cell's own /proc is read-only. It acts on the namespace of its writer."""
+    try:
+        return os.open("/proc/sys/kernel/ns_last_pid", os.O_WRONLY)
+    except OSError:
+        return None
 
 
 def _build_root(plan: wire.Message) -> None:
@@ -116,7 +129,8 @@ def _mount_kernel_folders(root: str) -> None:
     for folder in ("proc", "sys", "dev", "dev/pts", "dev/shm"):
         os.mkdir(f"{root}/{folder}")
     # Read-only: user 0 may write the host's sysctls and chmod its devices with no capability.
-    linux.mount("proc", f"{root}/proc", "proc", RDONLY | NOSUID | NODEV | NOEXEC)
+    linux.mount("proc", f"{root}/proc", "proc", NOSUID | NODEV | NOEXEC)
+    linux.restrict_mount(f"{root}/proc", RDONLY)  # Apart, or CRIU meets an error that it minds.
     with suppress(PermissionError):
         linux.mount("sysfs", f"{root}/sys", "sysfs", RDONLY | NOSUID | NODEV | NOEXEC)
     for name in _DEVICES:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import fcntl
 import os
+import select
 import signal
 import sys
 import time
@@ -81,6 +82,15 @@ def end_all() -> None:
                     os.killpg(group, signal.SIGKILL)
             send([pid], signal.SIGKILL)
         time.sleep(0.0005)
+
+
+def wait(pid: int, patience: float) -> int:
+    """A child's exit status. It is killed if it takes longer."""
+    handle = os.pidfd_open(pid)
+    if not select.select([handle], [], [], patience)[0]:
+        os.kill(pid, signal.SIGKILL)
+    os.close(handle)
+    return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
 
 
 def occupy(path: str) -> None:

@@ -46,6 +46,7 @@ CALLS: dict[str, tuple[int, int | None]] = {
     "bpf": (321, 280), "perf_event_open": (298, 241), "userfaultfd": (323, 282),
     "syslog": (103, 116), "fanotify_init": (300, 262), "open_by_handle_at": (304, 265),
     "process_vm_readv": (310, 270), "process_vm_writev": (311, 271),
+    "ptrace": (101, 117), "getsockopt": (55, 209),
 }
 # fmt: on
 _NEWEST = 462

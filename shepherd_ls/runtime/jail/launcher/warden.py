@@ -13,14 +13,17 @@ import time
 from contextlib import suppress
 
 from shepherd_ls.runtime.jail.launcher import processes, wire
+from shepherd_ls.runtime.jail.launcher.imager import Imager
+from shepherd_ls.runtime.jail.launcher.images import Unfit
 
 _ORPHANS_LEAVE = sys.platform == "darwin"
 _COUNT_EVERY = 0.1
 
 
 class Warden:
-    def __init__(self, host: socket.socket) -> None:
+    def __init__(self, host: socket.socket, imager: Imager | None) -> None:
         self._host = host
+        self._imager = imager
         self._command: int | None = None
         self._paused: set[int] = set()
         self._limits: dict[str, int] = {}
@@ -59,12 +62,35 @@ class Warden:
             case "pause":
                 self._paused = processes.pause()
                 wire.send(self._host, {})
+            case "dump" | "restore":
+                wire.send(self._host, self._image(request, fds))
             case "continue":
+                if self._imager:
+                    self._imager.clear()
                 processes.send(self._paused, signal.SIGCONT)
                 wire.send(self._host, {})
 
+    def _image(self, request: wire.Message, fds: list[int]) -> wire.Message:
+        if self._imager is None:
+            return {"unfit": "The kernel does not let this jail choose process ids"}
+        try:
+            if request["do"] == "dump":
+                return {"image": self._imager.dump(self._paused, request["room"])}
+            self._limit(request["limits"])
+            self._imager.restore(request["image"], fds[0])
+            return {}
+        except (Unfit, OSError) as error:
+            self._imager.clear()
+            return {"unfit": str(error)}
+        finally:
+            for fd in fds:
+                os.close(fd)
+
     def _start(self, request: wire.Message, fds: list[int]) -> None:
         stdin, output, channel = fds
+        if self._imager:
+            self._imager.note_stream(output)
+            self._imager.note_stream(channel)
         argv, env = request["argv"], request["env"]
         places = ((stdin, 0), (output, 1), (output, 2), (channel, 3))
         self._limit(request.get("limits", {}))
