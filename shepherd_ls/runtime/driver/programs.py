@@ -22,12 +22,17 @@ RESULT_LIMIT = 1 << 20
 """How much of a command's output is kept. It is for people, so more than a model would get."""
 
 
+def command_line(argv: Sequence[str]) -> str:
+    """As the user would type it: a shell's own line is not quoted a second time."""
+    return argv[2] if len(argv) == 3 and [*argv[:2]] == ["sh", "-c"] else shlex.join(argv)
+
+
 def run_command(driver: Driver, argv: Sequence[str]) -> Tool | Deny:
     def act(jail: Jail, watch: Watch) -> Result:
         outcome = jail.run(argv, b"", replace(watch, timeout=None, limit=RESULT_LIMIT))
         return report(outcome, None)._replace(output=outcome.output.decode(errors="replace"))
 
-    given = {"command": shlex.join(argv), "argv": list(argv)}
+    given = {"command": command_line(argv), "argv": list(argv)}
     return perform(driver, ToolRequest("exec", "exec", given), act)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -155,7 +154,7 @@ def checked_argv(argv: object) -> list[str]:
 
 def start_command(launch: Launch, command: object, buffers: Buffers) -> Run:
     argv = checked_argv(command)
-    line = shlex.join(argv)
+    line = programs.command_line(argv)
     start = replace(first_step(launch, "exec", f"The user ran this command: {line}"), command=argv)
 
     def program(driver: Driver) -> Any:

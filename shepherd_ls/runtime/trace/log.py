@@ -104,7 +104,7 @@ class Log:
         """Add a step after the head, or after `parent`. It keeps that step's state by default."""
         body = json.dumps(payloads.encode(payload))
         with self.store.transaction() as db:
-            head = self._row().head
+            head = self._head()
             n = 0 if head is None else head + 1
             parent = head if parent is None else parent
             above = None if parent is None else self.step(parent)
@@ -129,7 +129,7 @@ class Log:
             raise UsageError(f"A step is named by its number, not by {n!r}.")
         if 0 <= n < len(self._steps):
             return self._steps[n]
-        head = self._row().head
+        head = self._head()
         if head is None or not 0 <= n <= head:
             known = "no steps yet" if head is None else f"steps 0 to {head}"
             raise UsageError(
@@ -138,7 +138,7 @@ class Log:
         return self._read(n, n)[0]
 
     def head(self) -> Step | None:
-        head = self._row().head
+        head = self._head()
         return None if head is None else self.step(head)
 
     def steps(self) -> list[Step]:
@@ -154,7 +154,7 @@ class Log:
 
     def chain(self, n: int | None = None) -> list[Step]:
         """The steps that lead to the head, or to step `n`, oldest first."""
-        head = self._row().head
+        head = self._head()
         if head is not None and len(self._steps) <= head:
             start = len(self._steps)
             fresh = self._read(start, head)
@@ -189,11 +189,18 @@ class Log:
         with self.store.transaction() as db:
             return db.execute("DELETE FROM mail WHERE id = ?", (number,)).rowcount > 0
 
-    def _row(self, run: str | None = None) -> Record:
-        rows = self.store.query("SELECT * FROM runs WHERE id = ?", (run or self.id,))
+    def _select(self, columns: str, run: str | None = None) -> Any:
+        rows = self.store.query(f"SELECT {columns} FROM runs WHERE id = ?", (run or self.id,))
         if not rows:
             raise RunGone(f"Run {run or self.id} no longer exists. See `shepherd-ls list`.")
-        run_id, parent, forked_at, head, status, created, updated, details = rows[0]
+        return rows[0]
+
+    def _head(self) -> int | None:
+        head: int | None = self._select("head")[0]
+        return head
+
+    def _row(self) -> Record:
+        run_id, parent, forked_at, head, status, created, updated, details = self._select("*")
         return Record(
             run_id, parent, forked_at, head, status, created, updated, json.loads(details)
         )
@@ -211,7 +218,7 @@ class Log:
                 for _, n, key, up, kind, at, *state, body in rows
             ]
             last -= len(rows)
-            run = self._row(run).parent if last >= first else None
+            run = self._select("parent", run)[0] if last >= first else None
         if last >= first:
             raise self.store.damaged(f"run {self.id} lacks step {last}")
         return steps

@@ -90,17 +90,21 @@ export class Marks {
   ) {}
 
   register(): Disposable[] {
-    const draw = () => {
-      this.redraw.fire();
+    const paint = () => {
       setContext("inReview", window.activeTextEditor?.document.uri.scheme === REVIEW);
       if (!window.activeTextEditor) setContext("hasHunks", false);
       for (const editor of window.visibleTextEditors) void this.decorate(editor);
+    };
+    const draw = () => {
+      this.redraw.fire();
+      paint();
     };
     return [
       languages.registerCodeLensProvider([{ scheme: "file" }, { scheme: REVIEW }], this),
       this.placement.changed.event(draw),
       window.onDidChangeVisibleTextEditors(draw),
-      window.onDidChangeActiveTextEditor(draw),
+      // A click on a lens moves the focus. New lenses in the middle of it would lose the click.
+      window.onDidChangeActiveTextEditor(paint),
       workspace.onDidChangeTextDocument(({ document }) => {
         if (document.uri.scheme === REVIEW) draw();
       }),

@@ -1,0 +1,72 @@
+"""The language server: its start, its answers to a typing user, and its memory."""
+
+from __future__ import annotations
+
+import sys
+import time
+from pathlib import Path
+from statistics import median, quantiles
+
+from bench.client import Client
+
+_EMPTY = "from pygls.lsp.server import LanguageServer; LanguageServer('empty', '0').start_io()"
+
+
+def initialize(root: Path) -> tuple[float, float]:
+    """Ours and an empty pygls server's, in turns, from the start of the process."""
+
+    def once(command: list[str] | None) -> float:
+        began = time.perf_counter()
+        with Client(root, command):
+            return time.perf_counter() - began
+
+    pairs = [(once(None), once([sys.executable, "-c", _EMPTY])) for _ in range(11)]
+    return median(ours for ours, _ in pairs), median(empty for _, empty in pairs)
+
+
+def keystrokes(root: Path) -> dict[str, float]:
+    """The 95th percentiles: 10,000 lines, 200 hunks, and 4 runs that each take 5 steps a second."""
+    lines = [f"value_{n} = compute({n})\n" for n in range(10_000)]
+    (root / "large.py").write_text("".join(lines))
+    document = {"uri": (root / "large.py").as_uri()}
+    with Client(root) as client:
+        opened = {"languageId": "python", "version": 0, "text": "".join(lines)}
+        client.notify("textDocument/didOpen", textDocument=document | opened)
+        change = ["sed", "-i", "0~50s/compute/derive/", "large.py"]
+        client.finished(client.command("run", command=change))
+        for n in range(4):
+            turn = {"tool": "bash", "input": {"command": f"echo more >>log{n}; sleep 0.2"}}
+            client.command("run", prompt="Go.", script=[turn] * 500)
+        at = {"line": 49, "character": 0}
+        requests = {
+            "codeAction": {"range": {"start": at, "end": at}, "context": {"diagnostics": []}},
+            "codeLens": {},
+        }
+        times: dict[str, list[float]] = {method: [] for method in requests}
+        for version in range(1, 401):
+            lines[5020] = f"typed_{version} = 0\n" + "\n" * (version // 20)
+            method = list(requests)[version % 2]
+            client.notify(
+                "textDocument/didChange",
+                textDocument=document | {"version": version},
+                contentChanges=[{"text": "".join(lines)}],
+            )
+            began = time.perf_counter()
+            answer = client.request(
+                f"textDocument/{method}", textDocument=document, **requests[method]
+            )
+            times[method].append(time.perf_counter() - began)
+            assert len(answer) >= (400 if method == "codeLens" else 2), answer
+            time.sleep(0.08)
+        statuses = [run["status"] for run in client.request("shepherd/runs")]
+        assert statuses.count("running") == 4, statuses
+    return {method: quantiles(each, n=20)[-1] for method, each in times.items()}
+
+
+def memory(root: Path, command: str) -> int:
+    """The server's peak over two runs, of which the first makes the first snapshot."""
+    with Client(root) as client:
+        for _ in range(2):
+            done = client.finished(client.command("run", command=["sh", "-c", command]))
+            assert done["status"] == "done", done
+        return client.peak_memory()
