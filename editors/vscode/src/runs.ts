@@ -54,8 +54,8 @@ export class Runs {
   /** Executes a command of the server that answers with a run. */
   async command(name: string, argument: object): Promise<Run> {
     const run = await this.server.command(name, argument);
-    // An answer can be overtaken by news of the same run.
-    if ((this.find(run.id)?.updated ?? 0) <= run.updated) this.put(run);
+    // News of the same step wins: hunks change state as the user types, and only news follows that.
+    if ((this.find(run.id)?.updated ?? 0) < run.updated) this.put(run);
     return run;
   }
 

@@ -182,7 +182,7 @@ describe("first use and review in VS Code", { skip: obstacle() }, () => {
       await ui.command("Shepherd: Review whole proposal");
       await ui.page.locator(".multiDiffEntry", { hasText: "multi.txt" }).waitFor();
       await becomes(() => ui.lens("Accept").count(), 2);
-      await ui.lens("Accept").last().click();
+      await ui.clickAtRest(ui.lens("Accept").last());
       await becomes(() => rig.read("multi.txt"), shouted("one", "seven"));
       await discardAll("multi.txt; echo");
       strictEqual(rig.read("z.txt"), undefined);

@@ -113,6 +113,17 @@ export class Workbench {
     await (way ? this.option(way).click() : this.box.press("Enter"));
   }
 
+  /** A new editor draws its lenses more than once, and a click on an outdated one does nothing. */
+  async clickAtRest(lens: Locator): Promise<void> {
+    const look = async () => [await lens.getAttribute("id"), await lens.boundingBox()];
+    await eventually(async () => {
+      const before = await look();
+      await setTimeout(1500);
+      deepStrictEqual(await look(), before);
+    });
+    await lens.click();
+  }
+
   /** Clicks a button that shows while the pointer is over its row. */
   async press(row: Locator, name: string): Promise<void> {
     await eventually(async () => {
