@@ -7,6 +7,7 @@ import pytest
 
 from shepherd_ls.cli.app import command_tree
 from shepherd_ls.runtime.settings import Settings
+from tests.kit.cli import shepherd
 from tests.kit.manual import DOCS, blocks, follow
 
 PAGE = (DOCS / "cli.md").read_text()
@@ -21,6 +22,23 @@ def test_the_examples_of_the_command_line_work(project):
 def test_the_examples_of_tasks_work(project):
     output = follow("tasks.md", project)
     assert "read-only except tests; hidden: secrets" in output and output.endswith("2.1")
+
+
+def test_the_examples_of_the_readme_work(project):
+    assert "\n42\n" in follow("../README.md", project)
+    assert (project / "answer.py").exists()
+    assert "read-only except tests; hidden: secrets" in shepherd(project, "tasks").out
+
+
+def test_every_link_between_pages_leads_somewhere():
+    for page in [*DOCS.glob("*.md"), *DOCS.parent.glob("*.md")]:
+        for path, anchor in re.findall(r"\]\(([^):#]*)#?([\w-]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            assert target.exists(), f"{page.name}: {path}"
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+                slugs = [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
+                assert anchor in map(str.lower, slugs), f"{page.name}: {path}#{anchor}"
 
 
 @pytest.mark.parametrize("page", ["cli.md", "tasks.md"])

@@ -59,7 +59,7 @@ async function main(folder: string, all: boolean): Promise<void> {
     const ui = await rig.start({ ANTHROPIC_API_KEY: KEY }, 1.5);
     const { page } = ui;
     const shoot = async (name: string) => {
-      await page.mouse.move(640, 10);
+      await page.mouse.move(200, 600);
       for (const [tag, [theme, marker]] of Object.entries(THEMES)
         .slice(0, all ? 3 : 1)
         .reverse()) {
