@@ -30,7 +30,9 @@ def record(project):
         store = ws.store.path
     with tarfile.open(Path(__file__).with_name(f"{FORMAT}.tar.gz"), "x:gz") as archive:
         archive.add(store / "trace.db", "trace.db")
-        archive.add(store / "layers", "layers")
+        for layer in sorted(store.glob("layers/*")):
+            if not layer.name.startswith("mask-"):  # A cache, and particular to a machine.
+                archive.add(layer, layer.relative_to(store))
 
 
 if __name__ == "__main__":

@@ -1,0 +1,91 @@
+"""Take the manual's picture of a real screen: `python -m tests.editors.neovim.screenshot OUT.png`.
+
+It needs tmux and Chromium. The agent is scripted.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from rich.console import Console
+from rich.terminal_theme import MONOKAI
+from rich.text import Text
+
+import shepherd_ls as sp
+from tests.editors.neovim.driver import PLUGIN
+from tests.kit.folders import write
+from tests.kit.scripts import bash, script, tools, until
+
+CART = """\
+from dataclasses import dataclass, field
+
+
+@dataclass
+class Cart:
+    items: list = field(default_factory=list)
+    discount: float = 0.0
+
+    def add(self, price, quantity=1):
+        self.items.append((price, quantity))
+
+    def count(self):
+        return sum(n for _, n in self.items)
+
+    def total(self):
+        subtotal = sum(price for price, _ in self.items)
+        return subtotal * (1 - self.discount)
+"""
+TEST = "from cart import Cart\nc = Cart()\nc.add(2.5, 4)\nassert c.total() == 10\n"
+GUARD = r'\        if quantity < 1:\n            raise ValueError("quantity is below 1")'
+PAGE = """<meta charset=utf-8><style>{stylesheet}</style><body style="margin:0;background:#14161b">
+<pre style="margin:8px;font:14px/16px 'DejaVu Sans Mono'">{code}</pre>"""
+
+
+def work(project):
+    write(project, {"cart.py": CART, "test_cart.py": TEST})
+    turns = script(
+        {"text": "I'll run the test first.", **bash("python3 test_cart.py")},
+        "sed -i 's/price for price, _/price * n for price, n/' cart.py",
+        f"sed -i '/def add/a{GUARD}' cart.py",
+        "rm test_cart.py",
+    )
+    with sp.open(project) as ws:
+        run = ws.run(prompt="Fix the cart total", provider=turns)
+        steps = tools(run)
+        run.revert(steps[2].n, "Keep the test.")
+        other = script("echo '# In cents.' >> cart.py", {"text": "Prices are in cents."})
+        run.fork(steps[1].n, "Count in cents", provider=other).proposal.discard()
+
+
+def capture(project):
+    def tmux(*words):
+        command = ["tmux", "-u", "-S", project.parent / "tmux", "-f", os.devnull, *words]
+        return subprocess.check_output(command, cwd=project, text=True)
+
+    setup = f"set rtp+={PLUGIN} termguicolors number background=dark"
+    tmux("new", "-d", "-x", "150", "-y", "26", "nvim", "--clean", "--cmd", setup, "cart.py")
+    try:
+        until(lambda: "class Cart" in tmux("capture-pane", "-p"))
+        tmux("send-keys", ":Shepherd trace", "Enter")
+        until(lambda: all(each in tmux("capture-pane", "-p") for each in ("back to", "ValueError")))
+        return tmux("capture-pane", "-p", "-e", "-N")
+    finally:
+        tmux("kill-server")
+
+
+def draw(screen, page, picture):
+    console = Console(record=True, width=150, color_system="truecolor")
+    console.print(Text.from_ansi(screen), no_wrap=True)
+    console.save_html(page, theme=MONOKAI, code_format=PAGE)
+    options = ["--headless", "--no-sandbox", "--force-device-scale-factor=1.5", "--hide-scrollbars"]
+    size = "--window-size=1282,432"
+    subprocess.run(["chromium", *options, size, f"--screenshot={picture}", page], check=True)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ |= {"HOME": scratch, "SHEPHERD_LS_HOME": f"{scratch}/stores"}
+        work(Path(scratch, "shop"))
+        draw(capture(Path(scratch, "shop")), f"{scratch}/page.html", Path(sys.argv[1]).resolve())
