@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -90,8 +91,9 @@ def peer_cpu(peer: Path, project: Project) -> float:
     call(root, "shepherd", "init", PATH=path)
     run = ["python", peer / "write.py"]
     took = cpu(root, run, PATH=path)
-    listed = call(root, "shepherd", "run", "list", PATH=path).split()
-    name = next(word for word in listed if word.startswith("run-"))
+    name = re.findall(
+        r"run-[0-9a-f]{12}", call(root, "shepherd", "run", "list", "--json", PATH=path)
+    )[0]
     took += cpu(root, ["shepherd", "run", "select", name], PATH=path)
     remove_tree(root)
     return took
