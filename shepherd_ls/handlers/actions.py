@@ -22,7 +22,7 @@ _OTHER_FILES = 20
 
 
 async def code_actions(editor: Editor, params: types.CodeActionParams) -> list[Json]:
-    await editor.catch_up()
+    await editor.hear_news()
     if (document := editor.documents.find(params.text_document.uri)) is None:
         return []
     lines, shown = Lines(document.text, editor.client), await editor.shown(document)

@@ -82,7 +82,7 @@ class Editor:
         self.epoch = 0
         """Grows when hunks may have changed for any reason but typing."""
         self._surveying = asyncio.Lock()
-        self._shown: dict[str, tuple[Document, int, asyncio.Future[list[Shown]]]] = {}
+        self._shown: dict[str, tuple[Document, object, asyncio.Future[list[Shown]]]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._complaints: set[str] = set()
 
@@ -128,25 +128,31 @@ class Editor:
         if self.folders.unsearched() or any(each.is_behind for each in self.folders):
             await asyncio.shield(self.survey())
 
+    async def hear_news(self) -> None:
+        """Like `catch_up`, but a keystroke does not wait for the latest steps of live runs."""
+        if self.folders.unsearched() or any(each.has_news for each in self.folders):
+            await asyncio.shield(self.survey())
+
     async def shown(self, document: Document) -> list[Shown]:
         """Every followed run's review of the document, worked out once per version."""
+        touching = [
+            (folder, seen, name)
+            for folder in self.folders
+            if folder.followed and (name := folder.relative(document.path))
+            for seen in folder.followed
+            if name in seen.paths and not seen.json["attempt_of"]
+        ]
+        if not touching:
+            self._shown.pop(document.uri, None)
+            return []
+        inputs = [(seen.run, seen.mark, seen.paths, seen.disk) for _, seen, _ in touching]
         cached = self._shown.get(document.uri)
-        if not cached or cached[:2] != (document, self.epoch):
-            touching = [
-                (folder, seen, name)
-                for folder in self.folders
-                if folder.followed and (name := folder.relative(document.path))
-                for seen in folder.followed
-                if name in seen.paths and not seen.json["attempt_of"]
-            ]
-            if not touching:
-                self._shown.pop(document.uri, None)
-                return []
+        if not cached or cached[:2] != (document, inputs):
             held = self.documents.held()
             if document.version is None:
                 return await off_loop(review, touching, held)
             held[document.path] = document
-            cached = document, self.epoch, off_loop(review, touching, held)
+            cached = document, inputs, off_loop(review, touching, held)
             self._shown[document.uri] = cached
         return await asyncio.shield(cached[2])
 

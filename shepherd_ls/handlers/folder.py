@@ -73,6 +73,7 @@ class Folder:
         self._store = Store(root)
         self.signals = self._store.path / "signals"
         self._signal: Stamp = None
+        self._news: Stamp = None
         self._workspace: Workspace | None = None
         self._mutex = threading.Lock()
         self._unsaved: dict[Path, tuple[Document, Stamp, bool]] = {}
@@ -93,6 +94,11 @@ class Folder:
     def is_behind(self) -> bool:
         """Whether any process changed a run since the last survey. One `stat`."""
         return stamp(self.signals / "changed") != self._signal
+
+    @property
+    def has_news(self) -> bool:
+        """Whether more has changed than that live runs went on."""
+        return self.is_behind and not (self._news and stamp(self.signals / "news") == self._news)
 
     def tasks(self) -> list[TaskInfo]:
         return self.workspace.tasks()
@@ -139,9 +145,8 @@ class Folder:
 
     def survey(self, held: Held) -> list[tuple[Seen | None, Seen]]:
         """Look at whatever may have changed. Gives each such run, before and after."""
-        signal, behind = stamp(self.signals / "changed"), self.is_behind
-        if signal and 0 <= time.time_ns() - signal[2] < _CLOCK_TICK_NS:
-            signal = ()  # One more write in this tick of the clock would leave the same stamp.
+        news, signal = (_lasting(stamp(self.signals / name)) for name in ("news", "changed"))
+        behind = self.is_behind
         if not self.has_store:
             self._signal, self.seen, self.followed = signal and (), {}, []
             return []
@@ -158,7 +163,7 @@ class Folder:
         ]
         if changed or len(seen) != len(self.seen):
             self.seen, self.followed = seen, _worth_following(list(seen.values()))
-        self._signal = signal
+        self._signal, self._news = signal, news
         return changed
 
     def _look(self, run: Run, documents: dict[str, Document], behind: bool, followed: bool) -> Seen:
@@ -195,6 +200,11 @@ class Folder:
         report_open(self.workspace.store, report)
         paths = {each.path for each in documents.values()}
         self._unsaved = {k: v for k, v in self._unsaved.copy().items() if k in paths}
+
+
+def _lasting(signal: Stamp) -> Stamp:
+    """Spoiled if one more write in this tick of the clock would leave the same stamp."""
+    return () if signal and 0 <= time.time_ns() - signal[2] < _CLOCK_TICK_NS else signal
 
 
 def _paths(run: Run) -> frozenset[str]:

@@ -22,7 +22,7 @@ _OTHER_FILES = 10
 async def hover(editor: Editor, params: types.HoverParams) -> types.Hover | None:
     if not editor.client.options.hover:
         return None
-    await editor.catch_up()
+    await editor.hear_news()
     if (document := editor.documents.find(params.text_document.uri)) is None:
         return None
     lines, shown = Lines(document.text, editor.client), await editor.shown(document)

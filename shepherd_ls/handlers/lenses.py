@@ -12,7 +12,7 @@ from shepherd_ls.handlers.wire import Json
 
 
 async def code_lenses(editor: Editor, params: types.CodeLensParams) -> list[Json]:
-    await editor.catch_up()
+    await editor.hear_news()
     if (document := editor.documents.find(params.text_document.uri)) is None:
         return []
     offers = await tasks.runs(editor, document)

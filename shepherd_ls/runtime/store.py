@@ -191,10 +191,11 @@ class Store:
         with self._database() as db:
             db.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE)")
 
-    def announce(self) -> None:
-        """Wake whoever watches `signals/`. Correctness never rests on it."""
-        with suppress(OSError), open(self.path / "signals" / "changed", "r+b", 0) as signal:
-            signal.write(b".")
+    def announce(self, *, routine: bool = False) -> None:
+        """Wake whoever watches `signals/`. A live run's next step is `routine`, and no news."""
+        for name in ("changed",) if routine else ("changed", "news"):
+            with suppress(OSError), open(f"{self.path}/signals/{name}", "r+b", 0) as signal:
+                signal.write(b".")
 
     def unusable(self, cause: object) -> StoreError:
         return StoreError(
@@ -272,15 +273,16 @@ class Store:
     def _make_folders(self) -> None:
         """Also again, if someone has deleted one under a live process."""
         parts = [f"{self.path}/{name}" for name in ("layers", "locks", "signals", "work")]
-        signal = f"{self.path}/signals/changed"
-        if all(map(os.path.exists, (*parts, signal))):
+        signals = [f"{self.path}/signals/{name}" for name in ("changed", "news")]
+        if all(map(os.path.exists, (*parts, *signals))):
             return
         try:
             self.path.parent.mkdir(0o700, parents=True, exist_ok=True)
             self.path.mkdir(0o700, exist_ok=True)
             for part in parts:
                 os.makedirs(part, exist_ok=True)
-            Path(signal).touch(0o600)
+            for signal in signals:
+                Path(signal).touch(0o600)
         except OSError as error:
             raise StoreError(
                 f"Cannot create the store at {self.path}: {error.strerror}. "

@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal
 
 from shepherd_ls.runtime.errors import RunGone, UsageError
@@ -31,7 +32,13 @@ class Record:
     status: Status
     created: float
     updated: float
-    details: Json
+    stored: str
+
+    @cached_property
+    def details(self) -> Json:
+        """Parsed on demand: it may hold a long script, and most readers want only the status."""
+        details: Json = json.loads(self.stored)
+        return details
 
 
 def run_ids(store: Store) -> list[str]:
@@ -120,7 +127,7 @@ class Log:
             db.execute(
                 "UPDATE runs SET head = ?, updated = ? WHERE id = ?", (n, step.time, self.id)
             )
-        self.store.announce()
+        self.store.announce(routine=payload.kind in ("model", "tool_request", "tool"))
         return step
 
     def step(self, n: int) -> Step:
@@ -200,10 +207,7 @@ class Log:
         return head
 
     def _row(self) -> Record:
-        run_id, parent, forked_at, head, status, created, updated, details = self._select("*")
-        return Record(
-            run_id, parent, forked_at, head, status, created, updated, json.loads(details)
-        )
+        return Record(*self._select("*"))
 
     def _read(self, first: int, last: int) -> list[Step]:
         steps: list[Step] = []
