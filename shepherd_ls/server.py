@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import logging
 import os
 import sys
@@ -40,6 +41,9 @@ def serve() -> None:
     lifecycle = Lifecycle(editor)
     _follow(server, lifecycle)
     _answer(server, editor)
+    # Else a keystroke's answer now and then waits for a sweep of every module's objects.
+    gc.freeze()
+    gc.set_threshold(20_000)
     try:
         server.start_io(stdin, cast(BinaryIO, stdout))
     finally:

@@ -202,8 +202,7 @@ class Jail:
     def _bash(self, state: str, command: str, watch: Watch | None) -> tuple[Outcome, Saved | None]:
         stdin = self.backend.inward(feed(state, command))
         outcome = self.run(BASH, stdin, watch)
-        env = {name: self._outward(value) for name, value in self._environment().items()}
-        saved = parse(self.backend.outward(outcome.channel), env)
+        saved = parse(self.backend.outward(outcome.channel))
         return replace(outcome, channel=b""), saved
 
     def _track_jobs(self, cell: Cell) -> bool:

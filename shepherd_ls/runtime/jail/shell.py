@@ -5,31 +5,33 @@ from __future__ import annotations
 import os
 import re
 import string
-from collections.abc import Mapping
 from typing import NamedTuple
 
 _NAMES = " ".join(f"${{!{letter}@}}" for letter in string.ascii_letters + "_")
-_OWN = (
-    "BASH*|COMP_*|DIRSTACK|EPOCH*|EUID|FUNCNAME|GROUPS|HIST*|HOSTNAME|HOSTTYPE|IFS|LINENO|MACHTYPE"
-    "|OPTERR|OPTIND|OSTYPE|PIPESTATUS|PPID|PS4|PWD|RANDOM|SECONDS|SHELL|SHELLOPTS|SHLVL|SRANDOM|UID"
-    "|_|__sp_*"
+# The bash of macOS lists declarations only by name, which is much slower.
+_LIST = f"case $BASH_VERSION in 3.*) declare -p {_NAMES};; *) declare -p;; esac"
+_OWN = re.compile(
+    "BASH.*|COMP_.*|DIRSTACK|EPOCH.*|EUID|FUNCNAME|GROUPS|HIST.*|HOSTNAME|HOSTTYPE|IFS|LINENO"
+    "|MACHTYPE|OPTERR|OPTIND|OSTYPE|PIPESTATUS|PPID|PS4|PWD|RANDOM|SECONDS|SHELL|SHELLOPTS|SHLVL"
+    "|SRANDOM|UID|_|__sp_.*"
+)
+# A line of `declare -p`. Older versions of bash leave newlines inside its quotes.
+_DECLARATION = re.compile(
+    r"""declare -\S+ (\w+)=(?:"(?:[^"\\]++|\\.)*+"|\$'(?:[^'\\]++|\\.)*+'|'[^']*+'|\\.|[^\n])*+\n""",
+    re.DOTALL,
 )
 # One line, so that bash numbers the command's own lines in its errors. The state is saved after the
 # command and again on exit, since the command may either call `exit` or set its own trap.
 _WRAPPER = " ".join(
     f"""
-    exec 197>&3 3>&-;
+    {{ {_LIST}; printf '\\0'; }} >&3; exec 197>&3 3>&-;
     IFS= read -rd '' __sp_state; IFS= read -rd '' __sp_command; exec </dev/null;
     __sp_save() {{
-        set +euxv; unset -f __sp_save; local __sp_name IFS=' ';
+        set +euxv; unset -f __sp_save; local IFS=' ';
         printf '%s\\0' "$PWD";
         shopt -p extglob globstar nullglob dotglob; umask -p; alias -p; declare -f; declare -Fx;
         printf '\\0'; LC_ALL=C jobs -rl; printf '\\0'; LC_ALL=C jobs -r; printf '\\0';
-        for __sp_name in {_NAMES}; do case $__sp_name in {_OWN}) ;; *)
-            printf '%s\\0%s\\0' "$__sp_name" "${{!__sp_name}}"; declare -p "$__sp_name";
-            printf '\\0';;
-        esac; done;
-        printf 'end';
+        unset __sp_ __sp_state __sp_command; {_LIST}; printf '\\0end';
     }};
     shopt -s expand_aliases; eval "$__sp_state" 2>/dev/null;
     trap '{{ __sp_save >&197; }} 2>/dev/null' EXIT;
@@ -56,20 +58,17 @@ class Saved(NamedTuple):
     """The command behind each process that it left running with `&`."""
 
 
-def parse(channel: bytes, env: Mapping[str, str]) -> Saved | None:
+def parse(channel: bytes) -> Saved | None:
     """None if the shell was killed or replaced before it could save."""
     parts = os.fsdecode(channel).split("\0")
-    if len(parts) < 5 or parts[-1] != "end" or (len(parts) - 5) % 3:
+    if len(parts) != 7 or parts[-1] != "end":
         return None
-    cwd, definitions, with_pids, commands, *variables = parts[:-1]
+    first, cwd, definitions, with_pids, commands, last, _ = parts
+    given, variables = _variables(first), _variables(last)
     lines = [f"cd -- {quote(cwd)}\n"]
-    names = variables[0::3]
-    for name, value, declaration in zip(names, variables[1::3], variables[2::3], strict=True):
-        # What the jail sets stays out: it may be secret, or differ in a later process.
-        if env.get(name) != value or not declaration.startswith("declare -x "):
-            lines.append(declaration)
-    gone = sorted(name for name in env.keys() - set(names) if not _is_own(name))
-    lines += (f"unset {quote(name)}\n" for name in gone)
+    # What the jail sets stays out: it may be secret, or differ in a later process.
+    lines += (line for name, line in variables.items() if given.get(name) != line)
+    lines += (f"unset {quote(name)}\n" for name in given if name not in variables)
     return Saved("".join(lines) + definitions, _jobs(with_pids, commands))
 
 
@@ -77,8 +76,8 @@ def quote(text: str) -> str:
     return "'" + text.replace("'", "'\\''") + "'"
 
 
-def _is_own(name: str) -> bool:
-    return not name.isidentifier() or re.fullmatch(_OWN.replace("*", ".*"), name) is not None
+def _variables(listing: str) -> dict[str, str]:
+    return {m[1]: m[0] for m in _DECLARATION.finditer(listing) if not _OWN.fullmatch(m[1])}
 
 
 def _jobs(with_pids: str, commands: str) -> dict[int, str]:

@@ -20,14 +20,55 @@ def main() -> None:
     # A namespace's first process is deaf to signals from inside only if it has no handler.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    spare: socket.socket | None = None
+    overlays = 0
     with suppress(EOFError):
         while True:
             plan, (fd,) = wire.receive(control)
-            if os.fork() == 0:
-                control.close()
-                signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+            is_overlay = plan["backend"] == "overlay"
+            if not (is_overlay and spare and _hand_over(spare, plan, fd)) and _fork(control, spare):
                 _run_cell(socket.socket(fileno=fd), plan)
             os.close(fd)
+            overlays += is_overlay
+            if is_overlay and overlays > 2:  # A probe and a single command would waste it.
+                if spare:
+                    spare.close()
+                spare = _make_spare(control)
+
+
+def _fork(*unwanted: socket.socket | None) -> bool:
+    """Whether this is the child."""
+    if os.fork():
+        return False
+    for each in filter(None, unwanted):
+        each.close()
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    return True
+
+
+def _make_spare(control: socket.socket) -> socket.socket:
+    """A process that gets its namespaces now, and then waits to become the next cell."""
+    ours, theirs = socket.socketpair()
+    with theirs:
+        if _fork(control, ours):
+            try:
+                namespaces.isolate(theirs)
+                wire.send(theirs, {})
+                plan, (fd,) = wire.receive(theirs)
+                theirs.close()
+                _run_cell(socket.socket(fileno=fd), plan | {"isolated": True})
+            finally:
+                os._exit(0)
+    return ours
+
+
+def _hand_over(spare: socket.socket, plan: wire.Message, fd: int) -> bool:
+    """False if the spare failed or died. A new cell then reports whatever the cause was."""
+    with suppress(EOFError, OSError):
+        wire.receive(spare)
+        wire.send(spare, plan, [fd])
+        return True
+    return False
 
 
 def _run_cell(host: socket.socket, plan: wire.Message) -> None:

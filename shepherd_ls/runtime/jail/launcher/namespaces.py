@@ -25,8 +25,8 @@ _DEVICE_LINKS = {
 }
 
 
-def confine(host: socket.socket, plan: wire.Message) -> Imager | None:
-    """Returns in a new, confined process that is the first of its PID namespace."""
+def isolate(line: socket.socket) -> None:
+    """What needs no plan. Returns in a new process, the first of its PID namespace."""
     uid, gid = os.geteuid(), os.getegid()
     maps = {"setgroups": "deny", "uid_map": f"{uid} {uid} 1", "gid_map": f"{gid} {gid} 1"}
     try:
@@ -37,17 +37,23 @@ def confine(host: socket.socket, plan: wire.Message) -> Imager | None:
     except OSError as error:  # The kernel's own words include "No space left on device".
         raise OSError(error.errno, "user namespaces are denied") from error
     if first := os.fork():
-        host.close()
+        line.close()
         os.waitpid(first, 0)
         os._exit(0)
     linux.die_with_parent()
+    _raise_loopback()
+
+
+def confine(host: socket.socket, plan: wire.Message) -> Imager | None:
+    """Returns in a confined process that is the first of its PID namespace."""
+    if not plan.get("isolated"):
+        isolate(host)
     wire.send(host, {}, [handle := os.pidfd_open(os.getpid())])
     os.close(handle)
     # Only this process holds the mounts, so they are gone when its handle says that it is.
     linux.unshare(linux.NEWNS)
     linux.mount("", "/", flags=REC | linux.PRIVATE)
     _build_root(plan)
-    _raise_loopback()
     with socket.create_server(("127.0.0.1", plan["proxy"])) as listener:
         wire.send(host, {"listener": True}, [listener.fileno()])
     last_pid = _open_last_pid() if plan["criu"] else None
