@@ -17,7 +17,8 @@ _OWN = re.compile(
 )
 # A line of `declare -p`. Older versions of bash leave newlines inside its quotes.
 _DECLARATION = re.compile(
-    r"""declare -\S+ (\w+)=(?:"(?:[^"\\]++|\\.)*+"|\$'(?:[^'\\]++|\\.)*+'|'[^']*+'|\\.|[^\n])*+\n""",
+    r"declare -\S+ (\w+)="
+    r"""(?:"(?:[^"\\]++|\\.)*+"|\$'(?:[^'\\]++|\\.)*+'|'[^']*+'|\\.|[^\n])*+\n""",
     re.DOTALL,
 )
 # One line, so that bash numbers the command's own lines in its errors. The state is saved after the
