@@ -48,15 +48,15 @@ class Bench:
         return projects.real(self._folder, self._installer)
 
     def snapshots(self) -> None:
-        heading("First snapshot", "Project", "`cp -a`", "Ours")
+        heading("First snapshot", "Project", "`cp -a`", "Ours", "`cp -a; sync`", "Ours")
         for project in (*self._made_up, self._real):
             pairs = []
             for _ in range(3):
                 copied = baselines.copy(project)
                 with _workspace(project, "overlay") as ws:
-                    pairs.append((steps.first_snapshot(ws), copied))
-            ours, theirs = map(median, zip(*pairs, strict=True))
-            row(project.name, span(theirs), against(ours, theirs))
+                    pairs.append((steps.first_snapshot(ws), *copied))
+            ours, *theirs = map(median, zip(*pairs, strict=True))
+            row(project.name, *(cell for t in theirs for cell in (span(t), against(ours, t))))
 
     def starts(self) -> None:
         columns = ("To the snapshot", *(f"To the first command's end, `{b}`" for b in BACKENDS))
@@ -74,7 +74,7 @@ class Bench:
         heading("Fork", "Project", "`docker commit`", "`overlay`", "`cp -a`", "`clone`")
         for project in (*self._made_up, self._real):
             cells = []
-            for backend, theirs in zip(BACKENDS, (docker, baselines.copy(project)), strict=True):
+            for backend, theirs in zip(BACKENDS, (docker, baselines.copy(project)[0]), strict=True):
                 with _workspace(project, backend) as ws:
                     run, _ = steps.play(ws, *[steps.edit(project)] * 3)
                     cells += [span(theirs) if theirs else "-", against(steps.fork(run, 6), theirs)]
@@ -120,11 +120,13 @@ class Bench:
                 pairs = []
                 for _ in range(5):
                     clock = steps.play(ws, *[" ".join(map(repr, command))] * 2)[1]
-                    outside = seconds(lambda: call(ws.root, *command))
-                    pairs.append((clock.exits[0], clock.exits[1] - clock.exits[0], outside))
-            first, later, outside = map(median, zip(*pairs, strict=True))
-            row(f"`{backend}`, first in a run", span(outside), against(first, outside))
-            row(f"`{backend}`, later", span(outside), against(later, outside))
+                    for cache in list(ws.root.glob("[st]*/**/__pycache__")):
+                        remove_tree(cache)
+                    outside = [seconds(lambda: call(ws.root, *command)) for _ in range(2)]
+                    pairs.append((clock.exits[0], clock.exits[1] - clock.exits[0], *outside))
+            first, later, cold, warm = map(median, zip(*pairs, strict=True))
+            row(f"`{backend}`, with no `__pycache__`", span(cold), against(first, cold))
+            row(f"`{backend}`, again", span(warm), against(later, warm))
 
     def editing(self) -> None:
         heading("Language server", "Work", "Time")

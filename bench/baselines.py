@@ -46,13 +46,14 @@ def git_status(project: Project) -> float:
     return typical(once, 9)
 
 
-def copy(project: Project) -> float:
-    """`cp -a` of the whole folder, which leaves the flushing for later."""
+def copy(project: Project) -> tuple[float, float]:
+    """`cp -a` of the whole folder; and until that copy is on the disk, as a snapshot is."""
     target = project.root.with_name("copy")
     took = seconds(lambda: call(project.root, "cp", "-a", ".", target))
+    flushed = took + seconds(os.sync)
     remove_tree(target)
     os.sync()
-    return took
+    return took, flushed
 
 
 def shadow_git(project: Project) -> float:

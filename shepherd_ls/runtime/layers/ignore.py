@@ -67,8 +67,12 @@ def _compile(text: str) -> Callable[[str], bool | None]:
             patterns += GitIgnoreSpec.from_lines([line.removesuffix("\r")]).patterns
         except (ValueError, re.error):
             continue  # Git passes over a malformed pattern too.
-    spec = GitIgnoreSpec([pattern for pattern in patterns if pattern.include is not None])
-    return lambda path: spec.check_file(path).include
+    patterns = [pattern for pattern in patterns if pattern.include is not None]
+    spec = GitIgnoreSpec(patterns)
+    # Most paths match nothing, which one expression tells far sooner than a loop over them all.
+    unnamed = (re.sub(r"\(\?P<\w+>", "(?:", each.regex.pattern) for each in patterns)
+    any_of = re.compile("|".join(unnamed), re.DOTALL)
+    return lambda path: spec.check_file(path).include if any_of.search(path) else None
 
 
 @dataclass(frozen=True)
