@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 
 
@@ -20,12 +21,15 @@ def main() -> None:
             file=sys.stderr,
         )
         sys.exit(2)
+    gc.set_threshold(50_000)  # Imports are most of a short command, and they leave no garbage.
     if arguments in (["serve"], ["serve", "--stdio"]):  # An editor waits, so skip the parser.
         serve()
         return
     from shepherd_ls.cli.dispatch import dispatch
 
-    sys.exit(dispatch(arguments, serve))
+    status = dispatch(arguments, serve)
+    gc.freeze()  # Spares the exit a sweep of every module.
+    sys.exit(status)
 
 
 if __name__ == "__main__":

@@ -43,7 +43,6 @@ def serve() -> None:
     _answer(server, editor)
     # Else a keystroke's answer now and then waits for a sweep of every module's objects.
     gc.freeze()
-    gc.set_threshold(20_000)
     try:
         server.start_io(stdin, cast(BinaryIO, stdout))
     finally:
