@@ -73,5 +73,7 @@ def against(ours: float, theirs: float | None) -> str:
     """Our time, and how it compares."""
     if theirs is None:
         return span(ours)
-    ratio = f"{theirs / ours:.1f}× faster" if ours * 1.1 <= theirs else f"{ours / theirs:.2f}× as long"
+    ratio = (
+        f"{theirs / ours:.1f}× faster" if ours * 1.1 <= theirs else f"{ours / theirs:.2f}× as long"
+    )
     return f"{span(ours)}, {ratio}"

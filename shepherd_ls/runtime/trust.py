@@ -67,6 +67,12 @@ def revoke(root: Path) -> bool:
     return True
 
 
+def is_revoked(root: Path) -> bool:
+    """Whether the workspace has no consent at all."""
+    record = _record(root)
+    return record is None or not record.exists()
+
+
 def is_trusted(root: Path, path: Path | str, data: bytes) -> bool:
     """Whether the user consented to these bytes at this path. Use those bytes; do not reread."""
     record = _record(root)

@@ -155,6 +155,23 @@ def test_host_code_needs_consent_which_shows_what_it_is_for(project):
     shepherd(project, *args, status=2)
 
 
+def test_a_run_that_rests_on_consent_cannot_go_on_once_that_is_withdrawn(project):
+    task = """import shepherd_ls as sp
+@sp.task
+def fetch(repo: sp.May[sp.GitRepo, sp.Network("example.invalid")]) -> str:
+    "Fetch."
+"""
+    write(project, {".shepherd/tasks.py": task})
+    shepherd(project, "trust")
+    shepherd(project, "run", "fetch", "--script", script(project, bash("echo a >a")))
+    shepherd(project, "trust", "--revoke")
+    for words in (["fork", "latest", 3], ["replay", "latest"], ["try", "latest", "--", "true"]):
+        assert "was withdrawn" in shepherd(project, *words, status=None).err
+    shepherd(project, "accept", "latest")
+    shepherd(project, "trust")
+    assert shepherd(project, "try", "latest", "--", "cat", "a").out == "a\n"
+
+
 @pytest.mark.parametrize(("answer", "sent"), [("y", True), ("", False)])
 def test_a_terminal_is_asked_before_what_cannot_be_undone(project, answer, sent):
     write(project, {".shepherd/host.py": HOST})

@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
+from shepherd_ls.runtime import trust
 from shepherd_ls.runtime.agent.messages_api import is_set_up
 from shepherd_ls.runtime.agent.provider import Provider
 from shepherd_ls.runtime.agent.scripted import Scripted
@@ -61,6 +62,17 @@ def first_of(run: Run) -> p.Start:
     start = run.log.step(0).payload
     assert isinstance(start, p.Start)
     return start
+
+
+def policy_of(run: Run) -> Policy:
+    """The grants that it began with, unless they rest on a consent that was since withdrawn."""
+    start = first_of(run)
+    if (wide := (start.call or {}).get("consented")) and trust.is_revoked(run.workspace.root):
+        raise UsageError(
+            f"Run {run.id} reaches {', '.join(wide)}, and your consent to that was withdrawn. "
+            "To give it again, run `shepherd-ls trust`."
+        )
+    return Policy.from_json(start.policy)
 
 
 def fork(parent: Run, n: int, wishes: Wishes, serves: Run | None) -> Run:
@@ -138,8 +150,7 @@ def resume(run: Run, wishes: Wishes, buffers: Buffers) -> None:
 def start_replay(source: Run, listener: Listener | None, buffers: Buffers, *, refresh: bool) -> Run:
     source.log.step(0)  # Refuses a run that never began.
     start, workspace = first_of(source), source.workspace
-    policy = Policy.from_json(start.policy)
-    launch = Launch(workspace, workspace.settings, policy, crews.Crew(listener=listener))
+    launch = Launch(workspace, workspace.settings, policy_of(source), crews.Crew(listener=listener))
 
     def program(driver: Driver) -> None:
         if refresh:
@@ -189,7 +200,7 @@ def _launch(run: Run, wishes: Wishes, script: list[p.Json]) -> tuple[Launch, lis
     attended = bool(earlier and earlier.attended) if wishes.attended is None else wishes.attended
     added = [each for each in crews.supervisors(wishes.supervisor) if each not in kept]
     crew = crews.Crew(provider, (*kept, *added), wishes.listener, attended)
-    return Launch(workspace, settings, Policy.from_json(first_of(run).policy), crew), warnings
+    return Launch(workspace, settings, policy_of(run), crew), warnings
 
 
 def _is_over(chain: Sequence[Step]) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING
 
-from shepherd_ls.runtime.driver.continuing import first_of
+from shepherd_ls.runtime.driver.continuing import policy_of
 from shepherd_ls.runtime.driver.crew import Crew
 from shepherd_ls.runtime.driver.programs import RESULT_LIMIT
 from shepherd_ls.runtime.driver.starting import Buffers, Launch, checked_argv
@@ -13,7 +13,6 @@ from shepherd_ls.runtime.errors import UsageError
 from shepherd_ls.runtime.jail.backend import Outcome
 from shepherd_ls.runtime.jail.cell import Watch
 from shepherd_ls.runtime.jail.live import Live
-from shepherd_ls.runtime.jail.policy import Policy
 from shepherd_ls.runtime.review.rebase import partial
 from shepherd_ls.runtime.trace.events import Listener, Output
 
@@ -34,7 +33,7 @@ def try_in(
     argv, workspace = checked_argv(command), run.workspace
     if step is not None and (hunks or merged):
         raise UsageError("Hunks belong to the run's latest state. Leave out the step.")
-    launch = Launch(workspace, workspace.settings, Policy.from_json(first_of(run).policy), Crew())
+    launch = Launch(workspace, workspace.settings, policy_of(run), Crew())
     base, snapshot = run.log.snapshots(run.step(step))
     with launch.jail() as jail:
         if hunks or merged:

@@ -26,9 +26,8 @@ def bind(
         name: _folder(root, name, bindings.get(name, info.default_folder(name)))
         for name in info.grants
     }
-    # A folder that the caller names is the caller's own choice, not the project's.
-    wide = reach(root, info, skip=bindings)
-    if wide and info.origin == "project" and not trust.is_trusted(root, info.path or "", info.data):
+    wide = needing_consent(root, info, bindings)
+    if wide and not trust.is_trusted(root, info.path or "", info.data):
         raise UsageError(
             f"Task {info.name} in {info.path} reaches {', '.join(wide)}, which needs your consent. "
             + trust.CURE
@@ -59,6 +58,11 @@ def bind(
         hidden=tuple(sorted(p for p in hidden if any(inside(a, p) is not None for a in areas))),
         hosts=tuple(sorted(hosts)),
     )
+
+
+def needing_consent(root: Path, info: TaskInfo, bindings: Mapping[str, object]) -> list[str]:
+    """A folder that the caller names is the caller's own choice, not the project's."""
+    return reach(root, info, skip=bindings) if info.origin == "project" else []
 
 
 def reach(root: Path, info: TaskInfo, skip: Mapping[str, object] | None = None) -> list[str]:

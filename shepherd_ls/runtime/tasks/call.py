@@ -12,7 +12,7 @@ from shepherd_ls.runtime.errors import UsageError
 from shepherd_ls.runtime.jail.policy import Policy
 from shepherd_ls.runtime.tasks import code as packing
 from shepherd_ls.runtime.tasks import reflection
-from shepherd_ls.runtime.tasks.binding import bind
+from shepherd_ls.runtime.tasks.binding import bind, needing_consent
 from shepherd_ls.runtime.tasks.code import Execute, Finished, Json
 from shepherd_ls.runtime.tasks.discovery import builtin_tasks, find_task
 from shepherd_ls.runtime.tasks.message import first_message, title_of
@@ -52,6 +52,8 @@ class Call:
     oversees: str | Task | None = None
     worker_args: Json = field(default_factory=dict)
     worker_bindings: Json = field(default_factory=dict)
+    consented: list[str] = field(default_factory=list)
+    """The hosts and folders that it reaches only by the user's consent."""
 
     @property
     def title(self) -> str:
@@ -201,6 +203,7 @@ def prepare(
         oversees=oversees,
         worker_args=worker_args,
         worker_bindings=worker_bindings,
+        consented=needing_consent(root, info, folders),
     )
 
 
