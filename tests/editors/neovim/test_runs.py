@@ -137,7 +137,10 @@ def test_the_trace_shows_forks_and_reverts(nvim, project):
     nvim.sees("\noops\n[exit 2]")
     nvim.keys("qd")
     nvim.sees("\n first\n+second\n")
-    nvim.keys("qg?")
+    # Typed one by one: the change of window is a cursor move, which would close the list again.
+    nvim.nvim.input("q")
+    nvim.loses_sight_of("+second")
+    nvim.nvim.input("g?")
     nvim.sees("Fork just after the step")
 
     nvim.go_to("$ echo first")
