@@ -48,6 +48,8 @@ def serve() -> None:
     finally:
         lifecycle.close()
         stdout.close()
+    if lifecycle.left_rudely:  # pygls swallows the status that LSP asks for.
+        sys.exit(1)
 
 
 def _follow(server: LanguageServer, lifecycle: Lifecycle) -> None:
@@ -55,6 +57,7 @@ def _follow(server: LanguageServer, lifecycle: Lifecycle) -> None:
         server.feature(method)(lambda params: handler(params))  # noqa: PLW0108 - pygls tags it.
 
     on(types.INITIALIZE, lifecycle.initialize)
+    on(types.EXIT, lifecycle.exit)
     on(types.INITIALIZED, lifecycle.initialized)
     on(types.WORKSPACE_DID_CHANGE_WORKSPACE_FOLDERS, lifecycle.folders_changed)
     on(types.TEXT_DOCUMENT_DID_OPEN, lifecycle.opened)

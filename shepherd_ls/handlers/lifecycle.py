@@ -16,6 +16,9 @@ from shepherd_ls.runtime.errors import UsageError
 class Lifecycle:
     def __init__(self, editor: Editor) -> None:
         self._editor = editor
+        self._shut_down = False
+        self.left_rudely = False
+        """Whether the client said `exit` without `shutdown`."""
         self._publisher = Publisher(editor)
 
     def initialize(self, params: types.InitializeParams) -> None:
@@ -62,7 +65,11 @@ class Lifecycle:
         self._editor.forget(params.text_document.uri)
         self._editor.stale.set()
 
+    def exit(self, _: None) -> None:
+        self.left_rudely = not self._shut_down
+
     async def shutdown(self) -> None:
+        self._shut_down = True
         async with self._editor.settling:
             self._editor.cancel_tasks()
             await off_loop(self.close)

@@ -167,12 +167,21 @@ class _Settlement:
         """Wait for the deliveries to show. Gives those that did not, or only in part."""
         deadline, missing = time.monotonic() + seconds, batch
         while True:
+            if any(map(self._is_midway, missing)):
+                await self._documents.next_change(_CHANGE_SECONDS / 2)
             for each in missing:
                 self._arrived[each] = await self._seen(each)
             missing = [each for each in missing if self._arrived[each] != set(each.edit.hunks)]
             if not missing or (left := deadline - time.monotonic()) <= 0:
                 return missing
             await self._documents.next_change(min(left, 0.1))
+
+    def _is_midway(self, delivery: Delivery) -> bool:
+        """Neovim edits the last lines in two changes, and reports a blank line in between."""
+        now, text = self._documents.opened(delivery.target), delivery.text or ""
+        if now is None or now is delivery.document or not text.endswith("\n"):
+            return False
+        return now.text in (text + "\n", text + "\r\n")
 
     async def _seen(self, delivery: Delivery) -> set[str]:
         documents, wanted = self._documents, set(delivery.edit.hunks)

@@ -80,7 +80,8 @@ class MessagesServer:
     """Answers from `turns`: dicts as made above, or functions of the request that give one.
 
     A turn may also hold `stop_reason`, `tokens` (the input count to report) and `cut`: "close",
-    "empty" or "error", to break the stream.
+    "empty" or "error", to break the stream; `headers`; and `silent`, an event that is set when the
+    client hangs up on an answer that never goes on.
     """
 
     def __init__(self):
@@ -121,7 +122,8 @@ class MessagesServer:
             turn = self.turns.pop(0) if self.turns else say("Done.")
             turn = turn(body) if callable(turn) else turn
         http.send_response(turn.get("status", 200))
-        http.send_header("retry-after", "0")
+        for header in ({"retry-after": "0"} | turn.get("headers", {})).items():
+            http.send_header(*header)
         http.send_header(
             "content-type", "application/json" if "error" in turn else "text/event-stream"
         )
@@ -131,6 +133,10 @@ class MessagesServer:
             return
         for event in self._events(body, turn):
             http.wfile.write(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n".encode())
+            if "silent" in turn:
+                http.rfile.read(1)
+                turn["silent"].set()
+                return
 
     def _usage(self, body):
         """Entries exist only at breakpoints. A token is four characters."""

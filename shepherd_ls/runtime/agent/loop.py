@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import Any, NoReturn, Protocol
 
 from shepherd_ls.runtime.agent.conversation import Conversation, user_message
 from shepherd_ls.runtime.agent.prompt import SUMMARISE
@@ -90,7 +90,6 @@ class Agent:
             if not talk.tokens:  # Nothing is left to compact.
                 raise
             self._compact(talk)
-            raise
         if reply:
             self._turns += 1
             self._tokens += sum(reply.usage.values())
@@ -115,7 +114,7 @@ class Agent:
                 if block["type"] == "tool_use":
                     self._host.call(block["id"], block["name"], block["input"])
 
-    def _compact(self, talk: Conversation) -> None:
+    def _compact(self, talk: Conversation) -> NoReturn:
         """Replace the conversation by a summary, and start the turn again."""
         request = self.request(talk)
         reply = None

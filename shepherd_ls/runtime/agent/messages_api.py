@@ -5,7 +5,10 @@ from __future__ import annotations
 import os
 import random
 import re
-from contextlib import suppress
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +19,7 @@ from shepherd_ls.runtime.trace.payloads import Json
 
 if TYPE_CHECKING:
     import anthropic
+    import httpx2
 
 KEY_VARIABLES = (
     "ANTHROPIC_API_KEY",
@@ -23,6 +27,7 @@ KEY_VARIABLES = (
     "ANTHROPIC_PROFILE",
     "ANTHROPIC_FEDERATION_RULE_ID",
 )
+_HOSTED = "https://api.anthropic.com"
 _CACHED = {"cache_control": {"type": "ephemeral"}}
 _TOO_LONG = re.compile(r"prompt is too long|exceeds? .*context|context (window|length|size)", re.I)
 _CURES = {
@@ -54,19 +59,23 @@ class MessagesApi:
     def __init__(self, settings: Settings, model: str | None = None) -> None:
         if not is_set_up(settings):
             raise UsageError(
-                "No model is set up: export ANTHROPIC_API_KEY, or ANTHROPIC_BASE_URL for a local "
-                "server. `exec`, `run --script` and `demo` work without one."
+                "No model is set up: export ANTHROPIC_API_KEY or ANTHROPIC_PROFILE, or "
+                "ANTHROPIC_BASE_URL for a local server. `exec`, `run --script` and `demo` work "
+                "without one."
             )
         self.model = model or settings.model
         self._settings = settings
         self._thinking = settings.thinking
+        self._refused = False
 
     def complete(self, request: Request, stream: Stream) -> Reply:
-        attempt = 0
+        attempt, self._refused = 0, False
         while True:
             try:
                 return self._attempt(request, stream)
             except _Again as failure:
+                if stream.cancel.is_set():
+                    raise Cancelled from failure
                 attempt += 1
                 if attempt > self._settings.retries:
                     raise ModelError(
@@ -84,16 +93,26 @@ class MessagesApi:
         import anthropic
 
         # The SDK's own retries cannot be cancelled, and miss a stream that breaks midway.
-        return anthropic.Anthropic(
+        client = anthropic.Anthropic(
             api_key=None if has_key() else "none", base_url=self._settings.base_url, max_retries=0
         )
+        if not (client.api_key or client.auth_token or client.credentials):
+            raise ModelError(
+                "The ANTHROPIC_ variables make up no credential. Set ANTHROPIC_API_KEY."
+            )
+        if not client.base_url.host and not self._settings.base_url:
+            client.base_url = _HOSTED  # The SDK takes an empty ANTHROPIC_BASE_URL at its word.
+        return client
 
     def _attempt(self, request: Request, stream: Stream) -> Reply:
         import anthropic
         import httpx2
 
         try:
-            with self._client.messages.stream(**self._parameters(request)) as events:
+            with (
+                self._client.messages.stream(**self._parameters(request)) as events,
+                _hanging_up(events.response, stream.cancel),
+            ):
                 finished = False
                 for event in events:
                     if stream.cancel.is_set():
@@ -110,7 +129,8 @@ class MessagesApi:
         except anthropic.APIStatusError as error:
             raise self._explained(error) from error
         except (anthropic.APIConnectionError, httpx2.HTTPError) as error:
-            raise _Again(f"no connection to {self._client.base_url.host}") from error
+            cause = " ".join(str(error.__cause__ or error).split())[:200]
+            raise _Again(f"no connection to {self._client.base_url.host} ({cause})") from error
         except (anthropic.AnthropicError, httpx2.InvalidURL) as error:
             raise ModelError(f"Cannot call the model: {error}") from error
         except (ValueError, RuntimeError, IndexError) as error:
@@ -152,7 +172,12 @@ class MessagesApi:
             return _Again("this model has no adaptive thinking", after=0)
         # An error event in the middle of a stream arrives with the stream's own status.
         midway = status == 200 and inner.get("type") != "invalid_request_error"
-        if midway or status in (408, 409, 429) or status >= 500:
+        if status == 401 and self._client.credentials and not self._refused:
+            self._refused = True
+            return _Again("the token has expired", after=0)  # The SDK fetches a new one.
+        passing = status in (408, 409, 429) or status >= 500
+        advice = error.response.headers.get("x-should-retry")
+        if midway or advice == "true" or (passing and advice != "false"):
             after = None
             with suppress(ValueError):
                 after = max(0, min(float(error.response.headers.get("retry-after", "")), 120))
@@ -160,6 +185,27 @@ class MessagesApi:
         return ModelError(
             f"The model's server said {status}: {said}. {_CURES.get(status, '')}".strip()
         )
+
+
+@contextmanager
+def _hanging_up(response: httpx2.Response, cancel: threading.Event) -> Iterator[None]:
+    """A model that thinks in silence sends no event to stop at, and would go on being paid for."""
+    over = threading.Event()
+
+    def watch() -> None:
+        while not over.wait(0.1):
+            if cancel.is_set():
+                with suppress(KeyError, AttributeError, OSError):
+                    response.extensions["network_stream"].get_extra_info("socket").shutdown(
+                        socket.SHUT_RDWR
+                    )
+                return
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    finally:
+        over.set()
 
 
 def _reply(message: anthropic.types.Message) -> Reply:

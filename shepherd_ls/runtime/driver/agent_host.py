@@ -36,8 +36,8 @@ class AgentHost:
     def ask_early(self, start: Start) -> None:
         """Send the first request while the first snapshot is still being made."""
         request = Request(start.system, [user_message(start.prompt)], start.tools, (0,))
-        stream = Stream(cancel=self._driver.ended)
-        self._early = request, Pending(lambda: self._provider.complete(request, stream))
+        stream = Stream(on_retry=self._say, cancel=self._driver.ended)
+        self._early = request, Pending(lambda: self._complete(request, stream))
 
     def work(self, start: Start) -> Any:
         settings = self._driver.settings
@@ -76,7 +76,7 @@ class AgentHost:
             stream = Stream(
                 on_start,
                 lambda text: driver.tell(Text(text)) if aloud else None,
-                lambda why: driver.tell(Activity(why[0].upper() + why[1:])),
+                self._say,
             )
             try:
                 return Pending(lambda: self._complete(request, stream)).result(self._heed)
@@ -90,6 +90,9 @@ class AgentHost:
             raise
         except Exception as error:
             raise ModelError(f"The provider failed: {error!r}. Resume to try again.") from error
+
+    def _say(self, why: str) -> None:
+        self._driver.tell(Activity(why[0].upper() + why[1:]))
 
     def _heed(self) -> None:
         if self._driver.interrupt.is_set():

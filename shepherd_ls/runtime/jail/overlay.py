@@ -44,7 +44,8 @@ class Overlay:
             tools.append(criu := find_criu(settings, self._root))
             self._criu = criu
         self._tools = toolchain(self._root, tools)
-        self._landlock = landlock.abi()
+        # Its first version refuses every rename from one folder to another.
+        self._landlock = version if (version := landlock.abi()) > 1 else 0
         self._scratch = str(shelf.store.scratch())
         self._uppers: dict[str, Upper] = {}
         for name in ("root", "empty"):

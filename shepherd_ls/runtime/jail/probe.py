@@ -26,9 +26,9 @@ BACKENDS: dict[str, BackendType] = (
     {"overlay": Overlay, "clone": Clone} if sys.platform == "linux" else {"clone": Clone}
 )
 _CURES = {
-    "overlay": "Allow unprivileged user namespaces (sysctl user.max_user_namespaces, and on Ubuntu "
-    "kernel.apparmor_restrict_unprivileged_userns=0), keep SHEPHERD_LS_HOME on a local disk, and "
-    "mount nothing inside the workspace.",
+    "overlay": "Use Linux 5.12 or later, allow unprivileged user namespaces (sysctl "
+    "user.max_user_namespaces, and on Ubuntu kernel.apparmor_restrict_unprivileged_userns=0), "
+    "keep SHEPHERD_LS_HOME on a local disk, and mount nothing inside the workspace.",
     "clone": "Start shepherd-ls outside any other sandbox"
     + (", with sysctl kernel.yama.ptrace_scope at 0 or 1." if sys.platform == "linux" else "."),
 }

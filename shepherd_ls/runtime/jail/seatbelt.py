@@ -12,14 +12,15 @@ GAPS = (
     "This backend has not been run on a Mac by its authors.",
     "Ports are the host's: a server of the host that starts during a command can be reached, and "
     "other machines can reach a server of the jail that listens on all addresses.",
+    "`mktemp` without a template ignores $TMPDIR, and is refused.",
     "POSIX semaphores and shared memory are the host's.",
     "If a command kills the jail's first process, its own processes outlive the run.",
 )
 _SYSTEM = (
     *("/System/Library", "/System/Cryptexes", "/System/Volumes/Preboot/Cryptexes"),
     *("/Library/Apple", "/Library/Developer", "/Library/Frameworks", "/Library/Java"),
-    *("/Applications/Xcode.app", "/private/var/db/timezone", "/private/var/db/dyld"),
-    *("/private/var/select", "/opt/homebrew"),
+    *("/private/var/db/timezone", "/private/var/db/dyld"),
+    *("/private/var/select", "/opt/homebrew", "/Library/Preferences/com.apple.dt.Xcode.plist"),
 )
 _BASE = """\
 (version 1)
@@ -40,6 +41,7 @@ _BASE = """\
 (allow ipc-posix-sem ipc-posix-shm)
 (allow file-read-metadata)
 (allow file-read* (literal "/") (literal "/dev/random") (literal "/dev/urandom"))
+(allow file-read* (regex #"^/Applications/Xcode[^/]*[.]app(/|$)"))
 (allow pseudo-tty)
 (allow file-read* file-write-data file-ioctl
   (literal "/dev/null") (literal "/dev/zero") (literal "/dev/tty") (literal "/dev/ptmx")

@@ -11,13 +11,13 @@ _NAMES = " ".join(f"${{!{letter}@}}" for letter in string.ascii_letters + "_")
 # The bash of macOS lists declarations only by name, which is much slower.
 _LIST = f"case $BASH_VERSION in 3.*) declare -p {_NAMES};; *) declare -p;; esac"
 _OWN = re.compile(
-    "BASH.*|COMP_.*|DIRSTACK|EPOCH.*|EUID|FUNCNAME|GROUPS|HIST.*|HOSTNAME|HOSTTYPE|IFS|LINENO"
-    "|MACHTYPE|OPTERR|OPTIND|OSTYPE|PIPESTATUS|PPID|PS4|PWD|RANDOM|SECONDS|SHELL|SHELLOPTS|SHLVL"
-    "|SRANDOM|UID|_|__sp_.*"
+    "BASH(_.*|OPTS|PID)?|COMP_WORDBREAKS|DIRSTACK|EPOCH(REALTIME|SECONDS)|EUID|FUNCNAME|GROUPS"
+    "|HISTCMD|HOSTNAME|HOSTTYPE|IFS|LINENO|MACHTYPE|OPTERR|OPTIND|OSTYPE|PIPESTATUS|PPID|PS4|PWD"
+    "|RANDOM|SECONDS|SHELL|SHELLOPTS|SHLVL|SRANDOM|UID|_|__sp_.*"
 )
 # A line of `declare -p`. Older versions of bash leave newlines inside its quotes.
 _DECLARATION = re.compile(
-    r"declare -\S+ (\w+)="
+    r"declare -\S+ (\w+)"
     r"""(?:"(?:[^"\\]++|\\.)*+"|\$'(?:[^'\\]++|\\.)*+'|'[^']*+'|\\.|[^\n])*+\n""",
     re.DOTALL,
 )
@@ -30,7 +30,7 @@ _WRAPPER = " ".join(
     __sp_save() {{
         set +euxv; unset -f __sp_save; local IFS=' ';
         printf '%s\\0' "$PWD";
-        shopt -p extglob globstar nullglob dotglob; umask -p; alias -p; declare -f; declare -Fx;
+        shopt -p extglob globstar nullglob dotglob; umask -p; declare -f; declare -Fx; alias -p;
         printf '\\0'; LC_ALL=C jobs -rl; printf '\\0'; LC_ALL=C jobs -r; printf '\\0';
         unset __sp_ __sp_state __sp_command; {_LIST}; printf '\\0end';
     }};

@@ -67,6 +67,7 @@ def test_overload_and_broken_streams_are_retried_and_run_nothing_twice(ws, api):
     [
         ([error(401)], "Check ANTHROPIC_API_KEY"),
         ([error(404)], "`model`"),
+        ([error(429) | {"headers": {"x-should-retry": "false"}}], "said 429"),
         ([error(529)] * 2, "2 times in a row"),
         ([use("rm a", stop_reason="refusal")], "declined"),
     ],
@@ -118,6 +119,20 @@ def test_with_no_key_there_is_one_line_and_no_run(ws):
     with pytest.raises(sp.UsageError, match=r"ANTHROPIC_API_KEY.*`exec`"):
         ws.run(prompt="Go.")
     assert ws.runs() == []
+
+
+def test_half_a_credential_is_named(ws, api, monkeypatch):
+    monkeypatch.delenv("ANTHROPIC_API_KEY")
+    monkeypatch.setenv("ANTHROPIC_FEDERATION_RULE_ID", "rule")
+    assert "no credential" in ws.run(prompt="Go.").error
+
+
+def test_a_stop_hangs_up_on_a_model_that_thinks_in_silence(ws, api):
+    hung_up = threading.Event()
+    api.turns = [use("true"), say("Late.", silent=hung_up)]
+    run = ws.start(prompt="Go.")
+    until(lambda: len(api.requests) == 2)
+    assert run.stop().status == "stopped" and hung_up.wait(60)
 
 
 def test_a_note_reaches_a_running_agent_and_a_stop_does_not_wait_for_the_model(ws, api):

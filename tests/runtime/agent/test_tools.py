@@ -21,6 +21,16 @@ def test_the_shell_keeps_its_folder_variables_and_functions(ws, project, backend
     assert [step.exit_code for step in tools(run)] == [0, 0, 3, 0]
 
 
+def test_the_shell_keeps_lookalikes_of_its_own_variables_and_expands_an_alias_once(ws):
+    run = play(
+        ws,
+        "export EPOCHS=10 HISTORY=x; declare -A m; alias echo='echo X'\nf() { echo a; }",
+        "m[a]=1; m[b]=2",
+        "f; printf '%s ' $EPOCHS $HISTORY ${m[a]} ${m[b]}",
+    )
+    assert outputs(run)[2] == "X a\n10 x 1 2 "
+
+
 def test_a_timeout_kills_the_command_and_keeps_its_work_and_the_shell(ws):
     run = play(
         ws, "A=1", bash("echo x >f; echo started; sleep 600", timeout=2), "echo $A; pgrep sleep"

@@ -34,6 +34,11 @@ def test_processes_are_restored_for_the_other_kind_of_user_too():
     passes_on(f"{OTHER} landlock-4", "test_images.py", "count_on or rights or capability")
 
 
+def test_files_move_between_folders_under_the_first_landlock(ws, monkeypatch):
+    monkeypatch.setenv("SHEPHERD_LS_LANDLOCK_ABI", "1")  # Ubuntu 22.04.
+    assert ws.exec(["sh", "-c", "mkdir d; touch f; ln f d/f"]).status == "done"
+
+
 def passes_on(kinds, file, selection):
     suite = [sys.executable, "-m", "pytest", "-q", f"tests/runtime/jail/{file}"]
     # A folder of its own, which an ordinary user can enter and which goes with the run.
