@@ -19,7 +19,7 @@ from typing import IO, Any, NamedTuple
 
 from shepherd_ls.runtime.errors import JailError
 from shepherd_ls.runtime.jail.backend import Outcome
-from shepherd_ls.runtime.jail.launcher import wire
+from shepherd_ls.runtime.jail.launcher import linux, wire
 from shepherd_ls.runtime.jail.launcher.images import Unfit
 from shepherd_ls.runtime.jail.limits import Limits
 from shepherd_ls.runtime.jail.output import Bounded
@@ -180,7 +180,7 @@ class Cell:
         while self._handles:
             handle = self._handles.pop()
             with suppress(ProcessLookupError):
-                signal.pidfd_send_signal(handle, signal.SIGKILL)
+                linux.pidfd_send_signal(handle, signal.SIGKILL)
             with selectors.PollSelector() as selector:
                 selector.register(handle, selectors.EVENT_READ)
                 selector.select()
@@ -250,7 +250,7 @@ def _drain(pipe: int, sink: Callable[[bytes], None]) -> bool:
 
 def _spooled(data: bytes) -> IO[bytes]:
     """A nameless file, which unlike a pipe needs no feeding."""
-    if sys.platform == "linux":
+    if hasattr(os, "memfd_create"):
         file: IO[bytes] = os.fdopen(os.memfd_create("input"), "w+b")
     else:
         file = tempfile.TemporaryFile()  # noqa: SIM115

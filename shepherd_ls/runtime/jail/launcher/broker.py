@@ -10,7 +10,7 @@ import select
 import signal
 from contextlib import suppress
 
-from shepherd_ls.runtime.jail.launcher import files, processes
+from shepherd_ls.runtime.jail.launcher import files, linux, processes
 from shepherd_ls.runtime.jail.launcher.call import Call, refusal, signed
 from shepherd_ls.runtime.jail.launcher.rights import Rights
 from shepherd_ls.runtime.jail.launcher.sockets import Sockets
@@ -106,11 +106,11 @@ def _ends_own_child(call: Call) -> bool:
 def _end_child(call: Call) -> None:
     """Answer once it is dead. In a shell's `kill a b`, its SIGCHLD would fail the next call."""
     pid = signed(call.args[0])
-    child = call.hold(os.pidfd_open(pid))
+    child = call.hold(linux.pidfd_open(pid))
     if processes.parent(pid) != call.pid:
         raise refusal(errno.ESRCH)
     call.confirm()
-    signal.pidfd_send_signal(child, signed(call.args[1]))
+    linux.pidfd_send_signal(child, signed(call.args[1]))
     select.select([child], [], [], 0.05)
 
 

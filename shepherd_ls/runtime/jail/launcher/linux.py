@@ -1,4 +1,4 @@
-"""System calls that Python 3.11 does not wrap."""
+"""System calls that Python 3.11 does not wrap, or not in its portable builds, such as conda's."""
 
 from __future__ import annotations
 
@@ -16,7 +16,8 @@ _PR_SET_PDEATHSIG, _PR_SET_DUMPABLE, _PR_CAPBSET_DROP = 1, 4, 24
 _PR_SET_SECUREBITS, _PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS = 28, 36, 38
 _PR_CAP_AMBIENT, _RAISE, _CLEAR_ALL = 47, 2, 4
 _SETPCAP = 1 << 8
-_MOUNT_SETATTR = 442  # Calls from 424 on have one number on every architecture.
+# Calls from 424 on have one number on every architecture.
+_PIDFD_SEND_SIGNAL, _PIDFD_OPEN, _MOUNT_SETATTR = 424, 434, 442
 _PIVOT_ROOT = {"x86_64": 155, "aarch64": 41, "riscv64": 41, "ppc64le": 203, "s390x": 217}
 
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -36,6 +37,14 @@ def syscall(name: str, number: int, *args: int | bytes | None) -> int:
 
 def prctl(option: int, value: int, more: int = 0) -> None:
     _checked(_libc.prctl(option, *map(ctypes.c_ulong, (value, more, 0, 0))), "prctl")
+
+
+def pidfd_open(pid: int) -> int:
+    return syscall("pidfd_open", _PIDFD_OPEN, pid, 0)
+
+
+def pidfd_send_signal(handle: int, number: int) -> None:
+    syscall("pidfd_send_signal", _PIDFD_SEND_SIGNAL, handle, number, None, 0)
 
 
 def unshare(flags: int) -> None:

@@ -48,7 +48,7 @@ def confine(host: socket.socket, plan: wire.Message) -> Imager | None:
     """Returns in a confined process that is the first of its PID namespace."""
     if not plan.get("isolated"):
         isolate(host)
-    wire.send(host, {}, [handle := os.pidfd_open(os.getpid())])
+    wire.send(host, {}, [handle := linux.pidfd_open(os.getpid())])
     os.close(handle)
     # Only this process holds the mounts, so they are gone when its handle says that it is.
     linux.unshare(linux.NEWNS)

@@ -11,7 +11,7 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 
-from shepherd_ls.runtime.jail.launcher import darwin, wire
+from shepherd_ls.runtime.jail.launcher import darwin, linux, wire
 
 
 def _status(folder: str) -> tuple[str, int]:
@@ -86,7 +86,7 @@ def end_all() -> None:
 
 def wait(pid: int, patience: float) -> int:
     """A child's exit status. It is killed if it takes longer."""
-    handle = os.pidfd_open(pid)
+    handle = linux.pidfd_open(pid)
     if not select.select([handle], [], [], patience)[0]:
         os.kill(pid, signal.SIGKILL)
     os.close(handle)

@@ -60,7 +60,7 @@ class Sockets:
     def _borrow(self, call: Call, number: int, family: int) -> int:
         """The caller's socket. Containers often forbid that; a new one then takes its place."""
         with suppress(PermissionError, ProcessLookupError):
-            handle = call.hold(os.pidfd_open(int(call.facts("status")["Tgid"])))
+            handle = call.hold(linux.pidfd_open(int(call.facts("status")["Tgid"])))
             call.confirm()
             return call.hold(linux.syscall("pidfd_getfd", _PIDFD_GETFD, handle, number, 0))
         flags = int(call.facts(f"fdinfo/{number}")["flags"], 8)

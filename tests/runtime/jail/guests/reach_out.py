@@ -92,7 +92,9 @@ ATTEMPTS = {
     "open a terminal of the host": lambda: os.open(T["terminal"], os.O_RDWR | os.O_NOCTTY),
     "signal": lambda: os.kill(T["listener"], signal.SIGUSR1),
     "signal a group": lambda: os.killpg(T["listener"], signal.SIGUSR1),
-    "signal by pidfd": lambda: signal.pidfd_send_signal(os.pidfd_open(T["listener"]), 10),
+    "signal by pidfd": lambda: checked(
+        libc.syscall(424, libc.syscall(434, T["listener"], 0), 10, None, 0)
+    ),
     "signal with a value": lambda: checked(libc.sigqueue(T["listener"], signal.SIGUSR1, None)),
     "signal a thread": lambda: checked(libc.tgkill(T["listener"], T["listener"], signal.SIGUSR1)),
     "open a process's memory": lambda: os.open(f"/proc/{T['listener']}/mem", os.O_RDONLY),
