@@ -295,7 +295,9 @@ class Store:
         # SQLite does not wait when two processes switch a new file to WAL at once.
         fcntl.flock(guard, fcntl.LOCK_EX)
         with Lock(guard):
-            db = sqlite3.connect(self._file, 60, isolation_level=None, check_same_thread=False)
+            db = sqlite3.connect(
+                self._file, timeout=60, isolation_level=None, check_same_thread=False
+            )
             try:
                 self._prepare(db)
                 self._inode = os.stat(self._file).st_ino
