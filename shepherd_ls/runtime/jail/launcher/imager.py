@@ -16,6 +16,7 @@ from contextlib import suppress
 
 from shepherd_ls.runtime.jail.launcher import filters, images, linux, processes, seccomp, wire
 from shepherd_ls.runtime.jail.launcher.images import Unfit
+from shepherd_ls.runtime.jail.launcher.spawning import spawn
 
 FOLDER = "/tmp/.shepherd-images"
 """It is there only while the processes are paused, and is stored like any other file."""
@@ -99,8 +100,7 @@ class Imager:
             seccomp.load(seccomp.assemble(filters.dumping()))
             self._has_dumped = True
         linux.pass_on(CAPABILITIES if dumps else _CHECKPOINT_RESTORE)
-        actions = [(os.POSIX_SPAWN_DUP2, fd, n) for n, fd in enumerate(fds, _FIRST_STREAM)]
-        return os.posix_spawn(argv[0], argv, {}, file_actions=actions, setsid=True)
+        return spawn(argv, {}, [(fd, n) for n, fd in enumerate(fds, _FIRST_STREAM)])
 
     def _privileged(self, call: Callable[[], int]) -> int:
         self._calls.put(call)

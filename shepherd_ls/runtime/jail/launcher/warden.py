@@ -15,6 +15,7 @@ from contextlib import suppress
 from shepherd_ls.runtime.jail.launcher import processes, wire
 from shepherd_ls.runtime.jail.launcher.imager import Imager
 from shepherd_ls.runtime.jail.launcher.images import Unfit
+from shepherd_ls.runtime.jail.launcher.spawning import spawn
 
 _ORPHANS_LEAVE = sys.platform == "darwin"
 _COUNT_EVERY = 0.1
@@ -96,15 +97,7 @@ class Warden:
         self._limit(request.get("limits", {}))
         try:
             os.chdir(request["cwd"])
-            os.environ["PATH"] = env.get("PATH", os.defpath)
-            self._command = os.posix_spawnp(
-                argv[0],
-                argv,
-                env,
-                file_actions=[(os.POSIX_SPAWN_DUP2, fd, place) for fd, place in places],
-                setsid=True,
-                setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),
-            )
+            self._command = spawn(argv, env, places)
         except (OSError, ValueError) as error:
             missing = getattr(error, "errno", None) == errno.ENOENT
             cause = "command not found" if missing else getattr(error, "strerror", error)

@@ -1,0 +1,50 @@
+"""Starting a program in a session of its own, with chosen descriptors."""
+
+from __future__ import annotations
+
+import errno
+import fcntl
+import os
+import signal
+from collections.abc import Mapping, Sequence
+
+_IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
+
+
+def spawn(argv: Sequence[str], env: Mapping[str, str], places: Sequence[tuple[int, int]]) -> int:
+    """`places` pairs each of our descriptors with its number in the child."""
+    os.environ["PATH"] = env.get("PATH", os.defpath)
+    actions = [(os.POSIX_SPAWN_DUP2, fd, place) for fd, place in places]
+    try:
+        return os.posix_spawnp(
+            argv[0], [*argv], env, file_actions=actions, setsid=True, setsigdef=_IGNORED_BY_PYTHON
+        )
+    except NotImplementedError:  # Portable builds of Python, such as conda's, lack `setsid`.
+        return _fork_and_exec(argv, env, places)
+
+
+def _fork_and_exec(
+    argv: Sequence[str], env: Mapping[str, str], places: Sequence[tuple[int, int]]
+) -> int:
+    reader, low = os.pipe()
+    writer = fcntl.fcntl(low, fcntl.F_DUPFD_CLOEXEC, 256)  # Out of the way of `places`.
+    os.close(low)
+    if (pid := os.fork()) == 0:
+        try:
+            os.setsid()
+            for number in _IGNORED_BY_PYTHON:
+                signal.signal(number, signal.SIG_DFL)
+            for fd, place in places:
+                os.dup2(fd, place)
+                os.set_inheritable(place, True)
+            os.execvpe(argv[0], [*argv], env)
+        except (OSError, ValueError) as error:
+            os.write(writer, b"%d" % (getattr(error, "errno", None) or errno.EINVAL))
+        finally:
+            os._exit(127)
+    os.close(writer)
+    with open(reader, "rb") as report:
+        if code := report.read():
+            os.waitpid(pid, 0)
+            raise OSError(int(code), os.strerror(int(code)))
+    return pid
