@@ -17,6 +17,8 @@ SIZE = 4
 """How many work folders a store keeps. Further runs get one that is deleted afterwards."""
 _FORMAT = 1
 _TRUST_SECONDS = 60
+_LEAVING_SECONDS = 0.5
+"""A cell takes a moment to follow its host out, and a new folder would cost a whole copy."""
 
 
 class WorkFolder:
@@ -111,15 +113,23 @@ def drain(store: Store) -> None:
 def _try_claim(store: Store, number: int) -> Lock | None:
     if not (lock := store.try_lock(f"folder-{number}")):
         return None
-    # The cell of a host that was killed takes a moment to follow it.
-    with suppress(FileNotFoundError), open(store.path / f"folders/{number}/occupied") as file:
+    patience = time.monotonic() + _LEAVING_SECONDS
+    while _is_occupied(store.path / "folders" / str(number)):
+        if time.monotonic() > patience:
+            lock.release()
+            return None
+        time.sleep(0.002)
+    return lock
+
+
+def _is_occupied(folder: Path) -> bool:
+    with suppress(FileNotFoundError), open(folder / "occupied") as file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             fcntl.flock(file, fcntl.LOCK_UN)
         except BlockingIOError:
-            lock.release()
-            return None
-    return lock
+            return True
+    return False
 
 
 def _is_fresh(mark: Path) -> bool:

@@ -60,11 +60,12 @@ def has_body(function: Callable[..., Any]) -> bool:
         pass  # Typed at a prompt, or piped in: there is only bytecode.
     if function.__code__.co_names == ("NotImplementedError",):
         return False
-    idle = ("RESUME", "NOP", "RETURN_VALUE")
-    return any(
-        each.opname not in idle and not (each.opname.endswith("_CONST") and each.argval is None)
-        for each in dis.get_instructions(function)
-    )
+    return _instructions(function) != _instructions(lambda: None)
+
+
+def _instructions(function: Callable[..., Any]) -> list[tuple[str, object]]:
+    found = dis.get_instructions(function)
+    return [(each.opname, each.argval) for each in found if each.opname != "NOP"]
 
 
 def _parameter(parameter: inspect.Parameter, types: dict[str, Any]) -> Parameter:

@@ -74,7 +74,8 @@ def test_the_stand_ins_are_what_they_claim():
 
     assert says("root", "os.geteuid()") == 0
     assert says("user", "os.geteuid()") != 0
-    borrow = "ctypes.CDLL(None).syscall(438, os.pidfd_open(os.getpid()), 1, 0)"
+    borrow = "(call := ctypes.CDLL(None).syscall)(438, call(434, os.getpid(), 0), 1, 0)"
+    assert says("root", borrow) > 0
     assert says("container", borrow) == -1
 
 
