@@ -59,7 +59,7 @@ class Publisher:
 
     async def _keep_surveying(self) -> None:
         while await self._due.wait():
-            await self._pause()
+            await self._pause(6)  # While the user types, publishing surveys between keystrokes.
             self._due.clear()
             try:
                 self._notice_new_stores()
@@ -78,9 +78,9 @@ class Publisher:
             except Exception:
                 log.exception("Cannot publish the hunks")
 
-    async def _pause(self) -> None:
-        limit = time.monotonic() + _LONGEST_WAIT
-        while (wait := min(self._typed + _PAUSE, limit) - time.monotonic()) > 0:
+    async def _pause(self, scale: int = 1) -> None:
+        limit = time.monotonic() + scale * _LONGEST_WAIT
+        while (wait := min(self._typed + scale * _PAUSE, limit) - time.monotonic()) > 0:
             await asyncio.sleep(wait)
 
     def _notice_new_stores(self) -> None:

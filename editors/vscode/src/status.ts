@@ -28,6 +28,8 @@ export function showStatus(server: Server, runs: Runs): Disposable {
 
     if (server.state === "stopped")
       show("$(error) Shepherd stopped", "shepherd-ls.restart", "Restart the server", "error");
+    else if (server.state === "missing")
+      show("$(cloud-download) Set up Shepherd", "shepherd-ls.install", "Install its server");
     else if (server.state !== "ready") item.hide();
     else if (runs.all().some((run) => run.waiting))
       show("$(bell-dot) Approval needed", "shepherd-ls.approve", lines, "warning");

@@ -18,8 +18,9 @@ def rewind(run: Run, target: int, reason: str) -> Step:
     log = run.log
     warnings = ledger.left_standing(log, log.step(target).n)
     if accepted := run.proposal.accepted_beyond(target):
+        files = ", ".join(sorted(set(accepted.values())))
         warnings.append(
-            f"Accepted hunks of reverted steps are still in your files ({', '.join(accepted)}). "
+            f"Accepted hunks of reverted steps are still in {files}. "
             f"`shepherd-ls undo {run.id}` takes them out."
         )
     step = log.append(Revert(target, reason, warnings), parent=target)

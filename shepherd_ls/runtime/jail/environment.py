@@ -35,6 +35,9 @@ def environment(root: Path, settings: Settings) -> dict[str, str]:
         "TMPDIR": "/tmp",
         "TERM": "dumb",
         "PAGER": "cat",
+        # Their checks for an update would mark an innocent step as refused by the proxy.
+        "npm_config_update_notifier": "false",
+        "PIP_DISABLE_PIP_VERSION_CHECK": "1",
         "GIT_PAGER": "cat",
         "GIT_EDITOR": "true",
         "GIT_TERMINAL_PROMPT": "0",

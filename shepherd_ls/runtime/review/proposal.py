@@ -189,11 +189,11 @@ class Proposal:
                 plan, plan.edits if write is None else write, plan.hunks if only is None else only
             )
 
-    def accepted_beyond(self, step: int) -> list[str]:
-        """The accepted hunks that the proposal at a step lacks. A revert leaves them in place."""
+    def accepted_beyond(self, step: int) -> dict[str, str]:
+        """Accepted hunks that a step's proposal lacks, and their files. A revert leaves them."""
         steps = self.log.steps()
         then = self._at(self.log.step(step).n)
-        beyond: dict[str, None] = {}
+        beyond: dict[str, str] = {}
         for each in steps:
             if not isinstance(each.payload, payloads.Accept):
                 continue
@@ -205,8 +205,8 @@ class Proposal:
                 change = made.changeset.by_hunk[key]
                 hunk = next(hunk for hunk in change.hunks if hunk.id == key)
                 if key not in then.changeset.by_hunk and survey.state(change, hunk) == "accepted":
-                    beyond[key] = None
-        return list(beyond)
+                    beyond[key] = change.path
+        return beyond
 
     def head(self) -> Head:
         with self._mutex:

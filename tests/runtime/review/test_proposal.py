@@ -301,8 +301,8 @@ def test_ignored_data_survives_accept_undo_and_revert(desk):
     proposal = desk.propose(mine, {"f": TWO, "data/x.csv": None})
     before = {k: v for k, v in fingerprint(desk.root).items() if k != "f"}
     proposal.accept()
-    assert proposal.accepted_beyond(0) == ids(proposal)
-    assert proposal.accepted_beyond(1) == []
+    assert list(proposal.accepted_beyond(0)) == ids(proposal)
+    assert proposal.accepted_beyond(1) == {}
     desk.revert(proposal, 0)
     assert proposal.files == []
     proposal.undo()

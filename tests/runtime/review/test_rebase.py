@@ -93,7 +93,7 @@ def test_discarding_a_rewrite_keeps_the_accepted_file_and_the_users_line(desk):
 def test_an_accept_from_before_a_follow_up_can_be_undone(desk, four):
     four.accept(hunks=ids(four)[:2])
     desk.resume(four)
-    assert four.accepted_beyond(four.log.head().n) == []
+    assert four.accepted_beyond(four.log.head().n) == {}
     four.undo()
     assert desk.text("code.py") == BASE
     four.accept()
