@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from shepherd_ls.runtime.layers import disk
+from shepherd_ls.runtime.layers.copiers import Copiers
 from shepherd_ls.runtime.layers.shelf import Shelf
 from shepherd_ls.runtime.layers.snapshot import Entry, Tree, parents
 from shepherd_ls.runtime.store import remove_tree
@@ -24,11 +25,14 @@ class Draft:
         self._below = below
         self._root = ""
         self._entries: dict[str, Entry] = {}
+        self._copiers: Copiers | None = None
 
     def __enter__(self) -> Draft:
         return self
 
     def __exit__(self, *_: object) -> None:
+        if self._copiers:
+            self._copiers.close()
         if self._root:
             remove_tree(self._root)
 
@@ -70,6 +74,13 @@ class Draft:
         else:
             self.delete(path)  # A socket means nothing without its process.
 
+    def copy_later(self, path: str, folder: str, mode: int, size: int, *, ignored: bool) -> None:
+        """Copy a regular file of `folder`, always the same one, by the time of `seal`."""
+        self._place(path)
+        self._copiers = self._copiers or Copiers(folder, self._root)
+        self._copiers.add(path, mode, size)
+        self._entries[path] = Entry("", path, "file", mode & 0o777, size, ignored)
+
     def delete(self, path: str) -> None:
         above = (self._entries.get(folder) for folder in parents(path))
         # overlayfs lists a whiteout like a file if its folder merges with no lower one.
@@ -95,6 +106,8 @@ class Draft:
         """The new layer's id, or None if it would be empty."""
         if not self._entries:
             return None
+        for path, size in (self._copiers.finish() if self._copiers else {}).items():
+            self._entries[path] = self._entries[path]._replace(size=size)
         entries = sorted(self._entries.values(), key=lambda entry: entry.path)
         for entry in reversed(entries):  # Modes come last: a read-only folder takes no children.
             if entry.is_folder:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import marshal
+import math
 import os
 import stat
 import time
@@ -13,6 +14,7 @@ from typing import Literal, NamedTuple
 
 from shepherd_ls.runtime.errors import UsageError
 from shepherd_ls.runtime.layers import disk
+from shepherd_ls.runtime.layers.copiers import CopierFailed
 from shepherd_ls.runtime.layers.draft import Draft, squash
 from shepherd_ls.runtime.layers.ignore import CACHES, Rules, is_secret
 from shepherd_ls.runtime.layers.repository import Repository, outer_rules
@@ -25,6 +27,8 @@ Progress = Callable[[int], None]
 
 Role = Literal["file", "ignored", "folder", "ignored folder", "live", "absent"]
 _STORED = ("file", "ignored", "folder", "ignored folder")
+_MANY = 1000
+"""After so many files, the rest are worth starting other processes for."""
 
 
 class _Seen(NamedTuple):
@@ -61,10 +65,10 @@ def freeze(shelf: Shelf, area: str, progress: Progress, *, git: bool = False) ->
         if shelf.missing(before):  # It was only a copy, so the damage ends with the older runs.
             _forget(store, key)
             rows, before = [], Tree(area, git=git)
-        with Draft(shelf, before) as draft:
-            scan = _Scan(shelf, before, draft, progress)
-            tree = scan.run()
-            tree = tree.plus(draft.seal())
+        try:
+            scan, tree = _scan(shelf, before, progress, _MANY)
+        except CopierFailed:
+            scan, tree = _scan(shelf, before, progress, math.inf)
         newly_live = set(tree.live).difference(before.live)
         tree = squash(shelf, _uncover(shelf, tree, newly_live), floor=1)
         if tree != before or scan.updated or not rows:
@@ -80,6 +84,12 @@ def freeze(shelf: Shelf, area: str, progress: Progress, *, git: bool = False) ->
                     ((key, folder, seen) for folder, seen in scan.updated.items()),
                 )
         return tree
+
+
+def _scan(shelf: Shelf, before: Tree, progress: Progress, many: float) -> tuple[_Scan, Tree]:
+    with Draft(shelf, before) as draft:
+        scan = _Scan(shelf, before, draft, progress, many)
+        return scan, scan.run().plus(draft.seal())
 
 
 def compact(shelf: Shelf) -> bool:
@@ -134,7 +144,10 @@ def _rebuild(shelf: Shelf, tree: Tree) -> Tree:
 
 
 class _Scan:
-    def __init__(self, shelf: Shelf, before: Tree, draft: Draft, progress: Progress) -> None:
+    def __init__(
+        self, shelf: Shelf, before: Tree, draft: Draft, progress: Progress, many: float
+    ) -> None:
+        self._many = many
         self._shelf = shelf
         self._before = before
         self._draft = draft
@@ -269,7 +282,7 @@ class _Scan:
             source = f"{self._root}/{path}"
             try:
                 if not (was == role and self._is_frozen(path, source, seen)):
-                    self._draft.copy(path, source, seen[0], ignored=role == "ignored")
+                    self._copy(path, seen, ignored=role == "ignored")
             except PermissionError:
                 role = "live"  # As unreadable in the jail as it is to the user.
             except FileNotFoundError:
@@ -279,6 +292,13 @@ class _Scan:
         if role not in _STORED and was in _STORED:
             self._draft.delete(path)
         return role
+
+    def _copy(self, path: str, seen: disk.Stamp, *, ignored: bool) -> None:
+        mode, size = seen[:2]
+        if len(self._draft) > self._many and stat.S_ISREG(mode):
+            self._draft.copy_later(path, self._root, mode, size, ignored=ignored)
+        else:
+            self._draft.copy(path, f"{self._root}/{path}", mode, ignored=ignored)
 
     def _is_frozen(self, path: str, source: str, seen: disk.Stamp) -> bool:
         entry = self._shelf.entry(self._before, path)

@@ -2,10 +2,12 @@
 
 import os
 import shutil
+import subprocess
 
 import pytest
 
 import shepherd_ls as sp
+from shepherd_ls.runtime.layers.copiers import Copiers
 from tests.kit.folders import commit_all, fingerprint, git, write
 from tests.kit.scripts import outputs, play, proposed
 
@@ -182,3 +184,32 @@ def test_a_read_only_task_in_a_sub_folder_sees_a_clean_repository_too(project):
     commit_all(project)
     with sp.open(project / "front") as ws:
         assert outputs(play(ws, "git status --short", task="ask")) == [""]
+
+
+@pytest.mark.parametrize("meddling", ["none", "grows", "vanishes"])
+def test_a_large_snapshot_is_exact_also_if_a_file_changes_under_it(
+    ws, project, monkeypatch, meddling
+):
+    files = {f"d{n // 100}/f \n{n}": f"{n}\n" for n in range(1500)}
+    write(project, files)
+    for path in list(files)[::7]:
+        (project / path).chmod(0o750)
+    add, meddled = Copiers.add, []
+
+    def meddle(self, path, mode, size):
+        if not meddled:
+            meddled.append(path)
+            if meddling == "grows":
+                (project / path).write_text("longer than it was\n")
+            elif meddling == "vanishes":
+                (project / path).unlink()
+        add(self, path, mode, size)
+
+    monkeypatch.setattr(Copiers, "add", meddle)
+    listing = "export LC_ALL=C; (grep -r . .; find . -type f -printf '%p %m %T@\\n') | sort | cksum"
+    run = ws.exec(["bash", "-c", listing])
+    assert meddled
+    assert run.result == subprocess.check_output(listing, shell=True, cwd=project, text=True)
+    tree = run.log.snapshots(run.step(0))[0].tree()
+    sizes = {each.path: each.size for each in ws.shelf.walk(tree) if not each.is_folder}
+    assert sizes == {p: (project / p).stat().st_size for p in files if (project / p).exists()}
