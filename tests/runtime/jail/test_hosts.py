@@ -2,13 +2,17 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
+from shepherd_ls.runtime.jail.cell import launcher
 from tests.kit.cli import COMMAND
 from tests.kit.hosts import REPOSITORY, on
+from tests.kit.scripts import until
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the stand-ins need Linux")
 OTHER = "user" if os.geteuid() == 0 else "root"
@@ -37,6 +41,21 @@ def test_processes_are_restored_for_the_other_kind_of_user_too():
 def test_files_move_between_folders_under_the_first_landlock(ws, monkeypatch):
     monkeypatch.setenv("SHEPHERD_LS_LANDLOCK_ABI", "1")  # Ubuntu 22.04.
     assert ws.exec(["sh", "-c", "mkdir d; touch f; ln f d/f"]).status == "done"
+
+
+def test_a_spare_cell_that_died_is_done_without(ws):
+    for _ in range(3):
+        ws.exec(["true"])
+    pid = launcher._running[0].pid
+
+    def children(parent):
+        return Path(f"/proc/{parent}/task/{parent}/children").read_text().split()
+
+    (outer,) = until(lambda: len(found := children(pid)) == 1 and found)
+    (spare,) = until(lambda: children(outer))
+    os.kill(int(spare), signal.SIGKILL)
+    until(lambda: not children(pid))
+    assert ws.exec(["echo", "fine"]).result == "fine\n"
 
 
 def passes_on(kinds, file, selection):
