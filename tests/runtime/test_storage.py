@@ -1,6 +1,7 @@
 import os
 import re
 import shutil
+import sys
 import threading
 import time
 
@@ -224,6 +225,20 @@ def test_data_is_held_once_however_many_runs_there_are(ws, project, backend):
         ws.exec(["sh", "-c", f"echo {n} >>a"]).proposal.accept()
     used = ws.usage()
     assert 8 * MB < used.frozen + used.runs < 9 * MB
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only `overlay` has masks")
+def test_a_collection_spares_the_masks_of_a_run_that_starts_as_it_ends(ws, monkeypatch):
+    ws.exec(["true"])
+    made = []
+
+    def meanwhile(trash):
+        ws.exec(["true"])
+        made.extend(ws.store.path.glob("layers/mask-*"))
+
+    monkeypatch.setattr("shepherd_ls.runtime.storage.sweep.remove_tree", meanwhile)
+    ws.gc()
+    assert made and all(each.exists() for each in made)
 
 
 def test_runs_forks_and_collections_at_once(project):

@@ -13,6 +13,7 @@ import os
 from collections.abc import Collection
 from contextlib import ExitStack
 
+from shepherd_ls.runtime.jail import masks
 from shepherd_ls.runtime.layers.shelf import Shelf
 from shepherd_ls.runtime.storage.marks import Marks
 from shepherd_ls.runtime.store import Store, remove_tree
@@ -43,7 +44,8 @@ def sweep(shelf: Shelf, marks: Marks, orphaned: Collection[str]) -> bool:
             if os.path.lexists(shelf.folder(name)):
                 os.rename(shelf.folder(name), trash / name)
     remove_tree(trash)
-    shelf.remove(dead)
+    # By now a new run may have made a mask of the same name.
+    shelf.remove({name for name in dead if not name.startswith(masks.PREFIX)})
     _sweep_locks(store)
     store.shrink()
     return idle is not None
