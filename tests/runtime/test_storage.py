@@ -230,15 +230,17 @@ def test_data_is_held_once_however_many_runs_there_are(ws, project, backend):
 @pytest.mark.skipif(sys.platform != "linux", reason="only `overlay` has masks")
 def test_a_collection_spares_the_masks_of_a_run_that_starts_as_it_ends(ws, monkeypatch):
     ws.exec(["true"])
-    made = []
+    made, live = [], []
 
     def meanwhile(trash):
-        ws.exec(["true"])
+        live.append(ws.start(provider=script("true", "sleep 600"), prompt="Wait."))
+        until(lambda: outputs(live[0]))
         made.extend(ws.store.path.glob("layers/mask-*"))
 
     monkeypatch.setattr("shepherd_ls.runtime.storage.sweep.remove_tree", meanwhile)
     ws.gc()
     assert made and all(each.exists() for each in made)
+    assert live[0].stop().status == "stopped"
 
 
 def test_runs_forks_and_collections_at_once(project):

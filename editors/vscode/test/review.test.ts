@@ -54,7 +54,7 @@ describe("first use and review in VS Code", { skip: obstacle() }, () => {
       await ui.status("2 pending").waitFor();
       deepStrictEqual([rig.read("review.txt"), await ui.isDirty()], [TEXT, false]);
 
-      await ui.lens("Accept").first().click();
+      await ui.clickAtRest(ui.lens("Accept").first());
       await becomes(() => ui.diff(), { red: ["seven"], green: 1 });
       await becomes(
         async () => [rig.read("review.txt"), await ui.isDirty()],
@@ -68,7 +68,7 @@ describe("first use and review in VS Code", { skip: obstacle() }, () => {
 
       // The same buttons are in the file itself, where the editor's own undo works.
       await becomes(() => ui.lens("Accept").count(), 2);
-      await ui.lens("Accept").first().click();
+      await ui.clickAtRest(ui.lens("Accept").first());
       await becomes(() => rig.read("review.txt"), shouted("one"));
       strictEqual(await buffer(), trimmed(shouted("one")));
       await ui.status("1 pending").waitFor();
@@ -78,7 +78,7 @@ describe("first use and review in VS Code", { skip: obstacle() }, () => {
       await ui.status("1 pending").waitFor();
 
       await becomes(() => ui.lens("Discard").count(), 1);
-      await ui.lens("Discard").click();
+      await ui.clickAtRest(ui.lens("Discard"));
       await settled();
       strictEqual(await buffer(), trimmed(shouted("one")));
       deepStrictEqual([rig.read("review.txt"), await ui.isDirty()], [shouted("one"), false]);
@@ -100,7 +100,7 @@ describe("first use and review in VS Code", { skip: obstacle() }, () => {
       rig.plan(bash(`grep -q draft typing.txt && ${shout("typing.txt", "five")}`), say("Done."));
       await ui.toast("proposes 1 hunk").waitFor();
       await ui.page.keyboard.type("own ");
-      await ui.lens("Accept").click();
+      await ui.clickAtRest(ui.lens("Accept"));
       await becomes(
         async () => (await ui.lines()).slice(0, 7).join(" "),
         "my own draft bait one two three four FIVE",
@@ -152,7 +152,7 @@ describe("first use and review in VS Code", { skip: obstacle() }, () => {
       strictEqual(await ui.isDirty(), false);
 
       await ui.lens("Runs by itself").waitFor();
-      await ui.lens("Accept").click();
+      await ui.clickAtRest(ui.lens("Accept"));
       await ui.page.getByRole("dialog").getByRole("button", { name: "Accept" }).click();
       await becomes(() => rig.read(".envrc"), "true\n");
       await settled();
@@ -200,7 +200,7 @@ describe("first use and review in VS Code", { skip: obstacle() }, () => {
       await ui.page.keyboard.type("my ");
       await ui.lens("Conflict").waitFor();
       await ui.item("1 conflict").waitFor();
-      await ui.lens("More").click();
+      await ui.clickAtRest(ui.lens("More"));
       strictEqual((await ui.lines())[0], "my bait");
       await ui.option("Write conflict markers").click();
       await until("markers", async () =>
@@ -227,7 +227,7 @@ describe("first use and review in VS Code", { skip: obstacle() }, () => {
       await ui.page.reload();
       await ui.status("1 pending").click();
       await becomes(() => ui.diff(), { red: ["three"], green: 1 });
-      await ui.lens("Accept").click();
+      await ui.clickAtRest(ui.lens("Accept"));
       await becomes(() => rig.read("reload.txt"), shouted("three"));
     },
   );
