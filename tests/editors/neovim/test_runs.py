@@ -146,7 +146,7 @@ def test_the_trace_shows_forks_and_reverts(nvim, project):
     nvim.go_to("$ echo first")
     step = nvim.lines[nvim.place[1] - 1].split()[1]
     fork = nvim.finishes(f"Shepherd fork {nvim.script('echo other >> a.txt')} {step} Another way")
-    nvim.sees("$ echo other", "  first\n  other\n")
+    nvim.sees("├─✓", "$ echo other", "  first\n  other\n")
     rows = [line[:16] for line in nvim.lines if "$" in line or "✓" in line]
     assert [row[:3] for row in rows] == [f"✓ {run['id'][0]}", "│  ", "├─✓", "│ │", "│  "]
     assert fork["parent"] == run["id"]
