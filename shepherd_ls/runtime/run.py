@@ -86,7 +86,7 @@ class Run:
     def activity(self) -> str:
         if self.status not in ACTIVE:
             return ""
-        if self.driver and not self.driver.ended.is_set() and self.driver.activity:
+        if self.driver and self.driver.is_alive and self.driver.activity:
             return self.driver.activity
         head = self.log.head()
         if head and isinstance(head.payload, payloads.ToolRequest):
@@ -100,7 +100,7 @@ class Run:
     def wait(self, timeout: float | None = None) -> Run:
         """Return once the run has ended. Raises TimeoutError if it has not by then."""
         deadline = None if timeout is None else time.monotonic() + timeout
-        while self.status in ACTIVE or (self.driver and not self.driver.ended.is_set()):
+        while self.status in ACTIVE or (self.driver and self.driver.is_alive):
             if deadline is not None and time.monotonic() > deadline:
                 raise TimeoutError(f"Run {self.id} is still {self.status} after {timeout:g} s.")
             self._pause()
@@ -120,7 +120,7 @@ class Run:
 
     def stop(self) -> Run:
         """End the run. Its work so far stays as a proposal."""
-        if self.driver and not self.driver.ended.is_set():
+        if self.driver and self.driver.is_alive:
             self.driver.stop()
             if not self.driver.is_current:
                 self.driver.ended.wait()
@@ -329,7 +329,7 @@ class Run:
         return [*reverted, *list(dict.fromkeys(refusals))[:5], *ledger.problems(self.log)]
 
     def _pause(self) -> None:
-        if self.driver and not self.driver.ended.is_set():
+        if self.driver and self.driver.is_alive:
             self.driver.ended.wait(0.02)
         else:
             time.sleep(0.02)

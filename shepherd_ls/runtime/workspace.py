@@ -103,9 +103,7 @@ class Workspace:
         """Stop the runs that this object drives. They keep their work, and can be resumed."""
         self.closing.set()
         while drivers := [
-            run.driver
-            for run in list(self._runs.values())
-            if run.driver and not run.driver.ended.is_set()
+            run.driver for run in list(self._runs.values()) if run.driver and run.driver.is_alive
         ]:
             for driver in drivers:
                 driver.stop()

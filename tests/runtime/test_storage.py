@@ -233,14 +233,15 @@ def test_a_collection_spares_the_masks_of_a_run_that_starts_as_it_ends(ws, monke
     made, live = [], []
 
     def meanwhile(trash):
-        live.append(ws.start(provider=script("true", "sleep 600"), prompt="Wait."))
-        until(lambda: outputs(live[0]))
+        live.extend(gated(ws, "true"))
         made.extend(ws.store.path.glob("layers/mask-*"))
 
     monkeypatch.setattr("shepherd_ls.runtime.storage.sweep.remove_tree", meanwhile)
     ws.gc()
     assert made and all(each.exists() for each in made)
-    assert live[0].stop().status == "stopped"
+    run, go = live
+    assert run.stop().status == "stopped"
+    go.set()
 
 
 def test_runs_forks_and_collections_at_once(project):

@@ -78,8 +78,6 @@ def serve(source: str, target: str) -> None:
         if os.getppid() != host:
             return
         path = os.fsdecode(bytes.fromhex(name))
-        copied = disk.copy_file(f"{source}/{path}", f"{target}/{path}")
-        if copied.st_mode & 0o777 != int(mode):
-            os.chmod(f"{target}/{path}", int(mode))
+        copied = disk.copy_file(f"{source}/{path}", f"{target}/{path}", int(mode))
         if copied.st_size != int(size):
             print(copied.st_size, name)

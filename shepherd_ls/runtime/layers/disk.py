@@ -101,8 +101,8 @@ def walk(root: str) -> Iterator[tuple[str, os.stat_result]]:
                 yield path, status
 
 
-def copy_file(source: str, target: str) -> os.stat_result:
-    """Copy a regular file with its mode, times and holes; by reflink where there is one."""
+def copy_file(source: str, target: str, mode: int | None = None) -> os.stat_result:
+    """Copy a regular file with its times, holes and mode, or `mode`; by reflink if there is one."""
     reader = os.open(source, READ)
     try:
         status = os.fstat(reader)
@@ -111,7 +111,7 @@ def copy_file(source: str, target: str) -> os.stat_result:
         writer = os.open(target, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
         try:
             _copy_data(reader, writer, status.st_size)
-            os.fchmod(writer, status.st_mode & 0o777)
+            os.fchmod(writer, (status.st_mode if mode is None else mode) & 0o777)
             os.utime(writer, ns=(status.st_atime_ns, status.st_mtime_ns))
             return os.fstat(writer)
         finally:

@@ -63,10 +63,7 @@ class Draft:
         if stat.S_ISLNK(mode):
             self.link(path, os.readlink(os.fsencode(source)), ignored=ignored)
         elif stat.S_ISREG(mode):
-            target = self._place(path)
-            copied = disk.copy_file(source, target)
-            if (copied.st_mode ^ mode) & 0o777:
-                os.chmod(target, mode & 0o777)
+            copied = disk.copy_file(source, self._place(path), mode)
             self._entries[path] = Entry("", path, "file", mode & 0o777, copied.st_size, ignored)
         elif stat.S_ISFIFO(mode):
             os.mkfifo(self._place(path), mode & 0o777)

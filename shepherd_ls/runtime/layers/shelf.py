@@ -46,6 +46,9 @@ class Shelf:
             db.executemany("DELETE FROM layers WHERE id = ?", zip(layers))
         for layer in layers:
             remove_tree(self.folder(layer))
+        self.drop_manifests(layers)
+
+    def drop_manifests(self, layers: Collection[str]) -> None:
         with self.store.transaction() as db:
             db.executemany("DELETE FROM entries WHERE layer = ?", zip(layers))
 

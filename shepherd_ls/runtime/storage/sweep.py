@@ -13,7 +13,6 @@ import os
 from collections.abc import Collection
 from contextlib import ExitStack
 
-from shepherd_ls.runtime.jail import masks
 from shepherd_ls.runtime.layers.shelf import Shelf
 from shepherd_ls.runtime.storage.marks import Marks
 from shepherd_ls.runtime.store import Store, remove_tree
@@ -44,8 +43,7 @@ def sweep(shelf: Shelf, marks: Marks, orphaned: Collection[str]) -> bool:
             if os.path.lexists(shelf.folder(name)):
                 os.rename(shelf.folder(name), trash / name)
     remove_tree(trash)
-    # By now a new run may have made a mask of the same name.
-    shelf.remove({name for name in dead if not name.startswith(masks.PREFIX)})
+    shelf.drop_manifests(dead)
     _sweep_locks(store)
     store.shrink()
     return idle is not None
