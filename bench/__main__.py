@@ -24,7 +24,7 @@ from bench.client import COMMAND
 from bench.figures import against, call, cpu, heading, row, seconds, size, span
 from bench.projects import Project
 from bench.scratch import scratch
-from shepherd_ls.runtime.jail.launcher import linux
+from shepherd_ls.runtime.jail.launcher.kernel import linux
 from shepherd_ls.runtime.settings import config_home
 from shepherd_ls.runtime.store import remove_tree, store_home
 

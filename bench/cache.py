@@ -22,7 +22,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import shepherd_ls as sp
-from shepherd_ls.runtime.agent.messages_api import MessagesApi
+from shepherd_ls.runtime.providers.anthropic import MessagesApi
 from shepherd_ls.runtime.settings import Settings
 
 STEPS = (50, 25, 10)  # Latest first: the server has one slot, and a fork overwrites its tail.

@@ -25,7 +25,8 @@ from pathlib import Path
 import shepherd_ls as sp
 from bench.client import COMMAND, Client
 from bench.scratch import scratch
-from shepherd_ls.runtime.jail.launcher import linux, processes
+from shepherd_ls.runtime.jail.launcher import processes
+from shepherd_ls.runtime.jail.launcher.kernel import linux
 from shepherd_ls.runtime.settings import config_home
 from shepherd_ls.runtime.store import Store
 

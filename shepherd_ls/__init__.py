@@ -9,8 +9,7 @@ __version__ = "0.1.0"
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from shepherd_ls.runtime.agent.provider import Provider, Reply, Request, Stream
-    from shepherd_ls.runtime.agent.scripted import Scripted
+    from shepherd_ls.runtime.effects.python import Effect, compensable, irreversible
     from shepherd_ls.runtime.errors import (
         ConflictError,
         JailError,
@@ -18,10 +17,11 @@ if TYPE_CHECKING:
         StoreError,
         UsageError,
     )
+    from shepherd_ls.runtime.providers.provider import Provider, Reply, Request, Stream
+    from shepherd_ls.runtime.providers.scripted import Scripted
     from shepherd_ls.runtime.review.proposal import Proposal
     from shepherd_ls.runtime.run import Run
     from shepherd_ls.runtime.supervision.best_of import BestOf
-    from shepherd_ls.runtime.supervision.effects import Effect, compensable, irreversible
     from shepherd_ls.runtime.supervision.guard import Guard
     from shepherd_ls.runtime.supervision.model_supervisor import ModelSupervisor
     from shepherd_ls.runtime.supervision.pair import Collision, Pair
@@ -90,13 +90,13 @@ __all__ = [
 ]
 
 _HOMES = {
-    "agent.provider": "Provider Reply Request Stream",
-    "agent.scripted": "Scripted",
+    "providers.provider": "Provider Reply Request Stream",
+    "providers.scripted": "Scripted",
     "errors": "ConflictError JailError ShepherdError StoreError UsageError",
     "review.proposal": "Proposal",
     "run": "Run",
     "supervision.best_of": "BestOf",
-    "supervision.effects": "Effect compensable irreversible",
+    "effects.python": "Effect compensable irreversible",
     "supervision.guard": "Guard",
     "supervision.model_supervisor": "ModelSupervisor",
     "supervision.pair": "Collision Pair",

@@ -13,9 +13,11 @@ from lsprotocol import types
 from pygls.lsp.server import LanguageServer
 
 from shepherd_ls import __version__
-from shepherd_ls.handlers import actions, commands, hover, lenses, requests, wire
-from shepherd_ls.handlers.editor import Editor
+from shepherd_ls.handlers import commands, requests
+from shepherd_ls.handlers.features import actions, hover, lenses
 from shepherd_ls.handlers.lifecycle import Lifecycle
+from shepherd_ls.handlers.protocol import wire
+from shepherd_ls.handlers.state.editor import Editor
 
 _ACTION_KINDS = ["quickfix", "refactor.rewrite", "source.shepherd"]
 

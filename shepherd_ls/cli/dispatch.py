@@ -43,11 +43,11 @@ def _run(cli: Invocation, arguments: Sequence[str], words: list[str]) -> int:
     """Scripts call two plain forms in loops, and loading the parser would double their cost."""
     match words:
         case ["exec", "--", *command] if command:
-            from shepherd_ls.cli.jailing import execute
+            from shepherd_ls.cli.commands.execute import execute
 
             return execute(cli, command)
         case ["accept", name, *paths] if not any(word.startswith("-") for word in words):
-            from shepherd_ls.cli.deciding import accept_into_files
+            from shepherd_ls.cli.commands.accept import accept_into_files
 
             accept_into_files(cli, name, paths)
             return 0

@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from shepherd_ls.cli.screen import Screen
+from shepherd_ls.cli.terminal import Screen
 from shepherd_ls.runtime.errors import UsageError
 
 if TYPE_CHECKING:

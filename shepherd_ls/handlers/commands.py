@@ -6,17 +6,18 @@ from collections.abc import Awaitable, Callable
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
-from shepherd_ls.handlers import arguments, progress
-from shepherd_ls.handlers.arguments import parse
-from shepherd_ls.handlers.documents import path_of, real
-from shepherd_ls.handlers.editor import Editor
-from shepherd_ls.handlers.folder import Folder
-from shepherd_ls.handlers.wire import Json, off_loop
+from shepherd_ls.handlers.features import progress
+from shepherd_ls.handlers.protocol import arguments
+from shepherd_ls.handlers.protocol.arguments import parse
+from shepherd_ls.handlers.protocol.wire import Json, off_loop
+from shepherd_ls.handlers.state.documents import path_of, real
+from shepherd_ls.handlers.state.editor import Editor
+from shepherd_ls.handlers.state.folder import Folder
 from shepherd_ls.runtime.errors import UsageError
 
 if TYPE_CHECKING:
     from shepherd_ls import Scripted
-    from shepherd_ls.handlers.settle import Verb
+    from shepherd_ls.handlers.apply.accept import Verb
     from shepherd_ls.runtime.review.proposal import Plan
     from shepherd_ls.runtime.run import Run
 
@@ -191,7 +192,7 @@ COMMANDS: dict[str, tuple[type[Any], Handler]] = {
 async def _carry_out(
     editor: Editor, folder: Folder, run: Run, verb: Verb, make: Callable[[dict[str, str]], Plan]
 ) -> Plan:
-    from shepherd_ls.handlers.settle import carry_out  # It brings in all of review.
+    from shepherd_ls.handlers.apply.accept import carry_out
 
     return await carry_out(editor, folder, run, verb, make)
 

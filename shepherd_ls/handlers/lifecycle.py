@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from lsprotocol import types
 
-from shepherd_ls.handlers.client import Client
-from shepherd_ls.handlers.documents import path_of
-from shepherd_ls.handlers.editor import Editor
-from shepherd_ls.handlers.folder import Folder
-from shepherd_ls.handlers.publish import Publisher
-from shepherd_ls.handlers.wire import Refusal, off_loop
+from shepherd_ls.handlers.features.publish import Publisher
+from shepherd_ls.handlers.protocol.client import Client
+from shepherd_ls.handlers.protocol.wire import Refusal, off_loop
+from shepherd_ls.handlers.state.documents import path_of
+from shepherd_ls.handlers.state.editor import Editor
+from shepherd_ls.handlers.state.folder import Folder
 from shepherd_ls.runtime.errors import UsageError
 
 

@@ -6,10 +6,10 @@ import base64
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any
 
-from shepherd_ls.handlers import arguments
-from shepherd_ls.handlers.editor import Editor, review
-from shepherd_ls.handlers.folder import OPEN, Folder, Seen
-from shepherd_ls.handlers.wire import Json, off_loop
+from shepherd_ls.handlers.protocol import arguments
+from shepherd_ls.handlers.protocol.wire import Json, off_loop
+from shepherd_ls.handlers.state.editor import Editor, review
+from shepherd_ls.handlers.state.folder import OPEN, Folder, Seen
 from shepherd_ls.runtime.errors import UsageError
 
 if TYPE_CHECKING:
@@ -116,8 +116,8 @@ async def _seen(editor: Editor, folder: Folder, found: Run) -> Seen:
 
 
 def _preview(folder: Folder, found: Run, path: str, buffers: dict[str, str]) -> Json:
-    from shepherd_ls.runtime.review.content import Content
-    from shepherd_ls.runtime.review.files import LiveFiles
+    from shepherd_ls.runtime.review.hunks.content import Content
+    from shepherd_ls.runtime.review.merge.files import LiveFiles
 
     if (file := found.proposal.review_file(path, buffers)) is None:
         raise UsageError(f"Run {found.id} does not change {path!r}. Name one of its files.")
@@ -140,6 +140,6 @@ def _preview(folder: Folder, found: Run, path: str, buffers: dict[str, str]) -> 
 
 
 def _text(data: bytes) -> str | None:
-    from shepherd_ls.runtime.review.text import Codec, is_binary
+    from shepherd_ls.runtime.review.hunks.text import Codec, is_binary
 
     return None if is_binary(data) else Codec.detect(data).decode(data)

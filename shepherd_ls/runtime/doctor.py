@@ -10,11 +10,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from shepherd_ls.runtime.agent import messages_api
 from shepherd_ls.runtime.errors import JailError, ShepherdError
 from shepherd_ls.runtime.jail import probe
-from shepherd_ls.runtime.jail.launcher import landlock
-from shepherd_ls.runtime.layers.shelf import Shelf
+from shepherd_ls.runtime.jail.launcher.kernel import landlock
+from shepherd_ls.runtime.layers.store import Shelf
+from shepherd_ls.runtime.providers import anthropic
 from shepherd_ls.runtime.settings import Settings
 from shepherd_ls.runtime.store import Store, remove_tree, store_home
 from shepherd_ls.runtime.workspace import Workspace
@@ -63,7 +63,7 @@ def examine(workspace: Workspace) -> Json:
         causes = {each["name"]: each["problem"] for each in tried if not each["works"]}
         problems.append(str(probe.no_jail(settings, causes)))
     ok = not problems
-    if not (ready := messages_api.is_set_up(settings)):
+    if not (ready := anthropic.is_set_up(settings)):
         problems.append(
             "No model is set up, so only `exec`, `demo`, scripts and tasks with a body run. "
             "Export ANTHROPIC_API_KEY, or ANTHROPIC_BASE_URL for a local server."
@@ -83,7 +83,7 @@ def examine(workspace: Workspace) -> Json:
         "model": {
             "name": settings.model,
             "ready": ready,
-            "key": messages_api.has_key(),
+            "key": anthropic.has_key(),
             "base_url": bool(settings.base_url),  # A URL can hold a password.
         },
         "problems": problems,

@@ -8,19 +8,19 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from shepherd_ls.runtime.effects import undo_log
 from shepherd_ls.runtime.errors import StoreError, UsageError
-from shepherd_ls.runtime.review.plan import Names, Plan
+from shepherd_ls.runtime.review.apply.plan import Names, Plan
 from shepherd_ls.runtime.review.proposal import Proposal
-from shepherd_ls.runtime.supervision import ledger
 from shepherd_ls.runtime.trace import payloads
 from shepherd_ls.runtime.trace.log import ACTIVE, Log, Status
 from shepherd_ls.runtime.trace.payloads import Json
 from shepherd_ls.runtime.trace.step import Step, with_share
 
 if TYPE_CHECKING:
-    from shepherd_ls.runtime.agent.provider import Provider
     from shepherd_ls.runtime.driver.driver import Driver
     from shepherd_ls.runtime.jail.backend import Outcome
+    from shepherd_ls.runtime.providers.provider import Provider
     from shepherd_ls.runtime.supervision.verdicts import Supervisor
     from shepherd_ls.runtime.tasks.task import Task
     from shepherd_ls.runtime.trace.events import Listener
@@ -140,13 +140,13 @@ class Run:
         return self
 
     def approve(self) -> Run:
-        from shepherd_ls.runtime.driver import control
+        from shepherd_ls.runtime.lifecycle import control
 
         control.answer(self.log, "approve")
         return self
 
     def deny(self, reason: str = "") -> Run:
-        from shepherd_ls.runtime.driver import control
+        from shepherd_ls.runtime.lifecycle import control
 
         control.answer(self.log, "deny", reason)
         return self
@@ -168,17 +168,17 @@ class Run:
 
         A meta-agent names its own run as `serves`: the fork then stops when that run does.
         """
-        from shepherd_ls.runtime.driver import continuing
+        from shepherd_ls.runtime.lifecycle import resume
 
-        wishes = continuing.Wishes(prompt, provider, model, supervisor, listener, attended)
+        wishes = resume.Wishes(prompt, provider, model, supervisor, listener, attended)
         with self.log.held():
-            run = continuing.fork(self, step, wishes, serves)
+            run = resume.fork(self, step, wishes, serves)
         run.task = self.task
         return run.wait() if wait else run
 
     def revert(self, step: int, reason: str = "") -> Run:
         """Move the head back to just after a step. A running agent goes on from there."""
-        from shepherd_ls.runtime.driver import control
+        from shepherd_ls.runtime.lifecycle import control
 
         control.revert(self, step, reason)
         return self
@@ -192,10 +192,10 @@ class Run:
         wait: bool = True,
     ) -> Run:
         """A new run that makes the recorded calls again; with `refresh`, on today's files."""
-        from shepherd_ls.runtime.driver import continuing
+        from shepherd_ls.runtime.lifecycle import resume
 
         with self.log.held():
-            run = continuing.start_replay(self, listener, buffers, refresh=refresh)
+            run = resume.start_replay(self, listener, buffers, refresh=refresh)
         return run.wait() if wait else run
 
     def resume(
@@ -211,15 +211,15 @@ class Run:
         wait: bool = True,
     ) -> Run:
         """Go on where the run ended; with a prompt, on today's files and knowing the review."""
-        from shepherd_ls.runtime.driver import continuing
+        from shepherd_ls.runtime.lifecycle import resume
 
-        wishes = continuing.Wishes(prompt, provider, model, supervisor, listener, attended)
-        continuing.resume(self, wishes, buffers)
+        wishes = resume.Wishes(prompt, provider, model, supervisor, listener, attended)
+        resume.resume(self, wishes, buffers)
         return self.wait() if wait else self
 
     def merge(self, other: Run) -> Run:
         """Add another run's changes to this proposal. Raises ConflictError where they overlap."""
-        from shepherd_ls.runtime.driver import control
+        from shepherd_ls.runtime.lifecycle import control
 
         with self.log.store.busy(), other.log.held():
             control.merge(self, other)
@@ -231,8 +231,8 @@ class Run:
 
     def undo_effects(self) -> list[str]:
         """Call the undos that are owed, failed ones included. Says what is still not undone."""
-        ledger.settle(self.log, self.workspace.effect, retry=True)
-        return ledger.problems(self.log)
+        undo_log.settle(self.log, self.workspace.effect, retry=True)
+        return undo_log.problems(self.log)
 
     def try_(
         self,
@@ -246,14 +246,14 @@ class Run:
         listener: Listener | None = None,
     ) -> Outcome:
         """Run a command in the proposal, in some of its hunks, or merged with today's files."""
-        from shepherd_ls.runtime.driver.trying import try_in
+        from shepherd_ls.runtime.lifecycle.try_command import try_in
 
         with self.log.held():
             return try_in(self, argv, step, hunks, merged, buffers, stdin, listener)
 
     def read(self, path: str, step: int | None = None, *, base: bool = False) -> bytes:
         """A file as the run has it; with `base`, as the user had it. A link gives its target."""
-        from shepherd_ls.runtime.layers.reading import read
+        from shepherd_ls.runtime.layers.read_file import read
 
         with self.log.held():
             data = read(self.workspace.shelf, self.log.snapshots(self.step(step))[not base], path)
@@ -264,7 +264,7 @@ class Run:
 
     def diff(self, step: int | None = None, *, against: Run | None = None) -> bytes:
         """A Git patch: of the proposal, of one step alone, or from another run to this one."""
-        from shepherd_ls.runtime.review.patch import write_patch
+        from shepherd_ls.runtime.review.patch.write import write_patch
 
         if step is None and against is None:
             return self.proposal.patch()
@@ -281,7 +281,7 @@ class Run:
 
     def export_branch(self, name: str | None = None) -> str:
         """Make a Git branch with a commit for each step that changed files. Returns its name."""
-        from shepherd_ls.runtime.review.branch import export_branch
+        from shepherd_ls.runtime.review.patch.branch import export_branch
 
         name = name or f"shepherd/{self.id}"
         with self.log.held():
@@ -326,7 +326,7 @@ class Run:
             for connection in getattr(step.payload, "network", ())
             if step.active and not connection["allowed"]
         )
-        return [*reverted, *list(dict.fromkeys(refusals))[:5], *ledger.problems(self.log)]
+        return [*reverted, *list(dict.fromkeys(refusals))[:5], *undo_log.problems(self.log)]
 
     def _pause(self) -> None:
         if self.driver and self.driver.is_alive:
@@ -347,5 +347,5 @@ class _Proposal(Proposal):
         acted = any(step.kind == "effect" for step in self.log.steps())
         if acted and all(file.state == "discarded" for file in self.files):
             self.log.update(discarded_at=self.log.record().head)
-            ledger.settle(self.log, self._workspace.effect, retry=not plan.hunks)
+            undo_log.settle(self.log, self._workspace.effect, retry=not plan.hunks)
         return plan

@@ -14,20 +14,20 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
+from shepherd_ls.runtime.effects.python import Effect
 from shepherd_ls.runtime.errors import JailError, ShepherdError, UsageError
-from shepherd_ls.runtime.layers.shelf import Shelf
 from shepherd_ls.runtime.layers.snapshot import WORKSPACE, Snapshot
-from shepherd_ls.runtime.review.journal import recover
+from shepherd_ls.runtime.layers.store import Shelf
+from shepherd_ls.runtime.review.apply.journal import recover
 from shepherd_ls.runtime.run import Run
 from shepherd_ls.runtime.settings import Settings, load_settings
 from shepherd_ls.runtime.store import Store
-from shepherd_ls.runtime.supervision.effects import Effect
 from shepherd_ls.runtime.trace.log import Log, run_ids
 
 if TYPE_CHECKING:
-    from shepherd_ls.runtime.agent.provider import Provider
-    from shepherd_ls.runtime.driver.starting import Launch
     from shepherd_ls.runtime.jail.probe import Jails
+    from shepherd_ls.runtime.lifecycle.start import Launch
+    from shepherd_ls.runtime.providers.provider import Provider
     from shepherd_ls.runtime.storage.collect import Collected, Collection, Terms
     from shepherd_ls.runtime.storage.usage import Usage
     from shepherd_ls.runtime.supervision.verdicts import MetaAgent, Supervisor
@@ -216,13 +216,13 @@ class Workspace:
 
     def provider(self, model: str | None = None) -> Provider:
         """The model of the settings, or another on the same server."""
-        from shepherd_ls.runtime.agent.messages_api import MessagesApi
+        from shepherd_ls.runtime.providers.anthropic import MessagesApi
 
         return MessagesApi(self.settings, model)
 
     def effect(self, name: str) -> Effect:
         """An effect that this object was given, or one from `host.py`."""
-        from shepherd_ls.runtime.supervision import host_code
+        from shepherd_ls.runtime import host_code
 
         found = self._effects.get(name) or host_code.load(self.root, name)
         if not isinstance(found, Effect):
@@ -245,30 +245,31 @@ class Workspace:
 
     def start(self, task: Task | str | None = None, **options: Unpack[Options]) -> Run:
         """Like `run`, but it returns while the run goes on."""
-        from shepherd_ls.runtime.driver import crew, starting
+        from shepherd_ls.runtime.driver import crew
         from shepherd_ls.runtime.jail.policy import Policy
+        from shepherd_ls.runtime.lifecycle import start
 
         if unknown := options.keys() - Options.__annotations__.keys():
             raise TypeError(f"start() got an unexpected keyword argument {min(unknown)!r}")
         self.check_usable()
         supervisors = crew.supervisors(options.get("supervisor"))
         team = crew.Crew(None, supervisors, options.get("listener"), options.get("attended", False))
-        launch = starting.Launch(self, self.settings, Policy(), team)
+        launch = start.Launch(self, self.settings, Policy(), team)
         if (command := options.get("command")) is None:
             return self._start_task(launch, task, options)
         if task or options.get("prompt") or options.get("provider") or options.get("meta"):
             raise UsageError("A command runs with no task, prompt or model. Give one or the other.")
-        return starting.start_command(launch, command, options.get("buffers"))
+        return start.start_command(launch, command, options.get("buffers"))
 
     def import_patch(self, patch: bytes, title: str = "Imported patch") -> Run:
         """Turn a Git or unified patch into a proposal."""
-        from shepherd_ls.runtime.driver.importing import import_patch
+        from shepherd_ls.runtime.lifecycle.import_patch import import_patch
 
         self.check_usable()
         return import_patch(self, patch, title)
 
     def _start_task(self, launch: Launch, task: Task | str | None, options: Options) -> Run:
-        from shepherd_ls.runtime.driver.starting import start_task
+        from shepherd_ls.runtime.lifecycle.start import start_task
         from shepherd_ls.runtime.supervision.model_supervisor import ModelSupervisor
         from shepherd_ls.runtime.tasks.call import prepare
 

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from shepherd_ls.handlers import arguments
-from shepherd_ls.handlers import editor as notifications
 from shepherd_ls.handlers.commands import COMMANDS
-from shepherd_ls.handlers.offers import ASK
+from shepherd_ls.handlers.protocol import arguments
+from shepherd_ls.handlers.protocol.offers import ASK
 from shepherd_ls.handlers.requests import REQUESTS
+from shepherd_ls.handlers.state import editor as notifications
 from tests.kit.folders import write
 
 PAGE = (Path(__file__).parents[2] / "docs" / "protocol.md").read_text()

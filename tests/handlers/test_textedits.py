@@ -4,8 +4,8 @@ import sys
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shepherd_ls.handlers.client import Client
-from shepherd_ls.handlers.textedits import text_edits
+from shepherd_ls.handlers.apply.textedits import text_edits
+from shepherd_ls.handlers.protocol.client import Client
 from tests.kit.lsp import HELIX, TEXT_ONLY, VSCODE, offset
 
 texts = st.lists(st.sampled_from(["a", "é", "😀", "\f", "\r", "\n", "\n", "\r\n"])).map("".join)

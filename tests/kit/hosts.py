@@ -10,7 +10,7 @@ import struct
 import sys
 from pathlib import Path
 
-from shepherd_ls.runtime.jail.launcher import linux, seccomp
+from shepherd_ls.runtime.jail.launcher.kernel import linux, seccomp
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 ORDINARY = 4321

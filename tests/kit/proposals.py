@@ -4,12 +4,12 @@ import os
 from pathlib import Path
 
 from shepherd_ls.runtime.layers.freeze import freeze
-from shepherd_ls.runtime.layers.shelf import Shelf
 from shepherd_ls.runtime.layers.snapshot import Snapshot
-from shepherd_ls.runtime.review.content import Content
+from shepherd_ls.runtime.layers.store import Shelf
+from shepherd_ls.runtime.review.hunks.content import Content
+from shepherd_ls.runtime.review.merge.stack import stack
 from shepherd_ls.runtime.review.proposal import Proposal
 from shepherd_ls.runtime.review.rebase import follow_up, with_buffers
-from shepherd_ls.runtime.review.stacking import stack
 from shepherd_ls.runtime.store import Store
 from shepherd_ls.runtime.trace import payloads
 from shepherd_ls.runtime.trace.log import Log

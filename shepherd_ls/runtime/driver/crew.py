@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from shepherd_ls.runtime.agent.provider import Provider
 from shepherd_ls.runtime.errors import UsageError
+from shepherd_ls.runtime.providers.provider import Provider
 from shepherd_ls.runtime.supervision.verdicts import Supervisor
 from shepherd_ls.runtime.trace.events import Listener
 

@@ -9,10 +9,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, assert_never
 
-from shepherd_ls.runtime.agent.loop import Rewound
-from shepherd_ls.runtime.driver.background import Pending
 from shepherd_ls.runtime.driver.crew import Crew
 from shepherd_ls.runtime.driver.history import rewind
+from shepherd_ls.runtime.driver.pending import Pending
 from shepherd_ls.runtime.errors import Cancelled, LimitError, ShepherdError
 from shepherd_ls.runtime.jail.jail import Jail
 from shepherd_ls.runtime.jail.live import Live
@@ -23,6 +22,7 @@ from shepherd_ls.runtime.trace import payloads as p
 from shepherd_ls.runtime.trace.events import Activity, Event
 from shepherd_ls.runtime.trace.log import Status
 from shepherd_ls.runtime.trace.step import State, Step
+from shepherd_ls.runtime.workers.builtin.loop import Rewound
 
 if TYPE_CHECKING:
     from shepherd_ls.runtime.run import Run

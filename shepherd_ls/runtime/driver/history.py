@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from shepherd_ls.runtime.effects import undo_log
 from shepherd_ls.runtime.layers.changes import changes
 from shepherd_ls.runtime.review.rebase import partial
-from shepherd_ls.runtime.supervision import ledger
 from shepherd_ls.runtime.trace.payloads import Note, Revert
 from shepherd_ls.runtime.trace.step import Step
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 def rewind(run: Run, target: int, reason: str) -> Step:
     log = run.log
-    warnings = ledger.left_standing(log, log.step(target).n)
+    warnings = undo_log.left_standing(log, log.step(target).n)
     if accepted := run.proposal.accepted_beyond(target):
         files = ", ".join(sorted(set(accepted.values())))
         warnings.append(
@@ -24,7 +24,7 @@ def rewind(run: Run, target: int, reason: str) -> Step:
             f"`shepherd-ls undo {run.id}` takes them out."
         )
     step = log.append(Revert(target, reason, warnings), parent=target)
-    ledger.settle(log, run.workspace.effect)
+    undo_log.settle(log, run.workspace.effect)
     return step
 
 

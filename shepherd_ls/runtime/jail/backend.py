@@ -10,7 +10,7 @@ from shepherd_ls.runtime.layers.snapshot import Snapshot
 
 if TYPE_CHECKING:
     from shepherd_ls.runtime.jail.cell import Cell
-    from shepherd_ls.runtime.jail.proxy import Proxy
+    from shepherd_ls.runtime.jail.network.proxy import Proxy
 
 
 @dataclass(frozen=True)

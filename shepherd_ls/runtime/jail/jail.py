@@ -14,15 +14,15 @@ from typing import Any
 from shepherd_ls.runtime.errors import ShepherdError
 from shepherd_ls.runtime.jail.backend import Backend, Outcome
 from shepherd_ls.runtime.jail.cell import Cell, Process, Watch
-from shepherd_ls.runtime.jail.environment import environment
-from shepherd_ls.runtime.jail.launcher.images import Unfit
+from shepherd_ls.runtime.jail.launcher.criu.images import Unfit
 from shepherd_ls.runtime.jail.limits import Limits
 from shepherd_ls.runtime.jail.live import Job, Live
 from shepherd_ls.runtime.jail.policy import Policy
 from shepherd_ls.runtime.jail.shell import BASH, Saved, feed, parse, quote
+from shepherd_ls.runtime.jail.toolchains.environment import environment
 from shepherd_ls.runtime.layers.draft import squash
-from shepherd_ls.runtime.layers.shelf import Shelf
 from shepherd_ls.runtime.layers.snapshot import PRIVATE, Snapshot
+from shepherd_ls.runtime.layers.store import Shelf
 from shepherd_ls.runtime.settings import Settings
 
 _GRACE = 0.05

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from shepherd_ls.runtime.jail.backend import Outcome
-from shepherd_ls.runtime.layers.shelf import Shelf
+from shepherd_ls.runtime.layers.store import Shelf
 from shepherd_ls.runtime.settings import Settings
 
 _TOO_LARGE = re.compile(rb"File too large|File size limit exceeded|EFBIG")

@@ -14,8 +14,8 @@ from shepherd_ls.runtime.jail.policy import Policy
 from shepherd_ls.runtime.layers.draft import Draft
 from shepherd_ls.runtime.layers.freeze import Progress, freeze
 from shepherd_ls.runtime.layers.repository import Repository
-from shepherd_ls.runtime.layers.shelf import Shelf
 from shepherd_ls.runtime.layers.snapshot import Snapshot, Tree, inside, parents
+from shepherd_ls.runtime.layers.store import Shelf
 
 # Files of the repository that lie outside the workspace are absent, which Git would call deleted.
 _SKIP_ABSENT = "git ls-files -z -- ':/' ':!.' | git update-index -z --skip-worktree --stdin"

@@ -9,15 +9,15 @@ from collections.abc import Callable, Mapping
 from shepherd_ls.runtime.errors import JailError
 from shepherd_ls.runtime.jail.backend import Backend
 from shepherd_ls.runtime.jail.cell import CellError, Watch, launcher
-from shepherd_ls.runtime.jail.clone import Clone
-from shepherd_ls.runtime.jail.criu import find_criu
+from shepherd_ls.runtime.jail.clone.backend import Clone
 from shepherd_ls.runtime.jail.jail import Jail
-from shepherd_ls.runtime.jail.launcher.images import Unfit
+from shepherd_ls.runtime.jail.launcher.criu.images import Unfit
 from shepherd_ls.runtime.jail.live import Live
-from shepherd_ls.runtime.jail.overlay import Overlay
+from shepherd_ls.runtime.jail.overlay.backend import Overlay
+from shepherd_ls.runtime.jail.overlay.criu import find_criu
 from shepherd_ls.runtime.jail.policy import Policy
-from shepherd_ls.runtime.layers.shelf import Shelf
 from shepherd_ls.runtime.layers.snapshot import PRIVATE, WORKSPACE, Snapshot, Tree
+from shepherd_ls.runtime.layers.store import Shelf
 from shepherd_ls.runtime.settings import Settings
 from shepherd_ls.runtime.store import new_id, remove_tree
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from shepherd_ls.runtime.layers.ignore import CACHES, Rules, is_git
-from shepherd_ls.runtime.layers.shelf import Shelf
 from shepherd_ls.runtime.layers.snapshot import LARGE, PRIVATE, Entry, Snapshot, Tree, child
+from shepherd_ls.runtime.layers.store import Shelf
 
 
 class Change(NamedTuple):

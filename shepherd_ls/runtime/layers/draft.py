@@ -9,8 +9,8 @@ from dataclasses import replace
 
 from shepherd_ls.runtime.layers import disk
 from shepherd_ls.runtime.layers.copiers import Copiers
-from shepherd_ls.runtime.layers.shelf import Shelf
 from shepherd_ls.runtime.layers.snapshot import Entry, Tree, parents
+from shepherd_ls.runtime.layers.store import Shelf
 from shepherd_ls.runtime.store import remove_tree
 
 DEPTH = 24

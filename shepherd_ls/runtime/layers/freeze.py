@@ -18,8 +18,8 @@ from shepherd_ls.runtime.layers.copiers import CopierFailed
 from shepherd_ls.runtime.layers.draft import Draft, squash
 from shepherd_ls.runtime.layers.ignore import CACHES, Rules, is_secret
 from shepherd_ls.runtime.layers.repository import Repository, outer_rules
-from shepherd_ls.runtime.layers.shelf import Shelf
 from shepherd_ls.runtime.layers.snapshot import LARGE, Snapshot, Tree, child
+from shepherd_ls.runtime.layers.store import Shelf
 from shepherd_ls.runtime.store import Store
 
 Progress = Callable[[int], None]

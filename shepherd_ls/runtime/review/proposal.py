@@ -8,20 +8,20 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from shepherd_ls.runtime.errors import UsageError
-from shepherd_ls.runtime.layers.shelf import Shelf
 from shepherd_ls.runtime.layers.snapshot import Snapshot
-from shepherd_ls.runtime.review import journal
-from shepherd_ls.runtime.review import plan as plans
-from shepherd_ls.runtime.review.content import Buffers, Content, FileEdit
-from shepherd_ls.runtime.review.decisions import Decisions, made_on
-from shepherd_ls.runtime.review.files import LiveFiles
-from shepherd_ls.runtime.review.hunks import Changeset
-from shepherd_ls.runtime.review.moves import Moves
-from shepherd_ls.runtime.review.patch import render_patch
-from shepherd_ls.runtime.review.plan import Names, Plan
-from shepherd_ls.runtime.review.standing import Resolve
-from shepherd_ls.runtime.review.survey import Survey
-from shepherd_ls.runtime.review.view import FileReview, HunkReview
+from shepherd_ls.runtime.layers.store import Shelf
+from shepherd_ls.runtime.review.apply import journal
+from shepherd_ls.runtime.review.apply import plan as plans
+from shepherd_ls.runtime.review.apply.plan import Names, Plan
+from shepherd_ls.runtime.review.hunks.content import Buffers, Content, FileEdit
+from shepherd_ls.runtime.review.hunks.cut import Changeset
+from shepherd_ls.runtime.review.hunks.view import FileReview, HunkReview
+from shepherd_ls.runtime.review.merge.decisions import Decisions, made_on
+from shepherd_ls.runtime.review.merge.file_status import Resolve
+from shepherd_ls.runtime.review.merge.files import LiveFiles
+from shepherd_ls.runtime.review.merge.moves import Moves
+from shepherd_ls.runtime.review.merge.status import Survey
+from shepherd_ls.runtime.review.patch.write import render_patch
 from shepherd_ls.runtime.trace import payloads
 from shepherd_ls.runtime.trace.log import Log
 from shepherd_ls.runtime.trace.step import Step

@@ -11,19 +11,19 @@ from typing import NamedTuple
 from shepherd_ls.runtime.layers.changes import Scope
 from shepherd_ls.runtime.layers.draft import merge
 from shepherd_ls.runtime.layers.ignore import is_git
-from shepherd_ls.runtime.layers.shelf import Shelf
 from shepherd_ls.runtime.layers.snapshot import LARGE, PRIVATE, Entry, Snapshot, Tree, parents
-from shepherd_ls.runtime.review import plan as plans
-from shepherd_ls.runtime.review.content import Buffers, Content, FileEdit
-from shepherd_ls.runtime.review.decisions import Decisions
-from shepherd_ls.runtime.review.files import FrozenFiles, Obstacle
-from shepherd_ls.runtime.review.hunks import Changeset
-from shepherd_ls.runtime.review.moves import Moves
-from shepherd_ls.runtime.review.news import news
+from shepherd_ls.runtime.layers.store import Shelf
+from shepherd_ls.runtime.review.apply import plan as plans
+from shepherd_ls.runtime.review.follow_up_report import news
+from shepherd_ls.runtime.review.hunks.content import Buffers, Content, FileEdit
+from shepherd_ls.runtime.review.hunks.cut import Changeset
+from shepherd_ls.runtime.review.hunks.text import bare, from_buffer
+from shepherd_ls.runtime.review.merge.decisions import Decisions
+from shepherd_ls.runtime.review.merge.files import FrozenFiles, Obstacle
+from shepherd_ls.runtime.review.merge.moves import Moves
+from shepherd_ls.runtime.review.merge.stack import stack
+from shepherd_ls.runtime.review.merge.status import Survey
 from shepherd_ls.runtime.review.proposal import Proposal
-from shepherd_ls.runtime.review.stacking import stack
-from shepherd_ls.runtime.review.survey import Survey
-from shepherd_ls.runtime.review.text import bare, from_buffer
 
 
 class Rebased(NamedTuple):

@@ -10,10 +10,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from shepherd_ls.runtime.errors import RunGone, UsageError
-from shepherd_ls.runtime.jail import pool
+from shepherd_ls.runtime.jail.clone import pool
 from shepherd_ls.runtime.layers.freeze import compact
-from shepherd_ls.runtime.layers.shelf import Shelf
-from shepherd_ls.runtime.review import journal
+from shepherd_ls.runtime.layers.store import Shelf
+from shepherd_ls.runtime.review.apply import journal
 from shepherd_ls.runtime.run import Run
 from shepherd_ls.runtime.storage.marks import Marks
 from shepherd_ls.runtime.storage.retention import Reason, Retention, inherits

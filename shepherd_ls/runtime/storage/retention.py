@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Literal
 
+from shepherd_ls.runtime.effects import undo_log
 from shepherd_ls.runtime.errors import RunGone, StoreError
-from shepherd_ls.runtime.review.decisions import FINAL_AFTER
+from shepherd_ls.runtime.review.merge.decisions import FINAL_AFTER
 from shepherd_ls.runtime.run import Run
-from shepherd_ls.runtime.supervision import ledger
 from shepherd_ls.runtime.trace.log import ACTIVE, Record
 
 Reason = Literal[
@@ -51,7 +51,7 @@ class Retention:
     def _judge(self, run: Run, record: Record) -> Reason | None:
         if record.status in ACTIVE:
             return "running"
-        if ledger.problems(run.log):
+        if undo_log.problems(run.log):
             return "effects"
         served = self.records.get(record.details.get("attempt_of") or "")
         if served and self.reason(served.id):

@@ -13,7 +13,7 @@ import os
 from collections.abc import Collection
 from contextlib import ExitStack
 
-from shepherd_ls.runtime.layers.shelf import Shelf
+from shepherd_ls.runtime.layers.store import Shelf
 from shepherd_ls.runtime.storage.marks import Marks
 from shepherd_ls.runtime.store import Store, remove_tree
 from shepherd_ls.runtime.trace.log import run_ids

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from shepherd_ls.runtime.layers.shelf import Shelf
+from shepherd_ls.runtime.layers.store import Shelf
 from shepherd_ls.runtime.storage.marks import Marks
 
 

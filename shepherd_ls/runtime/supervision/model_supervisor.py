@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from shepherd_ls.runtime.agent.provider import Request, Stream
+from shepherd_ls.runtime.providers.provider import Request, Stream
 from shepherd_ls.runtime.supervision.verdicts import Inject, Revert, Stop, Verdict
 
 if TYPE_CHECKING:

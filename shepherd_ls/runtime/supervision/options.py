@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from shepherd_ls.runtime.agent.scripted import Scripted
+from shepherd_ls.runtime import host_code
 from shepherd_ls.runtime.errors import UsageError
-from shepherd_ls.runtime.supervision import host_code
+from shepherd_ls.runtime.providers.scripted import Scripted
 from shepherd_ls.runtime.supervision.best_of import BestOf
 from shepherd_ls.runtime.supervision.guard import Guard
 from shepherd_ls.runtime.supervision.model_supervisor import ModelSupervisor

@@ -2,7 +2,7 @@ from contextlib import closing
 
 import pytest
 
-from shepherd_ls.runtime.layers.shelf import Shelf
+from shepherd_ls.runtime.layers.store import Shelf
 from shepherd_ls.runtime.store import Store
 
 

@@ -72,7 +72,7 @@ def test_nothing_outside_the_grant_can_be_reached(home, ws, project):
 
 
 def test_kernel_facilities_that_no_path_guards_are_absent(ws, project):
-    from shepherd_ls.runtime.jail.launcher.seccomp import NUMBERS
+    from shepherd_ls.runtime.jail.launcher.kernel.seccomp import NUMBERS
 
     numbers = [NUMBERS[name] for name in ("keyctl", "io_uring_setup", "bpf", "perf_event_open")]
     code = f"""

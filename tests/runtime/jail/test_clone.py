@@ -10,12 +10,12 @@ from pathlib import Path
 import pytest
 
 import shepherd_ls as sp
-from shepherd_ls.runtime.jail import pool
+from shepherd_ls.runtime.jail.clone import pool
+from shepherd_ls.runtime.jail.clone.paths import Spelling
 from shepherd_ls.runtime.jail.live import Live
 from shepherd_ls.runtime.jail.policy import Policy
 from shepherd_ls.runtime.jail.prepare import freeze_granted
 from shepherd_ls.runtime.jail.probe import Jails
-from shepherd_ls.runtime.jail.spelling import Spelling
 from shepherd_ls.runtime.settings import Settings
 from tests.kit.folders import fingerprint, write
 from tests.kit.scripts import outputs, play

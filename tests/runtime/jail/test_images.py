@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import shepherd_ls as sp
-from shepherd_ls.runtime.jail.launcher.imager import FOLDER
+from shepherd_ls.runtime.jail.launcher.criu.imager import FOLDER
 from shepherd_ls.runtime.layers.snapshot import PRIVATE
 from tests.kit.cli import shepherd
 from tests.kit.folders import fingerprint, write

@@ -9,7 +9,7 @@ import pytest
 
 from shepherd_ls.runtime.errors import JailError
 from shepherd_ls.runtime.jail.cell import Cell
-from shepherd_ls.runtime.jail.launcher import landlock, seccomp
+from shepherd_ls.runtime.jail.launcher.kernel import landlock, seccomp
 from shepherd_ls.runtime.layers import disk
 from tests.kit.folders import write
 

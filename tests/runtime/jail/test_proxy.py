@@ -7,8 +7,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from shepherd_ls.runtime.jail.hosts import Hosts
-from shepherd_ls.runtime.jail.proxy import Proxy
+from shepherd_ls.runtime.jail.network.hosts import Hosts
+from shepherd_ls.runtime.jail.network.proxy import Proxy
 from shepherd_ls.runtime.settings import config_home
 from tests.kit.folders import write
 from tests.kit.scripts import outputs, play, script, tools

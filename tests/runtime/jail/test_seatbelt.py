@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from shepherd_ls.runtime.jail import seatbelt
+from shepherd_ls.runtime.jail.clone import seatbelt
 from shepherd_ls.runtime.jail.launcher import darwin
 from shepherd_ls.runtime.jail.launcher.rights import Rights, holds
 

@@ -8,8 +8,8 @@ import sys
 import pytest
 
 from shepherd_ls.runtime.errors import UsageError
-from shepherd_ls.runtime.review.content import Content
-from shepherd_ls.runtime.review.journal import recover
+from shepherd_ls.runtime.review.apply.journal import recover
+from shepherd_ls.runtime.review.hunks.content import Content
 from tests.kit.folders import fingerprint
 from tests.kit.proposals import link, numbered, script, states
 

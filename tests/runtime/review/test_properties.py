@@ -7,13 +7,13 @@ from collections import Counter
 
 import pytest
 
-from shepherd_ls.runtime.review.content import Content
-from shepherd_ls.runtime.review.diff import _compare, diff
-from shepherd_ls.runtime.review.files import Files, FrozenFiles
-from shepherd_ls.runtime.review.hunks import FileChange
-from shepherd_ls.runtime.review.patch import apply_patch
-from shepherd_ls.runtime.review.standing import Standing
-from shepherd_ls.runtime.review.text import from_buffer, split_lines
+from shepherd_ls.runtime.review.hunks.content import Content
+from shepherd_ls.runtime.review.hunks.cut import FileChange
+from shepherd_ls.runtime.review.hunks.diff import _compare, diff
+from shepherd_ls.runtime.review.hunks.text import from_buffer, split_lines
+from shepherd_ls.runtime.review.merge.file_status import Standing
+from shepherd_ls.runtime.review.merge.files import Files, FrozenFiles
+from shepherd_ls.runtime.review.patch.write import apply_patch
 from tests.kit.proposals import ids, states
 
 REPEATED = [b"a\n", b"a\n", b"b\n", b"\n", b"}\n", b"c\r\n", b"\xe9\f\n"]

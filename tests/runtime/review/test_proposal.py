@@ -6,8 +6,8 @@ import time
 import pytest
 
 from shepherd_ls.runtime.errors import ConflictError, UsageError
-from shepherd_ls.runtime.review import decisions
-from shepherd_ls.runtime.review.files import LiveFiles
+from shepherd_ls.runtime.review.merge import decisions
+from shepherd_ls.runtime.review.merge.files import LiveFiles
 from shepherd_ls.runtime.review.proposal import Proposal
 from shepherd_ls.runtime.trace.log import Log
 from tests.kit.folders import fingerprint

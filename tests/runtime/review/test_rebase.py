@@ -3,7 +3,7 @@ import pytest
 from shepherd_ls.runtime.errors import ConflictError
 from shepherd_ls.runtime.layers.draft import Draft
 from shepherd_ls.runtime.layers.snapshot import PRIVATE, Tree
-from shepherd_ls.runtime.review.files import FrozenFiles
+from shepherd_ls.runtime.review.merge.files import FrozenFiles
 from shepherd_ls.runtime.review.rebase import partial
 from shepherd_ls.runtime.trace import payloads
 from tests.kit.proposals import ids, numbered, states

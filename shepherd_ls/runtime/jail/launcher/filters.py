@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from errno import EACCES, EAFNOSUPPORT, ENOENT, ENOSYS, ENOTTY, EPERM
 from socket import AF_INET, AF_INET6, AF_UNIX, IPPROTO_TCP, SOCK_DGRAM, SOCK_SEQPACKET, SOCK_STREAM
 
-from shepherd_ls.runtime.jail.launcher import files, linux
-from shepherd_ls.runtime.jail.launcher.seccomp import ALLOW, BROKER, Rule, equals, fail
+from shepherd_ls.runtime.jail.launcher.broker import files
+from shepherd_ls.runtime.jail.launcher.kernel import linux
+from shepherd_ls.runtime.jail.launcher.kernel.seccomp import ALLOW, BROKER, Rule, equals, fail
 
 _NETLINK, _FAST_OPEN = 16, 0x20000000
 _PTRACE_SETOPTIONS, _PTRACE_SECCOMP_GET_FILTER, _SUSPEND_SECCOMP = 0x4200, 0x420C, 1 << 21

@@ -8,10 +8,14 @@ import socket
 import sys
 from contextlib import suppress
 
-from shepherd_ls.runtime.jail.launcher import darwin, keeper, namespaces, processes, wire
-from shepherd_ls.runtime.jail.launcher.warden import Warden
+from shepherd_ls.runtime.jail.launcher import clone_cell, darwin, overlay_cell, processes, wire
+from shepherd_ls.runtime.jail.launcher.cell_init import Warden
 
-_CONFINE = {"overlay": namespaces.confine, "clone": keeper.confine, "seatbelt": darwin.confine}
+_CONFINE = {
+    "overlay": overlay_cell.confine,
+    "clone": clone_cell.confine,
+    "seatbelt": darwin.confine,
+}
 
 
 def main() -> None:
@@ -52,7 +56,7 @@ def _make_spare(control: socket.socket) -> socket.socket:
     with theirs:
         if _fork(control, ours):
             try:
-                namespaces.isolate(theirs)
+                overlay_cell.isolate(theirs)
                 wire.send(theirs, {})
                 plan, (fd,) = wire.receive(theirs)
                 theirs.close()

@@ -11,7 +11,8 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 
-from shepherd_ls.runtime.jail.launcher import darwin, linux, wire
+from shepherd_ls.runtime.jail.launcher import darwin, wire
+from shepherd_ls.runtime.jail.launcher.kernel import linux
 
 
 def _status(folder: str) -> tuple[str, int]:

@@ -1,0 +1,79 @@
+"""Commands that decide on a proposal."""
+
+from __future__ import annotations
+
+from typing import Annotated, Literal
+
+import typer
+
+from shepherd_ls.cli.commands.accept import accept_into_files, deciding, named_paths
+from shepherd_ls.cli.commands.pick_hunks import pick
+from shepherd_ls.cli.invocation import Invocation
+from shepherd_ls.cli.parameters import Hunks, RunName
+from shepherd_ls.runtime.errors import UsageError
+
+Paths = Annotated[
+    list[str] | None, typer.Argument(metavar="PATH", help="Only these files or folders.")
+]
+
+
+def _on_conflict(name: str, help: str) -> object:
+    return typer.Option(name, help=help, rich_help_panel="Where you changed the same lines")
+
+
+def accept(
+    ctx: typer.Context,
+    name: RunName,
+    paths: Paths = None,
+    hunk: Hunks = None,
+    patch: Annotated[bool, typer.Option("--patch", "-p", help="Ask about each hunk.")] = False,
+    clean: Annotated[bool, _on_conflict("--clean", "Leave those hunks; accept the rest.")] = False,
+    theirs: Annotated[bool, _on_conflict("--theirs", "Take the agent's lines.")] = False,
+    markers: Annotated[bool, _on_conflict("--markers", "Write conflict markers.")] = False,
+) -> None:
+    """Write a proposal, or part of it, into your files.
+
+    It merges with what you have edited since. On a conflict nothing is written, and the exit
+    status is 3. A file that runs by itself, such as `.envrc`, is accepted only if you name it.
+    """
+    cli = Invocation.of(ctx)
+    ways: dict[Literal["clean", "theirs", "markers"], bool]
+    ways = {"clean": clean, "theirs": theirs, "markers": markers}
+    chosen = [way for way, given in ways.items() if given]
+    if len(chosen) + patch > 1:
+        raise UsageError("Give only one of --patch, --clean, --theirs and --markers.")
+    if not patch:
+        accept_into_files(cli, name, paths, hunk or (), next(iter(chosen), None))
+        return
+    run = cli.workspace.get(name)
+    with deciding(cli, run, "Nothing was accepted."):
+        pick(cli.screen, run, named_paths(cli, run, paths), hunk or ())
+
+
+def discard(ctx: typer.Context, name: RunName, paths: Paths = None, hunk: Hunks = None) -> None:
+    """Turn down a proposal, or part of it."""
+    cli = Invocation.of(ctx)
+    run = cli.workspace.get(name)
+    with deciding(cli, run, "Nothing was left to discard."):
+        run.proposal.discard(named_paths(cli, run, paths), hunk or ())
+
+
+def undo(ctx: typer.Context, name: RunName) -> None:
+    """Take back the last accept or discard, keeping your later edits."""
+    cli = Invocation.of(ctx)
+    run = cli.workspace.get(name)
+    with deciding(cli, run, "Nothing was left to undo."):
+        run.proposal.undo()
+
+
+def comment(
+    ctx: typer.Context,
+    name: RunName,
+    hunk: Annotated[str, typer.Argument(metavar="HUNK", help="Its id, as `show` gives it.")],
+    text: Annotated[str, typer.Argument(metavar="TEXT", help="What should be different.")],
+) -> None:
+    """Comment on a hunk, for the agent to read on `resume`."""
+    cli = Invocation.of(ctx)
+    run = cli.workspace.get(name)
+    with deciding(cli, run, "Nothing was recorded."):
+        run.proposal.comment(hunk, text)

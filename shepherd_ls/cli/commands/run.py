@@ -1,0 +1,186 @@
+"""Commands that start something in the jail."""
+
+from __future__ import annotations
+
+import os
+from typing import Annotated, Any
+
+import typer
+
+from shepherd_ls.cli.commands import execute
+from shepherd_ls.cli.commands.agent_options import (
+    Model,
+    WaitForApproval,
+    read_script,
+    scripted,
+    see_through,
+)
+from shepherd_ls.cli.invocation import Invocation
+from shepherd_ls.cli.output.live import Narrator
+from shepherd_ls.cli.parameters import AtStep, Hunks, RunName, complete_task
+from shepherd_ls.runtime.errors import UsageError
+from shepherd_ls.runtime.plainfile import decode
+
+Command = Annotated[
+    list[str], typer.Argument(metavar="COMMAND", help="The program and its arguments, after `--`.")
+]
+
+
+def _supervision(metavar: str, help: str, **more: Any) -> Any:
+    return typer.Option(metavar=metavar, help=help, rich_help_panel="Supervision", **more)
+
+
+def run(
+    ctx: typer.Context,
+    task: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="TASK",
+            help="One of those that `tasks` lists. By default, `edit`.",
+            autocompletion=complete_task,
+        ),
+    ] = None,
+    prompt: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="What to do; `-` reads it from stdin.")
+    ] = None,
+    arg: Annotated[
+        list[str] | None, typer.Option(metavar="K=V", help="An argument of the task. Repeatable.")
+    ] = None,
+    bind: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=DIR", help="The folder of one of its repositories. Repeatable."),
+    ] = None,
+    script: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="FILE",
+            help="JSON turns that stand in for the model. With `--best-of` or `--pair`, one each.",
+        ),
+    ] = None,
+    model: Model = None,
+    wait_for_approval: WaitForApproval = False,
+    protect: Annotated[
+        list[str] | None, _supervision("GLOB", "Revert a step that changes these. Repeatable.")
+    ] = None,
+    max_bytes: Annotated[
+        int | None, _supervision("N", "Revert a step that takes the changes past this size.")
+    ] = None,
+    guard: Annotated[
+        str | None, _supervision("COMMAND", "Revert a step after which this stops passing.")
+    ] = None,
+    supervise: Annotated[
+        str | None, _supervision("TEXT", "Have a second model watch the steps for this.")
+    ] = None,
+    supervisor: Annotated[
+        str | None, _supervision("NAME", "Use this supervisor from `host.py`.")
+    ] = None,
+    effect: Annotated[
+        list[str] | None, _supervision("NAME", "Offer this effect from `host.py`. Repeatable.")
+    ] = None,
+    best_of: Annotated[
+        int | None, _supervision("N", "Make N attempts, and propose the best by `--check`.")
+    ] = None,
+    pair: Annotated[
+        list[str] | None,
+        _supervision("TEXT", "Give it twice: two workers' prompts. Their work is merged."),
+    ] = None,
+    check: Annotated[
+        str | None, _supervision("COMMAND", "What `--best-of` and `--pair` must make pass.")
+    ] = None,
+) -> int:
+    """Have an agent do a task in the jail, and propose its changes.
+
+    `shepherd-ls run --prompt "fix the failing test"`
+
+    `shepherd-ls run fix-tests --arg command="pytest -q" --protect "tests/**"`
+
+    Ctrl-C stops the run and keeps its work.
+    """
+    cli = Invocation.of(ctx)
+    scripts, args = script or [], _pairs("--arg", "K=V", arg)
+    if prompt == "-":
+        prompt = decode(cli.read("-", "prompt"), "The prompt")
+    if task in (None, "edit") and not ((prompt or "").strip() or scripts or pair or args):
+        raise UsageError("Say what to do with --prompt TEXT, or name one of `shepherd-ls tasks`.")
+    several = best_of is not None or bool(pair)
+    if len(scripts) > 1 and not several:
+        raise UsageError("Several scripts go with --best-of or --pair. Give --script once.")
+    if check is not None and not several:
+        raise UsageError("--check goes with --best-of or --pair. For one run, use --guard COMMAND.")
+    options = _given(
+        guard=_given(protect=protect, max_bytes=max_bytes, check=guard) or None,
+        supervise=supervise,
+        supervisor=supervisor,
+        effects=effect,
+        best_of=best_of,
+        pair=pair,
+        check=check,
+        scripts=[read_script(cli, file) for file in scripts] if several and scripts else None,
+    )
+    keywords = _given(provider=scripted(cli, scripts[0]) if scripts and not several else None)
+    if options:
+        from shepherd_ls.runtime.supervision.options import from_json
+
+        keywords |= from_json(options, root=cli.root)
+    bindings = {
+        name: cli.path(os.path.expanduser(folder), lambda near: (cli.root / near).is_dir())
+        for name, folder in _pairs("--bind", "NAME=DIR", bind).items()
+    }
+    started = cli.workspace.start(
+        task,
+        prompt=prompt,
+        args=args,
+        bindings=bindings,
+        model=model,
+        listener=Narrator(cli.screen),
+        attended=cli.interactive or wait_for_approval,
+        **keywords,
+    )
+    if wait_for_approval or not cli.json:
+        cli.screen.line((f"Started run {started.id}", "dim"))
+    return see_through(cli, started)
+
+
+def exec_(ctx: typer.Context, command: Command) -> int:
+    """Run any command in the jail, and propose its changes.
+
+    `shepherd-ls exec -- ruff format .`
+
+    It runs in the workspace's folder. The exit status is the command's, or 125 if it could not run.
+    """
+    return execute.execute(Invocation.of(ctx), command)
+
+
+def try_(
+    ctx: typer.Context,
+    name: RunName,
+    command: Command,
+    step: AtStep = None,
+    hunk: Hunks = None,
+    merged: Annotated[
+        bool, typer.Option("--merged", help="With the proposal merged into today's files.")
+    ] = False,
+) -> int:
+    """Run a command inside a proposal, and keep nothing.
+
+    `shepherd-ls try latest -- pytest -q`
+
+    The exit status is the command's, or 125 if it could not run.
+    """
+    return execute.try_in(Invocation.of(ctx), name, command, step, hunk, merged=merged)
+
+
+def _pairs(option: str, form: str, given: list[str] | None) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for pair in given or ():
+        name, equals, value = pair.partition("=")
+        if not name or not equals:
+            raise UsageError(f"{option} takes {form}, not {pair!r}.")
+        if name in pairs:
+            raise UsageError(f"{option} names {name} twice. Keep one; write a list as JSON.")
+        pairs[name] = value
+    return pairs
+
+
+def _given(**values: Any) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}

@@ -1,0 +1,149 @@
+"""Commands that continue, turn back or answer a run."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from shepherd_ls.cli.commands.agent_options import (
+    Model,
+    Script,
+    WaitForApproval,
+    scripted,
+    see_through,
+)
+from shepherd_ls.cli.invocation import Invocation
+from shepherd_ls.cli.output import report
+from shepherd_ls.cli.output.live import Narrator
+from shepherd_ls.cli.parameters import RunName, StepNumber
+
+if TYPE_CHECKING:
+    from shepherd_ls.runtime.run import Run
+
+Reason = Annotated[str, typer.Option(metavar="TEXT", help="Why. The agent is told.")]
+
+
+def resume(
+    ctx: typer.Context,
+    name: RunName,
+    prompt: Annotated[str | None, typer.Option(metavar="TEXT", help="What to do next.")] = None,
+    script: Script = None,
+    model: Model = None,
+    wait_for_approval: WaitForApproval = False,
+) -> int:
+    """Continue a run that was cut short, or follow up with a prompt.
+
+    A follow-up sees today's files, and is told which hunks you accepted, discarded or commented on.
+    """
+    cli = Invocation.of(ctx)
+    run = cli.workspace.get(name).resume(
+        prompt,
+        provider=scripted(cli, script),
+        model=model,
+        wait=False,
+        listener=Narrator(cli.screen),
+        attended=cli.interactive or wait_for_approval,
+    )
+    return see_through(cli, run)
+
+
+def fork(
+    ctx: typer.Context,
+    name: RunName,
+    step: StepNumber,
+    prompt: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Guidance for the new run.")
+    ] = None,
+    script: Script = None,
+    model: Model = None,
+    wait_for_approval: WaitForApproval = False,
+) -> int:
+    """Start a new run from just after a step."""
+    cli = Invocation.of(ctx)
+    run = cli.workspace.get(name).fork(
+        step,
+        prompt,
+        provider=scripted(cli, script),
+        model=model,
+        wait=False,
+        listener=Narrator(cli.screen),
+        attended=cli.interactive or wait_for_approval,
+    )
+    return see_through(cli, run)
+
+
+def revert(ctx: typer.Context, name: RunName, step: StepNumber, reason: Reason = "") -> None:
+    """Move a run back to just after a step, leaving your files alone."""
+    cli = Invocation.of(ctx)
+    run = cli.workspace.get(name).revert(step, reason)
+    if not cli.json:
+        cli.stdout.line(f"Reverted to just after step {step}.")
+    report.conclude(cli, run, result=False)
+
+
+def replay(
+    ctx: typer.Context,
+    name: RunName,
+    refresh: Annotated[
+        bool, typer.Option("--refresh", help="On today's files, to renew a stale proposal.")
+    ] = False,
+) -> int:
+    """Repeat a run's tool calls with no model, and say where they differ."""
+    cli = Invocation.of(ctx)
+    run = cli.workspace.get(name).replay(refresh=refresh, wait=False, listener=Narrator(cli.screen))
+    return see_through(cli, run)
+
+
+def note(
+    ctx: typer.Context,
+    name: RunName,
+    text: Annotated[str, typer.Argument(metavar="TEXT", help="What to tell it.")],
+) -> None:
+    """Tell a running agent something before its next turn."""
+    cli = Invocation.of(ctx)
+    run = cli.workspace.get(name)
+    run.note(text)
+    _confirm(cli, run, f"Sent the note to run {run.id}.")
+
+
+def approve(ctx: typer.Context, name: RunName) -> None:
+    """Let a waiting run do what cannot be undone."""
+    cli = Invocation.of(ctx)
+    run = cli.workspace.get(name)
+    effect = (run.to_json()["waiting"] or {}).get("effect")
+    run.approve()
+    _confirm(cli, run, f"Approved {effect} in run {run.id}.")
+
+
+def deny(ctx: typer.Context, name: RunName, reason: Reason = "") -> None:
+    """Refuse what a waiting run asks for. The run goes on without it."""
+    cli = Invocation.of(ctx)
+    run = cli.workspace.get(name)
+    effect = (run.to_json()["waiting"] or {}).get("effect")
+    run.deny(reason)
+    _confirm(cli, run, f"Denied {effect} in run {run.id}.")
+
+
+def undo_effects(ctx: typer.Context, name: RunName) -> int:
+    """Call the undos that a reverted or discarded run still owes, failed ones included."""
+    cli = Invocation.of(ctx)
+    run = cli.workspace.get(name)
+    owed = run.undo_effects()
+    _confirm(cli, run, " ".join(owed) or f"Run {run.id} owes no undo.")
+    return 1 if owed else 0
+
+
+def stop(ctx: typer.Context, name: RunName) -> None:
+    """Stop a run. Its work so far stays as a proposal."""
+    cli = Invocation.of(ctx)
+    run = cli.workspace.get(name)
+    run.stop()
+    report.conclude(cli, run, result=False)
+
+
+def _confirm(cli: Invocation, run: Run, words: str) -> None:
+    if cli.json:
+        cli.emit(run.to_json())
+    else:
+        cli.stdout.line(words)

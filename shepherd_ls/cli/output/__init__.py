@@ -1,0 +1,1 @@
+"""How runs, steps and patches look in a terminal."""

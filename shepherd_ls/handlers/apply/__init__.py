@@ -1,0 +1,1 @@
+"""Writing a decision into the editor's documents and the user's files."""

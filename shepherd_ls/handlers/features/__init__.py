@@ -1,0 +1,1 @@
+"""The standard LSP features through which any editor shows a proposal."""

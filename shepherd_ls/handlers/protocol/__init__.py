@@ -1,0 +1,1 @@
+"""What travels between the editor and the server, and how each side spells it."""

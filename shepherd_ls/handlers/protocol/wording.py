@@ -1,0 +1,75 @@
+"""The words that an editor shows for runs, files and hunks. An agent's text stays text."""
+
+from __future__ import annotations
+
+import json
+import re
+from functools import lru_cache
+
+from shepherd_ls.handlers.protocol.wire import Json
+
+_UNSEEN = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_NAMED_FILES = 6
+
+
+def visible(text: str) -> str:
+    """Spell out what would move a cursor, reorder a line, or not survive as UTF-8."""
+    return _UNSEEN.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+@lru_cache(maxsize=1024)
+def one_line(text: str, limit: int = 60) -> str:
+    # VS Code turns `[words](command:...)` in a message into a button.
+    line = visible(" ".join(text.split())).replace("](", "] (")
+    return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def fenced(lines: list[str], language: str = "") -> str:
+    """A Markdown block that none of the lines can close."""
+    body = "\n".join(map(visible, lines))
+    fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", body))])
+    return f"{fence}{language}\n{body}\n{fence}"
+
+
+def title(run: Json) -> str:
+    return f"“{one_line(run['title'], 40)}”"
+
+
+def summary(text: str) -> str:
+    """A hunk's summary as the object of "proposes"."""
+    return text if text.startswith("+") else f"to {one_line(text, 200)}"
+
+
+def change(file: Json) -> str:
+    """Such as "new binary file logo.png"."""
+    noun = "binary file" if file.get("binary") else "file"
+    path = one_line(file["path"], 120)
+    words = {
+        "added": f"new {noun} {path}",
+        "deleted": f"deletion of {path}",
+        "renamed": f"rename of {one_line(file.get('old_path') or '', 120)} to {path}",
+    }.get(file["change"], f"{noun} {path}")
+    return f"{words} (runs by itself)" if file.get("flagged") else words
+
+
+def changes(files: list[Json]) -> str:
+    named = ", ".join(change(each) for each in files[:_NAMED_FILES])
+    more = len(files) - _NAMED_FILES
+    return f"{named} and {more} more" if more > 0 else named
+
+
+def request(run: Json) -> str:
+    """What a waiting run asks for, with every argument."""
+    arguments = json.dumps(run["waiting"]["input"], ensure_ascii=False)
+    return visible(f"{run['waiting']['effect']} {arguments}")
+
+
+def ending(run: Json) -> str:
+    parts = [f"{title(run)}: {run['status']}."]
+    if run["files"]:
+        parts.append(f"To review: {changes(run['files'])}.")
+    if words := run["error"] or run["result"]:
+        parts.append(words if isinstance(words, str) else json.dumps(words, ensure_ascii=False))
+    elif not run["files"]:
+        parts.append("No changes.")
+    return " ".join(parts)

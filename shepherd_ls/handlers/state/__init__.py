@@ -1,0 +1,1 @@
+"""What the server knows of its editor, its folders and its documents."""

@@ -1,0 +1,212 @@
+"""All that the server knows of its editor. Only the event loop changes it."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import time
+from collections.abc import Coroutine
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from lsprotocol import types
+from pygls.lsp.server import LanguageServer
+
+from shepherd_ls.handlers.protocol.client import Client
+from shepherd_ls.handlers.protocol.lines import Lines
+from shepherd_ls.handlers.protocol.wire import Json, off_loop
+from shepherd_ls.handlers.protocol.wording import ending, one_line
+from shepherd_ls.handlers.state.documents import Document, Documents
+from shepherd_ls.handlers.state.folder import OPEN, Folder, Held, Seen
+from shepherd_ls.handlers.state.folders import Folders
+from shepherd_ls.runtime.errors import ShepherdError
+
+if TYPE_CHECKING:
+    from shepherd_ls.runtime.review.proposal import FileReview, HunkReview
+    from shepherd_ls.runtime.run import Run
+
+DID_CHANGE_RUN = "shepherd/didChangeRun"
+DID_CHANGE_HUNKS = "shepherd/didChangeHunks"
+DID_EDIT = "shepherd/didEdit"
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, eq=False)
+class Shown:
+    """One run's view of one document."""
+
+    seen: Seen
+    file: FileReview
+
+    @cached_property
+    def hunks(self) -> list[HunkReview]:
+        """Those that still await the user."""
+        return [each for each in self.file.hunks if each.state in OPEN]
+
+    def is_whole(self, hunk: HunkReview) -> bool:
+        """Whether the hunk is about the file rather than about some of its lines."""
+        return hunk.kind != "text" or self.file.change in ("added", "deleted")
+
+    def at(self, lines: Lines, first: int, last: int) -> list[HunkReview]:
+        """The hunks on these lines, then those about the whole file."""
+        spans = ((each, lines.shown(each.start, each.end)) for each in self.hunks)
+        placed = [
+            each
+            for each, (start, end) in spans
+            if start <= last and first <= end and not self.is_whole(each)
+        ]
+        return placed + [each for each in self.hunks if self.is_whole(each)]
+
+    def to_json(self) -> Json:
+        return {
+            "run": self.seen.run.id,
+            "title": self.seen.json["title"],
+            **self.file.to_json(),
+            "hunks": [each.to_json(lines=True) for each in self.hunks],
+        }
+
+
+class Editor:
+    def __init__(self, server: LanguageServer) -> None:
+        self.server = server
+        self.since = time.time()
+        self.client = Client()
+        self.documents = Documents()
+        self.folders = Folders(self.documents)
+        self.settling = asyncio.Lock()
+        """Held through an accept, a discard or an undo, so that each sees the last one's text."""
+        self.stale = asyncio.Event()
+        """Set when what the editor shows may be out of date."""
+        self.epoch = 0
+        """Grows when hunks may have changed for any reason but typing."""
+        self._surveying = asyncio.Lock()
+        self._shown: dict[str, tuple[Document, object, asyncio.Future[list[Shown]]]] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._complaints: set[str] = set()
+
+    def notify(self, method: str, params: Json) -> None:
+        self.server.protocol.notify(method, params)
+
+    def say(self, message: str, kind: types.MessageType = types.MessageType.Info) -> None:
+        self.server.window_show_message(types.ShowMessageParams(kind, one_line(message, 600)))
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+    def cancel_tasks(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+
+    def buffers(self, folder: Folder) -> dict[str, str]:
+        return folder.buffers(self.documents.held())
+
+    async def describe(self, folder: Folder, run: Run) -> Json:
+        """A run's JSON as it is now."""
+        return self.located(folder, await off_loop(folder.describe, run, self.documents.held()))
+
+    def located(self, folder: Folder, run: Json) -> Json:
+        files = [{**each, "uri": self.file_uri(folder, each)} for each in run["files"]]
+        return {**run, "folder": self.folders.uri(folder.root), "files": files}
+
+    def file_uri(self, folder: Folder, file: Json) -> str:
+        return self.folders.uri(folder.path(file["location"]))
+
+    async def survey(self) -> None:
+        """Bring every folder's runs up to date, and announce those that changed."""
+        async with self._surveying:
+            await self.folders.search()
+            for folder in self.folders:
+                if folder.has_store or folder.is_behind:
+                    await self._survey(folder)
+
+    async def catch_up(self) -> None:
+        """Make sure that an answer covers what any process did before the request."""
+        if self.folders.unsearched() or any(each.is_behind for each in self.folders):
+            await asyncio.shield(self.survey())
+
+    async def hear_news(self) -> None:
+        """Like `catch_up`, but a keystroke does not wait for the latest steps of live runs."""
+        if self.folders.unsearched() or any(each.has_news for each in self.folders):
+            await asyncio.shield(self.survey())
+
+    async def shown(self, document: Document) -> list[Shown]:
+        """Every followed run's review of the document, worked out once per version."""
+        touching = [
+            (folder, seen, name)
+            for folder in self.folders
+            if folder.followed and (name := folder.relative(document.path))
+            for seen in folder.followed
+            if name in seen.paths and not seen.json["attempt_of"]
+        ]
+        if not touching:
+            self._shown.pop(document.uri, None)
+            return []
+        inputs = [(seen.run, seen.mark, seen.paths, seen.disk) for _, seen, _ in touching]
+        cached = self._shown.get(document.uri)
+        if not cached or cached[:2] != (document, inputs):
+            held = self.documents.held()
+            if document.version is None:
+                return await off_loop(review, touching, held)
+            held[document.path] = document
+            cached = document, inputs, off_loop(review, touching, held)
+            self._shown[document.uri] = cached
+        return await asyncio.shield(cached[2])
+
+    def forget(self, uri: str) -> None:
+        self._shown.pop(uri, None)
+
+    def around(self, document: Document) -> list[tuple[Folder, Seen]]:
+        """The followed runs of the workspaces that hold the document."""
+        return [
+            (folder, seen)
+            for folder in self.folders
+            if document.path.is_relative_to(folder.root)
+            for seen in folder.followed
+            if seen.json["waiting"] or not seen.json["attempt_of"]
+        ]
+
+    async def _survey(self, folder: Folder) -> None:
+        count = len(folder.seen)
+        try:
+            changed = await off_loop(folder.survey, self.documents.held())
+        except (ShepherdError, OSError) as error:
+            if str(error) not in self._complaints:
+                self._complaints.add(str(error))
+                self.say(str(error), types.MessageType.Error)
+            return
+        if len(folder.seen) != count:
+            self.epoch += 1
+            self.stale.set()
+        for old, new in changed:
+            self.stale.set()
+            if not old or (old.mark, old.paths, old.disk) != (new.mark, new.paths, new.disk):
+                self.epoch += 1
+            if old is None and new.json["updated"] < self.since:
+                continue
+            if old and (old.mark, old.paths, old.states) == (new.mark, new.paths, new.states):
+                continue
+            self.notify(DID_CHANGE_RUN, self.located(folder, new.json))
+            ended = not new.active and (old is None or old.active)
+            if ended and self.client.options.hints and not new.json["attempt_of"]:
+                failed = new.json["status"] == "failed"
+                kind = types.MessageType.Error if failed else types.MessageType.Info
+                self.say(ending(new.json), kind)
+
+
+def review(touching: list[tuple[Folder, Seen, str]], held: Held) -> list[Shown]:
+    """Each run's review of the file that it knows by that name, if the file is there today."""
+    buffers = {folder: folder.buffers(held) for folder in {each[0] for each in touching}}
+    found = []
+    for folder, seen, name in touching:
+        try:
+            file = seen.run.proposal.review_file(name, buffers[folder])
+        except ShepherdError as error:
+            log.warning("Cannot review %s in run %s: %s", name, seen.run.id, error)
+            continue
+        if file and file.location == name:
+            found.append(Shown(seen, file))
+    return found

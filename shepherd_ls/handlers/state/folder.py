@@ -1,0 +1,220 @@
+"""One workspace as the server follows it. Its methods block, so they run off the event loop."""
+
+from __future__ import annotations
+
+import os
+import threading
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from shepherd_ls.handlers.protocol.wire import Json
+from shepherd_ls.handlers.state.documents import Document, Stamp, stamp
+from shepherd_ls.runtime.errors import RunGone, StoreError
+from shepherd_ls.runtime.store import Store
+
+if TYPE_CHECKING:
+    from shepherd_ls.runtime.run import Run
+    from shepherd_ls.runtime.tasks.discovery import TaskInfo
+    from shepherd_ls.runtime.workspace import Workspace
+
+Held = Mapping[Path, Document]
+ACTIVE = ("running", "waiting")
+OPEN = ("pending", "conflict")
+
+_SETTLED_RUNS = 8
+"""How many fully settled runs are still followed, since an editor's undo can reopen them."""
+_CLOCK_TICK_NS = 20_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Seen:
+    """A run as last surveyed, and all that its JSON was made from."""
+
+    run: Run
+    json: Json
+    mark: tuple[object, ...]
+    paths: frozenset[str]
+    disk: tuple[Stamp, ...]
+    buffers: tuple[Document | None, ...]
+
+    @property
+    def active(self) -> bool:
+        return self.json["status"] in ACTIVE
+
+    @cached_property
+    def states(self) -> list[tuple[str, str]]:
+        return [
+            (each["id"], each["state"]) for file in self.json["files"] for each in file["hunks"]
+        ]
+
+    @cached_property
+    def can_undo(self) -> bool:
+        return any(state not in OPEN for _, state in self.states)
+
+    @cached_property
+    def open_files(self) -> list[Json]:
+        files = self.json["files"]
+        return [file for file in files if any(each["state"] in OPEN for each in file["hunks"])]
+
+
+class Folder:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.anchors: set[str] = set()
+        """The client's folders through which it was found. It is closed with the last."""
+        self.seen: dict[str, Seen] = {}
+        self.followed: list[Seen] = []
+        """The runs that may have something to show, newest first."""
+        self._store = Store(root)
+        self.signals = self._store.path / "signals"
+        self._signal: Stamp = None
+        self._news: Stamp = None
+        self._workspace: Workspace | None = None
+        self._mutex = threading.Lock()
+        self._unsaved: dict[Path, tuple[Document, Stamp, bool]] = {}
+
+    @property
+    def workspace(self) -> Workspace:
+        import shepherd_ls as sp
+
+        with self._mutex:
+            self._workspace = self._workspace or sp.open(self.root)
+            return self._workspace
+
+    @property
+    def has_store(self) -> bool:
+        return self._store.exists
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether any process changed a run since the last survey. One `stat`."""
+        return stamp(self.signals / "changed") != self._signal
+
+    @property
+    def has_news(self) -> bool:
+        """Whether more has changed than that live runs went on."""
+        return self.is_behind and not (self._news and stamp(self.signals / "news") == self._news)
+
+    def tasks(self) -> list[TaskInfo]:
+        return self.workspace.tasks()
+
+    def close(self) -> None:
+        if workspace := self._workspace:
+            self._report({})
+            workspace.close()
+
+    def path(self, relative: str) -> Path:
+        return Path(os.path.normpath(self.root / relative))
+
+    def relative(self, path: Path) -> str | None:
+        """The name that proposals use for a file of this workspace or of a sibling."""
+        return os.path.relpath(path, self.root) if path.is_relative_to(self.root.parent) else None
+
+    def documents(self, held: Held) -> dict[str, Document]:
+        named = ((self.relative(path), each) for path, each in held.items())
+        return {name: each for name, each in named if name and each.stands_for_a_file}
+
+    def buffers(self, held: Held) -> dict[str, str]:
+        return {name: each.text for name, each in self.documents(held).items()}
+
+    def is_unsaved(self, document: Document) -> bool:
+        from shepherd_ls.runtime.review.hunks.text import from_buffer
+
+        now = stamp(document.path)
+        known = self._unsaved.get(document.path)
+        if known and known[:2] == (document, now):
+            return known[2]
+        try:
+            disk = document.path.read_bytes() if document.path.is_file() else None
+        except OSError:
+            return True
+        unsaved = document.stands_for_a_file and from_buffer(disk, document.text) != disk
+        self._unsaved[document.path] = document, now, unsaved
+        return unsaved
+
+    def describe(self, run: Run, held: Held) -> Json:
+        # A buffer that our last report calls unsaved, and that is now gone, would pass for
+        # another editor's.
+        self._report(self.documents(held))
+        return run.to_json(self.buffers(held))
+
+    def survey(self, held: Held) -> list[tuple[Seen | None, Seen]]:
+        """Look at whatever may have changed. Gives each such run, before and after."""
+        news, signal = (_lasting(stamp(self.signals / name)) for name in ("news", "changed"))
+        behind = self.is_behind
+        if not self.has_store:
+            self._signal, self.seen, self.followed = signal and (), {}, []
+            return []
+        documents = self.documents(held)
+        self._report(documents)
+        runs = self.workspace.runs() if behind else [each.run for each in self.seen.values()]
+        followed = {each.run.id for each in self.followed}
+        seen = {}
+        for run in runs:
+            with suppress(RunGone):
+                seen[run.id] = self._look(run, documents, behind, run.id in followed)
+        changed = [
+            (self.seen.get(k), now) for k, now in seen.items() if now is not self.seen.get(k)
+        ]
+        if changed or len(seen) != len(self.seen):
+            self.seen, self.followed = seen, _worth_following(list(seen.values()))
+        self._signal, self._news = signal, news
+        return changed
+
+    def _look(self, run: Run, documents: dict[str, Document], behind: bool, followed: bool) -> Seen:
+        def inputs(paths: frozenset[str]) -> tuple[tuple[Stamp, ...], tuple[Document | None, ...]]:
+            return tuple(stamp(self.root / each) for each in paths), tuple(
+                map(documents.get, paths)
+            )
+
+        old = self.seen.get(run.id)
+        if old and not behind and not old.active:
+            mark = old.mark
+        else:
+            record = run.log.record()
+            activity = run.activity if record.status in ACTIVE else ""
+            mark = record.status, record.head, record.updated, activity
+        if (
+            old
+            and mark == old.mark
+            and (not followed or inputs(old.paths) == (old.disk, old.buffers))
+        ):
+            return old
+        # Stamps come first, so that a write during the review shows next time.
+        paths = _paths(run)
+        disk, buffers = inputs(paths)
+        json = run.to_json({name: each.text for name, each in documents.items()})
+        if (found := _paths(run)) != paths:
+            paths, disk, buffers = found, (), ()
+        return Seen(run, json, mark, paths, disk, buffers)
+
+    def _report(self, documents: dict[str, Document]) -> None:
+        from shepherd_ls.runtime.review.merge.unsaved import report_open
+
+        report = {name: self.is_unsaved(each) for name, each in documents.items()}
+        report_open(self.workspace.store, report)
+        paths = {each.path for each in documents.values()}
+        self._unsaved = {k: v for k, v in self._unsaved.copy().items() if k in paths}
+
+
+def _lasting(signal: Stamp) -> Stamp:
+    """Spoiled if one more write in this tick of the clock would leave the same stamp."""
+    return () if signal and 0 <= time.time_ns() - signal[2] < _CLOCK_TICK_NS else signal
+
+
+def _paths(run: Run) -> frozenset[str]:
+    with suppress(StoreError):  # The run's JSON reports the damage.
+        return frozenset(run.proposal.paths)
+    return frozenset()
+
+
+def _worth_following(runs: list[Seen]) -> list[Seen]:
+    settled = [each for each in runs if not each.active and not each.open_files]
+    settled.sort(key=lambda each: (bool(each.paths), each.json["updated"]), reverse=True)
+    resting = set(settled[_SETTLED_RUNS:])
+    return [each for each in runs if each not in resting]

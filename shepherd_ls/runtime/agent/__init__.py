@@ -1,1 +1,0 @@
-"""The coding agent: its loop, its tools and the providers of its turns."""

@@ -1,0 +1,77 @@
+"""Carrying out one call: a request step, the work, a checkpoint, and a tool step."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+
+from shepherd_ls.runtime.driver.driver import Driver
+from shepherd_ls.runtime.driver.effect_calls import fire
+from shepherd_ls.runtime.jail.cell import Watch
+from shepherd_ls.runtime.jail.jail import Jail, Rejected
+from shepherd_ls.runtime.layers.changes import changes
+from shepherd_ls.runtime.supervision.verdicts import Deny
+from shepherd_ls.runtime.tools.tool import Result
+from shepherd_ls.runtime.tools.toolbox import TOOLS
+from shepherd_ls.runtime.trace.events import Activity, Output
+from shepherd_ls.runtime.trace.payloads import Json, Start, Tool, ToolRequest
+
+Action = Callable[[Jail, Watch], Result]
+
+
+def call_tool(driver: Driver, key: str, name: str, given: Json) -> Tool | Deny:
+    """A call that a model made."""
+    start = driver.log.step(0).payload
+    assert isinstance(start, Start)
+
+    def act(jail: Jail, watch: Watch) -> Result:
+        if name in TOOLS:
+            return TOOLS[name].run(jail, watch, given)
+        if any(spec["name"] == name for spec in start.tools):
+            return fire(driver, driver.run.workspace.effect(name), given)
+        return Result(f"There is no tool `{name}`. There are: {', '.join(TOOLS)}.", 1)
+
+    return perform(driver, ToolRequest(key, name, given), act)
+
+
+def perform(driver: Driver, request: ToolRequest, action: Action) -> Tool | Deny:
+    driver.attend()
+    driver.ready()
+    if isinstance(denied := driver.record(request), Deny):
+        return denied
+    driver.attend()
+    driver.tell(Activity(request.summary))
+    jail = driver.ready()
+    before, began = jail.snapshot, time.monotonic()
+    watch = Watch(
+        driver.settings.command_seconds,
+        driver.settings.max_output_bytes,
+        lambda data: driver.tell(Output(data)),
+        driver.interrupt,
+    )
+    result = action(jail, watch)
+    seconds = round(time.monotonic() - began, 3)
+    try:
+        state = driver.checkpoint()
+    except Rejected as rejection:
+        driver.forget()
+        state = None
+        notice = f"[None of this call's changes were kept. {rejection}]"
+        result = Result(f"{result.output}\n{notice}", result.exit_code or 1, refused=True)
+    network = jail.take_connections()
+    cures = dict.fromkeys(each["cure"] for each in network if not each["allowed"])
+    files = changes(driver.run.workspace.shelf, before, jail.snapshot, jail.base).files
+    step = Tool(
+        request.call,
+        request.tool,
+        request.input,
+        "\n".join([result.output, *(f"[{cure}]" for cure in cures)]),
+        result.exit_code,
+        [change.path for change in files],
+        seconds,
+        result.refused or bool(cures),
+        network,
+    )
+    driver.record(step, state)
+    driver.attend()
+    return step

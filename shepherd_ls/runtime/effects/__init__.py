@@ -1,0 +1,1 @@
+"""Calls that reach beyond the jail, and taking them back."""

@@ -1,0 +1,266 @@
+"""The `clone` backend: a work folder at another path, under Landlock and seccomp or Seatbelt."""
+
+from __future__ import annotations
+
+import os
+import re
+import socket
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from shepherd_ls.runtime.errors import JailError, StoreError
+from shepherd_ls.runtime.jail.cell import Cell
+from shepherd_ls.runtime.jail.clone import seatbelt
+from shepherd_ls.runtime.jail.clone.file_index import Ledger
+from shepherd_ls.runtime.jail.clone.mirror import Mirror
+from shepherd_ls.runtime.jail.clone.paths import Spelling
+from shepherd_ls.runtime.jail.clone.pool import WorkFolder
+from shepherd_ls.runtime.jail.launcher.kernel import landlock, seccomp
+from shepherd_ls.runtime.jail.launcher.rights import Rights, holds
+from shepherd_ls.runtime.jail.network.proxy import PORT, Proxy
+from shepherd_ls.runtime.jail.policy import Policy
+from shepherd_ls.runtime.jail.toolchains.folders import system_secrets, toolchain
+from shepherd_ls.runtime.layers.snapshot import PRIVATE, WORKSPACE, Snapshot, Tree, inside
+from shepherd_ls.runtime.layers.store import Shelf
+from shepherd_ls.runtime.settings import Settings
+from shepherd_ls.runtime.store import remove_tree
+
+_GAPS = (
+    "Commands run in a copy at another path. Paths are translated in commands and output, but not "
+    "inside programs: those must use $TMPDIR, not /tmp.",
+    "The names, sizes and times of the host's files can be looked up, though not their content.",
+)
+_LINUX_GAPS = (
+    "The host's process list, with command lines, can be read.",
+    "Ports are the host's: its programs can connect to the jail's servers. There is no UDP.",
+    "/dev/shm is the host's: a file there can be read and written by whoever knows its name.",
+)
+_SHARED_MEMORY = "/dev/shm"
+
+
+class Clone:
+    name = "clone"
+
+    def __init__(self, shelf: Shelf, policy: Policy, settings: Settings) -> None:
+        self._landlock = 0 if sys.platform == "darwin" else _required_landlock()
+        self.proxy = Proxy((*policy.hosts, *settings.network))
+        self._shelf = shelf
+        self._policy = policy
+        self._home = os.path.realpath(Path.home())
+        self._tools = toolchain(shelf.store.root, (*settings.toolchain, *policy.toolchain))
+        self._folder: WorkFolder | None = None
+        self._spelling: Spelling | None = None
+        self._mirrors: dict[str, Mirror] = {}
+        self._refresh = True
+        listener = socket.create_server(("127.0.0.1", 0))
+        self._port: int = listener.getsockname()[1]
+        self.proxy.serve(listener)
+
+    @property
+    def gaps(self) -> tuple[str, ...]:
+        return _GAPS + (seatbelt.GAPS if sys.platform == "darwin" else _LINUX_GAPS)
+
+    @property
+    def env(self) -> Mapping[str, str]:
+        return {}
+
+    @property
+    def folder(self) -> str:
+        assert self._folder, "load comes first"
+        return self._folder.path
+
+    def load(self, snapshot: Snapshot) -> None:
+        store = self._shelf.store
+        if self._folder is None:
+            # With nothing to copy, a pooled folder would only lose what it has.
+            empty = not any(tree.layers for tree in snapshot.trees)
+            self._folder = WorkFolder(store.scratch(), None) if empty else WorkFolder.claim(store)
+        self._spelling = self._spell(self._folder, self._areas(snapshot))
+        self._refresh = True
+
+    def enter(self, snapshot: Snapshot) -> Cell:
+        folder = self._folder
+        assert folder, "load comes first"
+        trees = snapshot.with_tree(snapshot.tree()).with_tree(snapshot.tree(PRIVATE)).trees
+        rights = Rights(mark for tree in trees for mark in self._marks(folder, tree))
+        try:
+            try:
+                self._move(folder, trees, rights)
+            except OSError:  # Whatever a command left that we cannot undo, a new copy is rid of.
+                folder.wipe()
+                self._move(folder, trees, rights)
+        except OSError as error:
+            folder.wipe()
+            raise StoreError(
+                f"Cannot copy the workspace to {folder.path}: {error.strerror or error}. "
+                "Free some space (`shepherd-ls gc`) or set SHEPHERD_LS_HOME to another folder."
+            ) from error
+        for path, _ in rights.marks:
+            if os.path.realpath(path) != path:  # A rule would apply to what it points to.
+                name = os.fsdecode(self.outward(os.fsencode(path)))
+                raise JailError(f"A grant names {name}, which is a link. Name what it points to.")
+        folder.reviewed = False
+        return Cell(self._plan(folder, self._areas(snapshot), rights))
+
+    def capture(self, snapshot: Snapshot, *, running: bool) -> dict[str, str]:
+        assert self._folder, "load comes first"
+        layers = {
+            area: layer
+            for area, mirror in self._mirrors.items()
+            if (layer := mirror.capture(snapshot.tree(area)))
+        }
+        self._folder.reviewed = not running
+        if running:
+            self._folder.outwait()
+        return layers
+
+    def inward(self, text: bytes) -> bytes:
+        if sys.platform == "darwin":  # On Linux the broker redirects the port.
+            text = text.replace(b"127.0.0.1:%d" % PORT, b"127.0.0.1:%d" % self._port)
+        return self._spelling.inward(text) if self._spelling else text
+
+    def outward(self, text: bytes) -> bytes:
+        if sys.platform == "darwin":
+            text = text.replace(b"127.0.0.1:%d" % self._port, b"127.0.0.1:%d" % PORT)
+        return self._spelling.outward(text) if self._spelling else text
+
+    def close(self) -> None:
+        folder, self._folder = self._folder, None
+        if folder:
+            folder.release()
+
+    def _move(self, folder: WorkFolder, trees: tuple[Tree, ...], rights: Rights) -> None:
+        assert self._spelling, "load comes first"
+        roots = {tree.area: self._root(folder, tree.area) for tree in trees}
+        for area in folder.ledgers.keys() - roots.keys():
+            old = self._root(folder, area)
+            if any(holds(old, root) or holds(root, old) for root in roots.values()):
+                folder.wipe()
+                break
+            if folder.reviewed:
+                os.chmod(old, 0)  # Kept for a later run, and shut to this one.
+            else:
+                remove_tree(old)
+                del folder.ledgers[area]
+        for area, root in roots.items():
+            if not os.path.lexists(root):
+                folder.ledgers.pop(area, None)
+        reviewed, folder.reviewed = folder.reviewed, False
+        fresh = roots.keys() - folder.ledgers.keys()
+        areas = [self._real(area) for area in roots if area != PRIVATE]
+        self._mirrors = {}
+        for tree in sorted(trees, key=lambda tree: roots[tree.area]):
+            root = roots[tree.area]
+            skip = {each[len(root) + 1 :] for each in roots.values() if holds(root, each)} - {""}
+            ledger = folder.ledgers.setdefault(tree.area, Ledger())
+            mirror = Mirror(self._shelf, root, ledger, self._spelling, rights, skip)
+            if os.path.lexists(root) and (tree.area in fresh or not reviewed):
+                mirror.review()
+            links = self._links(folder, areas) if tree.area == PRIVATE else {}
+            mirror.move(tree, links, refresh=self._refresh)
+            self._mirrors[tree.area] = mirror
+        self._refresh, folder.reviewed = False, True
+        if fresh:
+            folder.save()
+        folder.outwait()
+
+    def _plan(self, folder: WorkFolder, areas: list[str], rights: Rights) -> dict[str, Any]:
+        secrets = [*areas, str(self._shelf.store.path.parent)]
+        tools = [os.path.realpath(path) for path in self._readable_tools(areas)]
+        if self._home not in tools:  # It may lie in a system folder.
+            secrets += (self._home for tool in tools if holds(tool, self._home))
+        plan = {"marks": rights.marks, "occupied": f"{folder.path}/occupied"}
+        if sys.platform == "darwin":
+            ports = seatbelt.host_ports(self._port)
+            profile = seatbelt.profile(tools, secrets, folder.path, rights, self._port, ports)
+            return plan | {"backend": "seatbelt", "profile": profile}
+        secrets += system_secrets()
+        exposes = any(holds(_SHARED_MEMORY, path) for path in (*secrets, self._home))
+        return plan | {
+            "backend": self.name,
+            "landlock": self._landlock,
+            "readable": [
+                *(part for path in tools for part in _without(path, secrets)),
+                *(path for path, _ in rights.marks),
+            ],
+            "shared": [] if exposes or not os.path.isdir(_SHARED_MEMORY) else [_SHARED_MEMORY],
+            "listable": [f"{folder.path}/fs"],  # Git lists the folders above a sub-folder.
+            "proxy": (PORT, self._port),
+        }
+
+    def _marks(self, folder: WorkFolder, tree: Tree) -> Iterator[tuple[str, bool]]:
+        """The tree, then each path in it whose rights differ from those of its surroundings."""
+        root, policy = self._root(folder, tree.area), self._policy
+        if tree.area == PRIVATE:
+            yield from ((f"{root}/{name}", True) for name in ("tmp", "home"))
+            return
+        yield root, policy.allows_write(WORKSPACE if tree.git else tree.area)
+        for path in {*policy.writable, *policy.readonly, *policy.hidden}:
+            inner, writable = inside(tree.area, path), policy.allows_write(path)
+            if inner and writable != policy.allows_write(f"{path}/.."):
+                yield f"{root}/{inner}", writable
+
+    def _spell(self, folder: WorkFolder, areas: list[str]) -> Spelling:
+        # Tools do best with one name for a file, so the alias is used only where it must be.
+        plain = folder.path if re.fullmatch(r"[\w/.+-]+", folder.path) else folder.alias
+        inner = {"/tmp": f"{folder.alias}/own/tmp", self._home: f"{plain}/own/home"}
+        inner |= {path: path for path in (*self._readable_tools(areas), folder.path, folder.alias)}
+        inner |= {path: f"{plain}/fs{path}" for path in areas}
+        inner.pop("/", None)
+        outer: dict[str, str] = {}
+        for name in (folder.path, folder.alias):
+            outer |= {f"{name}/fs": "", f"{name}/own/tmp": "/tmp", f"{name}/own/home": self._home}
+        return Spelling(inner, outer)
+
+    def _links(self, folder: WorkFolder, areas: list[str]) -> dict[str, str]:
+        """Tools look for themselves under $HOME, and `~/project` should be the workspace."""
+        targets = {path: path for path in self._readable_tools(areas)}
+        targets |= {path: f"{folder.path}/fs{path}" for path in areas}
+        return {
+            f"home{path.removeprefix(self._home)}": target
+            for path, target in sorted(targets.items())
+            if path.startswith(self._home + "/")
+        }
+
+    def _readable_tools(self, areas: list[str]) -> list[str]:
+        return [
+            path
+            for path in self._tools
+            if not any(holds(area, os.path.realpath(path)) for area in areas)
+        ]
+
+    def _areas(self, snapshot: Snapshot) -> list[str]:
+        areas = {WORKSPACE, *(tree.area for tree in snapshot.trees)} - {PRIVATE}
+        return sorted(map(self._real, areas))
+
+    def _root(self, folder: WorkFolder, area: str) -> str:
+        return f"{folder.path}/own" if area == PRIVATE else f"{folder.path}/fs{self._real(area)}"
+
+    def _real(self, area: str) -> str:
+        return os.path.normpath(self._shelf.store.root / area)
+
+
+def _required_landlock() -> int:
+    if not seccomp.SUPPORTED:
+        raise JailError(f"It has no seccomp filter for {os.uname().machine}; use `overlay`.")
+    if (version := landlock.abi()) < 3:
+        found = f"only version {version}" if version else "none"
+        raise JailError(
+            f"It needs Landlock version 3, and this kernel offers {found}. Use Linux 6.2 or later "
+            "with `landlock` in the `lsm=` boot option; in a container, allow the Landlock calls."
+        )
+    return version
+
+
+def _without(path: str, secrets: list[str]) -> Iterator[str]:
+    """Landlock cannot subtract, so a folder that holds a secret is granted piece by piece."""
+    if not (held := [secret for secret in secrets if holds(path, secret)]):
+        yield path
+    elif path not in held:
+        with suppress(OSError), os.scandir(path) as entries:
+            for entry in entries:
+                if not entry.is_symlink():
+                    yield from _without(entry.path, held)

@@ -1,0 +1,107 @@
+"""What is known of one area of a work folder, and finding what has changed in it since."""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+
+from shepherd_ls.runtime.jail.clone.sources import Origin
+from shepherd_ls.runtime.layers import disk
+from shepherd_ls.runtime.layers.snapshot import child
+
+
+@dataclass
+class Ledger:
+    """An old ledger is never wrong, only incomplete: a later write changes the file's stamp."""
+
+    layers: tuple[str, ...] | None = None
+    live: tuple[str, ...] = ()
+    stamps: dict[str, dict[str, disk.Stamp]] = field(default_factory=lambda: {"": {}})
+    """By folder and name. A folder's own stamp is just its mode."""
+    origins: dict[str, Origin] = field(default_factory=dict)
+    """What each file is a copy of, as long as it has that stamp."""
+    strays: set[str] = field(default_factory=set)
+    """Paths that may differ from what the layers hold."""
+    spelling: str = ""
+    spelled: set[str] = field(default_factory=set)
+    """Paths whose content depends on the spelling."""
+    marks: list[tuple[str, bool]] = field(default_factory=list)
+    """The rights by which write bits were taken away."""
+
+    def stamp(self, path: str) -> disk.Stamp | None:
+        folder, _, name = path.rpartition("/")
+        return self.stamps[folder].get(name) if folder in self.stamps else None
+
+    def note(self, path: str, seen: disk.Stamp) -> None:
+        folder, _, name = path.rpartition("/")
+        self.stamps[folder][name] = seen
+        if stat.S_ISDIR(seen[0]):
+            self.stamps.setdefault(path, {})
+
+    def under(self, top: str) -> list[str]:
+        """A path and all below it, parents first."""
+        found = [top] if not top or self.stamp(top) else []
+        for path in found:
+            if path in self.stamps:
+                found += (child(path, name) for name in self.stamps[path])
+        return found if top else found[1:]
+
+    def forget(self, top: str) -> None:
+        for path in self.under(top):
+            self.stamps.pop(path, None)
+            self.origins.pop(path, None)
+            self.spelled.discard(path)
+        folder, _, name = top.rpartition("/")
+        self.stamps[folder].pop(name, None)
+
+    def changes(
+        self, root: str, skip: Collection[str]
+    ) -> Iterator[tuple[str, disk.Stamp | None, disk.Stamp | None]]:
+        """Walk the folder and note each difference: its path, its old and its new stamp."""
+        with ExitStack() as stack:
+            stack.enter_context(disk.permitted(root, 0o500))
+            folders = [""]
+            for folder in folders:
+                now, inner = _list(f"{root}/{folder}")
+                for name in inner:
+                    if (path := child(folder, name)) in skip:
+                        del now[name]
+                        continue
+                    folders.append(path)
+                    if now[name][0] & 0o500 != 0o500:
+                        stack.enter_context(disk.permitted(f"{root}/{path}", 0o500))
+                known = self.stamps[folder]
+                if now == known:
+                    continue
+                for name in sorted(now.keys() | known.keys()):
+                    old, new = known.get(name), now.get(name)
+                    if old != new:
+                        path = child(folder, name)
+                        self.strays.add(path)
+                        if old and not (new and len(old) == len(new) == 1):
+                            self.forget(path)
+                        if new:
+                            self.note(path, new)
+                        yield path, old, new
+
+
+def _list(folder: str) -> tuple[dict[str, disk.Stamp], list[str]]:
+    stamps: dict[str, disk.Stamp] = {}
+    folders = []
+    with disk.pinned(folder) as held:
+        fd = os.open(held, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        for name in os.listdir(fd):
+            s = os.lstat(name, dir_fd=fd)
+            mode = s.st_mode
+            if mode & 0o170000 == stat.S_IFDIR:
+                stamps[name] = (mode,)
+                folders.append(name)
+            else:  # `disk.stamp`, inlined: this line runs for every file at every step.
+                stamps[name] = (mode, s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino)
+    finally:
+        os.close(fd)
+    return stamps, folders

@@ -1,0 +1,282 @@
+"""One area of a work folder: moving it to a tree, and turning its changes into a layer.
+
+The ledger says which paths are real folders, and no process runs meanwhile, so no link is followed.
+"""
+
+from __future__ import annotations
+
+import os
+import stat
+import sys
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import takewhile
+
+from shepherd_ls.runtime.jail.clone.file_index import Ledger
+from shepherd_ls.runtime.jail.clone.paths import Spelling
+from shepherd_ls.runtime.jail.clone.sources import Origin, Source, Sources
+from shepherd_ls.runtime.jail.launcher.rights import Rights, holds
+from shepherd_ls.runtime.layers import disk
+from shepherd_ls.runtime.layers.draft import Draft
+from shepherd_ls.runtime.layers.snapshot import LARGE, PRIVATE, Tree, parents
+from shepherd_ls.runtime.layers.store import Shelf
+from shepherd_ls.runtime.store import remove_tree
+
+_FEW = 400
+"""Beyond so many paths, one look at the whole tree is quicker than a look at each."""
+
+
+class Mirror:
+    def __init__(
+        self,
+        shelf: Shelf,
+        root: str,
+        ledger: Ledger,
+        spelling: Spelling,
+        rights: Rights,
+        skip: Collection[str],
+    ) -> None:
+        self._shelf = shelf
+        self._root = root
+        self._ledger = ledger
+        self._spelling = spelling
+        self._rights = rights
+        self._skip = skip
+        """The paths at which other areas lie inside this one."""
+
+    def review(self) -> None:
+        """Find what a cell changed that was never captured."""
+        for _ in self._changes():
+            pass
+
+    def move(self, tree: Tree, links: Mapping[str, str], *, refresh: bool) -> None:
+        """Copy what differs. With `refresh`, look at the user's live folders too."""
+        ledger, sources = self._ledger, Sources(self._shelf, tree, links)
+        self._adopt_terms(tree)
+        if refresh or tree.live != ledger.live:
+            ledger.strays.update(ledger.live, tree.live)
+        folders = self._compare(tree)
+        self._check_root()
+        os.makedirs(self._root, exist_ok=True)
+        os.chmod(self._root, 0o755)
+        if len(ledger.strays) + len(folders) > _FEW:
+            ledger.strays, folders = {""}, set()
+        done: set[str] = set()
+        for path in sorted(ledger.strays | folders):
+            top = next((way for way in parents(path) if way not in ledger.stamps), path)
+            if not done.isdisjoint(("", *parents(top), top)):
+                continue
+            entry = None if path in ledger.strays else self._shelf.entry(tree, path)
+            if entry and entry.is_folder and path in ledger.stamps:
+                self._settle({path: (stat.S_IFDIR | entry.mode, "")}, [], sources)
+            else:
+                done.add(top)
+                self._settle(sources.under(top), ledger.under(top), sources)
+        os.chmod(self._root, self._mode("", 0o755))
+        ledger.layers, ledger.live, ledger.strays = tree.layers, tree.live, set()
+
+    def capture(self, below: Tree) -> str | None:
+        ledger = self._ledger
+        stored = []
+        with Draft(self._shelf, below) as draft:
+            for path, old, new in self._changes():
+                if new is None:
+                    draft.delete(path)
+                elif stat.S_ISDIR(new[0]):
+                    replaces = old is not None and not stat.S_ISDIR(old[0])
+                    draft.folder(path, stat.S_IMODE(new[0]), opaque=replaces)
+                elif stat.S_ISSOCK(new[0]):  # It stays a stray, and goes when its process has.
+                    if old:
+                        draft.delete(path)
+                    continue
+                else:
+                    self._store(draft, path, new)
+                stored.append(path)
+            layer = draft.seal()
+        if layer:
+            ledger.origins.update((path, layer) for path in stored if ledger.stamp(path))
+        ledger.strays.difference_update(stored)
+        ledger.layers = below.plus(layer).layers
+        return layer
+
+    def _changes(self) -> Iterator[tuple[str, disk.Stamp | None, disk.Stamp | None]]:
+        self._check_root()
+        return self._ledger.changes(self._root, self._skip)
+
+    def _check_root(self) -> None:
+        if os.path.realpath(self._root) != self._root:
+            raise NotADirectoryError(f"{self._root} was replaced by a link")
+
+    def _store(self, draft: Draft, path: str, seen: disk.Stamp) -> None:
+        """Layers hold the user's paths, never a work folder's."""
+        full, mode = f"{self._root}/{path}", seen[0]
+        folder, name = os.path.split(full)
+        with disk.permitted(full, 0o400), disk.pinned(folder) as held:
+            source = f"{held}/{name}"
+            if stat.S_ISLNK(mode):
+                draft.link(path, self._spelling.outward(os.readlink(os.fsencode(source))))
+                return
+            text = _text(source) if stat.S_ISREG(mode) and seen[1] <= LARGE else b""
+            if (canonical := self._spelling.outward(text)) != text:
+                draft.write(path, canonical, mode & 0o777)
+            else:
+                draft.copy(path, source, mode)
+        if not mode & 0o400:
+            self._ledger.note(path, disk.stamp(os.lstat(full)))
+
+    def _adopt_terms(self, tree: Tree) -> None:
+        """Other grants than the last run's mean other write bits, and perhaps other paths."""
+        ledger = self._ledger
+        stale: set[str] = set()
+        if ledger.spelling != self._spelling.key:
+            stale |= {""} if tree.area == PRIVATE else ledger.spelled
+        marks = self._rights.marks if self._rights.guarded else []
+        if ledger.marks != marks:
+            for path in (*Rights(ledger.marks).guarded, *self._rights.guarded):
+                if holds(self._root, path):
+                    stale.add(path[len(self._root) + 1 :])
+        for top in stale:
+            for path in ledger.under(top):
+                ledger.origins.pop(path, None)
+        ledger.strays |= stale
+        ledger.spelling, ledger.marks = self._spelling.key, marks
+
+    def _compare(self, tree: Tree) -> set[str]:
+        """Note as strays the paths of the layers that differ. Returns their plain folders."""
+        ledger = self._ledger
+        shown = ledger.layers or ()
+        pairs = zip(shown, tree.layers, strict=False)
+        shared = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
+        layers = [*shown[shared:], *tree.layers[shared:]]
+        sizes = self._shelf.sizes(layers) if layers else {}
+        lost = ledger.layers is None or len(sizes) < len(set(layers))
+        if lost or sum(count for count, _ in sizes.values()) > _FEW:
+            ledger.strays.add("")
+            return set()
+        entries = [entry for layer in layers for entry in self._shelf.manifest(layer)]
+        ledger.strays.update(entry.path for entry in entries if entry.kind != "folder")
+        return {entry.path for entry in entries if entry.kind == "folder"}
+
+    def _settle(self, wanted: dict[str, Source], present: list[str], sources: Sources) -> None:
+        """Make the present paths the wanted ones."""
+        ledger = self._ledger
+        with self._opened() as opened:
+            for path in present:
+                if (seen := ledger.stamp(path)) and not self._fits(path, seen, wanted.get(path)):
+                    self._open(path, opened)
+                    (remove_tree if len(seen) == 1 else os.unlink)(f"{self._root}/{path}")
+                    ledger.forget(path)
+            for path in sorted(wanted):
+                mode, origin = wanted[path]
+                seen = ledger.stamp(path)
+                if stat.S_ISDIR(mode):
+                    mode = self._mode(path, mode)
+                    if seen != (mode,) and self._open(path, opened):
+                        if not seen:
+                            os.mkdir(f"{self._root}/{path}", 0o700)
+                        ledger.note(path, (mode,))
+                        os.chmod(f"{self._root}/{path}", 0o700)
+                        opened.add(path)
+                elif not seen and self._open(path, opened):
+                    self._copy(path, mode, origin, sources)
+
+    def _fits(self, path: str, seen: disk.Stamp, source: Source | None) -> bool:
+        if source is None or stat.S_IFMT(seen[0] ^ source[0]):
+            return False
+        old, new = self._ledger.origins.get(path), source[1]
+        if len(seen) == 1:
+            return True
+        if isinstance(old, str) and isinstance(new, str) and old != new:
+            with suppress(OSError):  # A squashed layer holds the very same files.
+                one, other = (os.lstat(f"{self._shelf.folder(each)}/{path}") for each in (old, new))
+                if os.path.samestat(one, other):
+                    old = self._ledger.origins[path] = new
+        return old == new and not (isinstance(new, tuple) and len(new) > 5)  # Or too fresh.
+
+    @contextmanager
+    def _opened(self) -> Iterator[set[str]]:
+        """The folders that we made writable. They get their modes at the end."""
+        opened: set[str] = set()
+        yield opened
+        for path in sorted(opened, reverse=True):
+            if (seen := self._ledger.stamp(path)) and len(seen) == 1:
+                os.chmod(f"{self._root}/{path}", stat.S_IMODE(seen[0]))
+
+    def _open(self, path: str, opened: set[str]) -> bool:
+        """Make way to a path. Returns whether it has a place in this area."""
+        folder = path.rpartition("/")[0]
+        if folder not in self._ledger.stamps or path in self._skip:
+            return False
+        if folder not in opened:
+            for way in parents(path):
+                if way not in opened and (self._ledger.stamp(way) or (0,))[0] & 0o700 != 0o700:
+                    os.chmod(f"{self._root}/{way}", 0o700)
+                    opened.add(way)
+        return True
+
+    def _copy(self, path: str, mode: int, origin: Origin, sources: Sources) -> None:
+        target = f"{self._root}/{path}"
+        if isinstance(origin, bytes):
+            os.symlink(origin, os.fsencode(target))
+        elif stat.S_ISFIFO(mode):
+            os.mkfifo(target, self._mode(path, mode) & 0o777)
+        elif path.endswith(".pyc") and "editable_" in path:
+            return  # It would pass for the compiled form of the relocated finder.
+        elif isinstance(origin, str):
+            with ExitStack() as stack:
+                layer = self._shelf.folder(origin)
+                try:
+                    source = stack.enter_context(disk.reachable(layer, path))
+                except FileNotFoundError as error:
+                    raise self._shelf.store.damaged(f"layer {origin} lacks {path!r}") from error
+                self._relocate(path, mode, source, sources)
+        else:
+            try:
+                self._relocate(path, mode, f"{sources.real}/{path}", sources)
+            except (FileNotFoundError, PermissionError):
+                return  # The user's file went away, or is not theirs to read.
+        status = os.lstat(target)
+        if stat.S_ISREG(mode) and (status.st_mode ^ self._mode(path, mode)) & 0o777:
+            os.chmod(target, self._mode(path, mode) & 0o777)
+            status = os.lstat(target)
+        self._ledger.note(path, disk.stamp(status))
+        self._ledger.origins[path] = origin
+
+    def _relocate(self, path: str, mode: int, source: str, sources: Sources) -> None:
+        target = f"{self._root}/{path}"
+        if stat.S_ISLNK(mode):
+            if (text := os.readlink(os.fsencode(source))).startswith(b"/"):
+                self._ledger.spelled.add(path)
+                text = self._spelling.inward(text)
+            os.symlink(text, os.fsencode(target))
+            return
+        if sources.is_locator(path) and (status := os.lstat(source)).st_size <= 1 << 20:
+            self._ledger.spelled.add(path)
+            text = _text(source)
+            if (relocated := self._spelling.inward(text)) != text:
+                with open(target, "xb") as file:
+                    file.write(relocated)
+                os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns))
+                return
+        if not _clone_file(source, target):
+            disk.copy_file(source, target)
+
+    def _mode(self, path: str, mode: int) -> int:
+        guarded = self._rights.guarded and self._rights.guards(f"{self._root}/{path}")
+        return mode & ~0o222 if guarded else mode
+
+
+def _text(path: str) -> bytes:
+    """A file's content, or nothing if it is binary."""
+    with open(os.open(path, disk.READ), "rb") as file:
+        data = file.read(8192)
+        return b"" if b"\0" in data or b"\0" in (data := data + file.read()) else data
+
+
+def _clone_file(source: str, target: str) -> bool:
+    """Share the blocks on APFS. `disk.copy_file` does so on Linux."""
+    if sys.platform == "darwin":
+        from shepherd_ls.runtime.jail.launcher import darwin
+
+        return darwin.clone_file(source, target)
+    return False

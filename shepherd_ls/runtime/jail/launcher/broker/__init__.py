@@ -1,0 +1,1 @@
+"""Answering the system calls that Landlock cannot judge in a `clone` cell."""

@@ -1,0 +1,88 @@
+"""A system call that waits for the broker, and the broker's reach into its caller."""
+
+from __future__ import annotations
+
+import ctypes
+import errno
+import fcntl
+import os
+import struct
+
+from shepherd_ls.runtime.jail.launcher.kernel import linux, seccomp
+
+_RECEIVE, _SEND, _STILL_WAITS, _ADD_FD = 0xC0502100, 0xC0182101, 0x40082102, 0x40182103
+_NAMES = {number: name for name, number in seccomp.NUMBERS.items()}
+_PAGE = _PATH_MAX = 4096
+
+
+def refusal(code: int = errno.EACCES) -> OSError:
+    return OSError(code, os.strerror(code))
+
+
+def signed(word: int) -> int:
+    """A register as the `int` that the kernel takes it for."""
+    return ctypes.c_int(word).value
+
+
+class Call:
+    """The caller's other threads run on, so whatever is read from it is read once."""
+
+    def __init__(self, listener: int) -> None:
+        notice = bytearray(80)
+        fcntl.ioctl(listener, _RECEIVE, notice)
+        self._listener = listener
+        self._held: list[int] = []
+        self._id, pid, _, number, _, _, *args = struct.unpack("QIIiIQ6Q", notice)
+        self.pid: int = pid
+        self.name = _NAMES[number]
+        self.args: list[int] = args
+
+    def answer(self, value: int = 0, error: int = 0, *, proceed: bool = False) -> None:
+        while self._held:
+            os.close(self._held.pop())
+        fcntl.ioctl(self._listener, _SEND, struct.pack("QqiI", self._id, value, -error, proceed))
+
+    def hold(self, fd: int) -> int:
+        """Keep a descriptor until the answer."""
+        self._held.append(fd)
+        return fd
+
+    def confirm(self) -> None:
+        """Raises if the caller died, since its process id may be another's by now."""
+        fcntl.ioctl(self._listener, _STILL_WAITS, struct.pack("Q", self._id))
+
+    def read(self, address: int, size: int) -> bytes:
+        buffer = ctypes.create_string_buffer(size)
+        self._transfer("process_vm_readv", buffer, address)
+        self.confirm()
+        return buffer.raw
+
+    def write(self, address: int, data: bytes) -> None:
+        self.confirm()
+        self._transfer("process_vm_writev", ctypes.create_string_buffer(data, len(data)), address)
+
+    def text(self, address: int) -> bytes:
+        data = b""
+        while b"\0" not in data:
+            if len(data) >= _PATH_MAX:
+                raise refusal(errno.ENAMETOOLONG)
+            data += self.read(address + len(data), _PAGE - (address + len(data)) % _PAGE)
+        return data.partition(b"\0")[0]
+
+    def give(self, fd: int, flags: int, *, at: int | None = None) -> int:
+        """Put a copy of our descriptor in the caller. Returns its number there."""
+        request = struct.pack("QIIII", self._id, at is not None, fd, at or 0, flags & os.O_CLOEXEC)
+        number: int = fcntl.ioctl(self._listener, _ADD_FD, bytearray(request))
+        return number
+
+    def facts(self, name: str) -> dict[str, str]:
+        """One of the caller's tables in /proc, such as `status`."""
+        with open(f"/proc/{self.pid}/{name}", "rb") as file:
+            rows = (os.fsdecode(line).partition(":") for line in file)
+            return {key: value.strip() for key, _, value in rows}
+
+    def _transfer(self, name: str, buffer: ctypes.Array[ctypes.c_char], address: int) -> None:
+        size = len(buffer)
+        ours, theirs = (struct.pack("QQ", at, size) for at in (ctypes.addressof(buffer), address))
+        if linux.syscall(name, seccomp.NUMBERS[name], self.pid, ours, 1, theirs, 1, 0) != size:
+            raise refusal(errno.EFAULT)

@@ -1,0 +1,148 @@
+"""A cell's first process: it starts commands for the host and reaps what they leave."""
+
+from __future__ import annotations
+
+import errno
+import os
+import resource
+import select
+import signal
+import socket
+import sys
+import time
+from contextlib import suppress
+
+from shepherd_ls.runtime.jail.launcher import processes, wire
+from shepherd_ls.runtime.jail.launcher.criu.imager import Imager
+from shepherd_ls.runtime.jail.launcher.criu.images import Unfit
+from shepherd_ls.runtime.jail.launcher.spawning import spawn
+
+_ORPHANS_LEAVE = sys.platform == "darwin"
+_COUNT_EVERY = 0.1
+
+
+class Warden:
+    def __init__(self, host: socket.socket, imager: Imager | None) -> None:
+        self._host = host
+        self._imager = imager
+        self._command: int | None = None
+        self._paused: set[int] = set()
+        self._limits: dict[str, int] = {}
+        self._crowded = False
+        self._next_count = 0.0
+
+    def serve(self) -> None:
+        """Answer the host until it hangs up, which raises EOFError."""
+        woken, waker = os.pipe()
+        os.set_blocking(waker, False)
+        signal.set_wakeup_fd(waker, warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        signal.siginterrupt(signal.SIGCHLD, False)
+        wire.send(self._host, {"ready": True})
+        while True:
+            ready = select.select([self._host.fileno(), woken], [], [], _COUNT_EVERY)[0]
+            if woken in ready:
+                os.read(woken, 4096)
+                self._reap()
+            elif ready:
+                self._answer(*wire.receive(self._host))
+            if self._limits and time.monotonic() > self._next_count:
+                self._count()
+
+    def _answer(self, request: wire.Message, fds: list[int]) -> None:
+        match request["do"]:
+            case "run":
+                self._start(request, fds)
+            case "kill" if self._command:
+                with suppress(ProcessLookupError):
+                    os.killpg(self._command, signal.SIGKILL)
+            case "list":
+                found = processes.descendants() if self._reap() or _ORPHANS_LEAVE else {}
+                tops = [pid for pid, parent in found.items() if parent == os.getpid()]
+                wire.send(self._host, {"processes": [processes.describe(pid) for pid in tops]})
+            case "pause":
+                self._paused = processes.pause()
+                wire.send(self._host, {})
+            case "dump" | "restore":
+                wire.send(self._host, self._image(request, fds))
+            case "continue":
+                if self._imager:
+                    self._imager.clear()
+                processes.send(self._paused, signal.SIGCONT)
+                wire.send(self._host, {})
+
+    def _image(self, request: wire.Message, fds: list[int]) -> wire.Message:
+        if self._imager is None:
+            return {"unfit": "The kernel does not let this jail choose process ids"}
+        try:
+            if request["do"] == "dump":
+                return {"image": self._imager.dump(self._paused, request["room"])}
+            self._limit(request["limits"])
+            self._imager.restore(request["image"], fds[0])
+            return {}
+        except (Unfit, OSError) as error:
+            self._imager.clear()
+            return {"unfit": str(error)}
+        finally:
+            for fd in fds:
+                os.close(fd)
+
+    def _start(self, request: wire.Message, fds: list[int]) -> None:
+        stdin, output, channel = fds
+        if self._imager:
+            self._imager.note_stream(output)
+            self._imager.note_stream(channel)
+        argv, env = request["argv"], request["env"]
+        places = ((stdin, 0), (output, 1), (output, 2), (channel, 3))
+        self._limit(request.get("limits", {}))
+        try:
+            os.chdir(request["cwd"])
+            self._command = spawn(argv, env, places)
+        except (OSError, ValueError) as error:
+            missing = getattr(error, "errno", None) == errno.ENOENT
+            cause = "command not found" if missing else getattr(error, "strerror", error)
+            os.write(output, os.fsencode(f"{argv[0]}: {cause}\n"))
+            wire.send(self._host, {"exit": 127 if missing else 126})
+        finally:
+            for fd in fds:
+                os.close(fd)
+
+    def _limit(self, limits: dict[str, int]) -> None:
+        if limits and not self._limits:
+            self._limits, self._next_count = limits, time.monotonic() + _COUNT_EVERY
+            _lower(resource.RLIMIT_FSIZE, limits["file"])
+            if os.getpid() == 1:  # Only a namespace has a count of its own. It includes threads.
+                _lower(resource.RLIMIT_NPROC, 16 * limits["processes"])
+
+    def _count(self) -> None:
+        """The kernel's own limit spares user 0, and outside a namespace counts the user's all."""
+        if processes.more_than(self._limits["processes"]):
+            processes.end_all()
+            self._crowded = True
+            if self._command:
+                self._report(128 + signal.SIGKILL)
+        self._next_count = time.monotonic() + _COUNT_EVERY
+
+    def _report(self, code: int) -> None:
+        wire.send(self._host, {"exit": code, "crowded": self._crowded})
+        self._command, self._crowded = None, False
+
+    def _reap(self) -> bool:
+        """Collect the dead. Returns whether any child is left."""
+        while True:
+            try:
+                pid, status = os.waitpid(-1, os.WNOHANG)
+            except ChildProcessError:
+                return False
+            if pid == 0:
+                return True
+            if pid == self._command:
+                code = os.waitstatus_to_exitcode(status)
+                self._report(code if code >= 0 else 128 - code)
+
+
+def _lower(kind: int, value: int) -> None:
+    """For good, and for all that we start. A limit that is lower already stays."""
+    value = min(value, sys.maxsize)
+    soft, hard = (min(each, value) if each >= 0 else value for each in resource.getrlimit(kind))
+    resource.setrlimit(kind, (soft, hard))

@@ -1,0 +1,1 @@
+"""Storing and restoring a cell's processes with CRIU."""

@@ -1,0 +1,1 @@
+"""Thin wrappers of the Linux calls that confine a cell."""

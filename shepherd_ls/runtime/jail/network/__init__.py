@@ -1,0 +1,1 @@
+"""What a jail may reach over the network, and how."""

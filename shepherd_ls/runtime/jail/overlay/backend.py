@@ -1,0 +1,183 @@
+"""The `overlay` backend: overlayfs at the workspace's real path, inside new namespaces."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from shepherd_ls.runtime.jail.cell import Cell
+from shepherd_ls.runtime.jail.launcher.criu.images import Unfit
+from shepherd_ls.runtime.jail.launcher.kernel import landlock, seccomp
+from shepherd_ls.runtime.jail.launcher.rights import holds
+from shepherd_ls.runtime.jail.network.proxy import PORT, Proxy
+from shepherd_ls.runtime.jail.overlay import masks
+from shepherd_ls.runtime.jail.overlay.criu import find_criu
+from shepherd_ls.runtime.jail.overlay.upper import Upper
+from shepherd_ls.runtime.jail.policy import Policy
+from shepherd_ls.runtime.jail.toolchains.folders import SYSTEM, system_secrets, toolchain
+from shepherd_ls.runtime.layers.snapshot import PRIVATE, WORKSPACE, Snapshot, Tree, inside
+from shepherd_ls.runtime.layers.store import Shelf
+from shepherd_ls.runtime.settings import Settings
+from shepherd_ls.runtime.store import remove_tree
+
+
+class _Bind(NamedTuple):
+    source: str
+    target: str
+    writable: bool = False
+
+
+class Overlay:
+    name = "overlay"
+
+    def __init__(self, shelf: Shelf, policy: Policy, settings: Settings) -> None:
+        self.proxy = Proxy((*policy.hosts, *settings.network))
+        self._shelf = shelf
+        self._policy = policy
+        self._root = shelf.store.root
+        self._criu: str | None = None
+        tools = [*settings.toolchain, *policy.toolchain]
+        with suppress(Unfit):
+            tools.append(criu := find_criu(settings, self._root))
+            self._criu = criu
+        self._tools = toolchain(self._root, tools)
+        # Its first version refuses every rename from one folder to another.
+        self._landlock = version if (version := landlock.abi()) > 1 else 0
+        self._scratch = str(shelf.store.scratch())
+        self._uppers: dict[str, Upper] = {}
+        for name in ("root", "empty"):
+            os.mkdir(f"{self._scratch}/{name}")
+        Path(self._scratch, "blank").touch()
+
+    @property
+    def gaps(self) -> tuple[str, ...]:
+        missing = {
+            "No Landlock: only mounts and namespaces confine it.": not self._landlock,
+            "A Unix socket inside a system folder such as /usr can be connected to.": (
+                self._landlock < landlock.JUDGES_SOCKETS
+            ),
+            "No seccomp filter for this processor: keyrings can be read.": not seccomp.SUPPORTED,
+        }
+        return tuple(gap for gap, applies in missing.items() if applies)
+
+    @property
+    def env(self) -> Mapping[str, str]:
+        return {}
+
+    @property
+    def folder(self) -> str:
+        return self._scratch
+
+    def load(self, snapshot: Snapshot) -> None:
+        """A view costs nothing until it is mounted."""
+
+    def enter(self, snapshot: Snapshot) -> Cell:
+        mounts = f"{self._scratch}/mounts"
+        remove_tree(mounts)
+        trees = snapshot.with_tree(snapshot.tree(PRIVATE)).trees
+        folders = {tree.area: f"{mounts}/{number}" for number, tree in enumerate(trees)}
+        private = f"{folders[PRIVATE]}/view"
+        binds = [
+            _Bind(f"{private}/tmp", "/tmp", writable=True),
+            _Bind(f"{private}/tmp", "/var/tmp", writable=True),
+            _Bind(f"{private}/home", os.path.realpath(Path.home()), writable=True),
+        ]
+        binds = [bind for bind in binds if bind.target != "/"]
+        links = {path: os.readlink(path) for path in SYSTEM if os.path.islink(path)}
+        binds += self._tool_binds(links)
+        for tree in trees:
+            if tree.area != PRIVATE:
+                binds += self._grant_binds(tree, f"{folders[tree.area]}/view")
+        binds.sort(key=lambda bind: bind.target.split("/"))
+        self._uppers = {area: Upper(self._shelf, f"{at}/upper") for area, at in folders.items()}
+        cell = Cell(
+            {
+                "backend": self.name,
+                "layers": self._shelf.path,
+                "root": f"{self._scratch}/root",
+                "overlays": [self._overlay(tree, folders[tree.area], binds) for tree in trees],
+                "links": links,
+                "screened": [path for path in self._tools if path not in SYSTEM],
+                "empty": os.path.relpath(f"{self._scratch}/empty", self._shelf.path),
+                "binds": binds,
+                "writable": [bind.target for bind in binds if bind.writable],
+                "landlock": self._landlock,
+                "proxy": PORT,
+                "criu": self._criu,
+            }
+        )
+        if cell.listener:
+            self.proxy.serve(cell.listener)
+        return cell
+
+    def capture(self, snapshot: Snapshot, *, running: bool) -> dict[str, str]:
+        return {
+            area: layer
+            for area, upper in self._uppers.items()
+            if (layer := (upper.copy_changes if running else upper.seal)(snapshot.tree(area)))
+        }
+
+    def inward(self, text: bytes) -> bytes:
+        return text
+
+    def outward(self, text: bytes) -> bytes:
+        return text
+
+    def close(self) -> None:
+        remove_tree(self._scratch)
+
+    def _overlay(self, tree: Tree, folder: str, binds: list[_Bind]) -> dict[str, object]:
+        for name in ("upper", "work", "view"):
+            os.makedirs(f"{folder}/{name}")
+        real = self._real(tree.area)
+        if tree.area == PRIVATE:
+            bottom = self._skeleton(f"{folder}/view/", binds)
+        else:
+            bottom = masks.live_mask(self._shelf, tree, real)
+        near = os.path.relpath(folder, self._shelf.path)
+        return {
+            "lowers": [*reversed(tree.layers), bottom],
+            "live": real if tree.live else None,
+            "upper": f"{near}/upper",
+            "work": f"{near}/work",
+            "at": f"{folder}/view",
+        }
+
+    def _skeleton(self, view: str, binds: list[_Bind]) -> str:
+        folders, files = ["tmp", "home"], list[str]()
+        for number, bind in enumerate(binds):
+            holder = next(
+                (b for b in reversed(binds[:number]) if holds(b.target, bind.target)), None
+            )
+            if holder and holder.source.startswith(view):
+                path = holder.source.removeprefix(view) + bind.target.removeprefix(holder.target)
+                (files if os.path.isfile(bind.source) else folders).append(path)
+        return masks.skeleton(self._shelf, folders, files)
+
+    def _tool_binds(self, links: Mapping[str, str]) -> list[_Bind]:
+        binds = [_Bind(path, path) for path in self._tools if path not in links]
+        tools = {bind.target: os.path.realpath(bind.target) for bind in binds}
+        for secret in (str(self._shelf.store.path.parent), *system_secrets()):
+            for path, real in tools.items():  # A link to a folder shows it under a second name.
+                if holds(real, secret):
+                    cover = "empty" if os.path.isdir(secret) else "blank"
+                    binds.append(_Bind(f"{self._scratch}/{cover}", path + secret[len(real) :]))
+        return binds
+
+    def _grant_binds(self, tree: Tree, view: str) -> list[_Bind]:
+        """The tree, then each path in it whose rights differ from those of its surroundings."""
+        policy = self._policy
+        whole = policy.allows_write(WORKSPACE if tree.git else tree.area)
+        binds = [_Bind(view, self._real(tree.area), whole)]
+        for path in {*policy.writable, *policy.readonly, *policy.hidden}:
+            inner = inside(tree.area, path)
+            writable = policy.allows_write(path)
+            if inner and writable != policy.allows_write(f"{path}/.."):
+                binds.append(_Bind(f"{view}/{inner}", self._real(path), writable))
+        return binds
+
+    def _real(self, path: str) -> str:
+        return os.path.normpath(self._root / path)

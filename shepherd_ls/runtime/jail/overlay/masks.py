@@ -1,0 +1,59 @@
+"""The made-up bottom layers of an overlay. They are named by content and shared by all runs."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+
+from shepherd_ls.runtime.layers import disk
+from shepherd_ls.runtime.layers.snapshot import Tree, child, parents
+from shepherd_ls.runtime.layers.store import Shelf
+from shepherd_ls.runtime.store import digest, remove_tree
+
+PREFIX = "mask-"
+
+
+def live_mask(shelf: Shelf, tree: Tree, real: str) -> str:
+    """Whiteouts that hide all of the real folder but the paths that show through.
+
+    It is worked out for each mount, so that a file that the user adds later stays out of the run.
+    """
+    ways = {folder for path in tree.live for folder in ("", *parents(path))}
+    shown = ways.union(tree.live)
+    hidden: list[str] = []
+    for folder in ways:
+        with suppress(OSError):
+            hidden += (child(folder, name) for name in os.listdir(f"{real}/{folder}"))
+    return _build(shelf, ways - {""}, (), set(hidden) - shown)
+
+
+def skeleton(shelf: Shelf, folders: Iterable[str], files: Iterable[str]) -> str:
+    """Mount points for the private area. Made in its upper, they would count as changes."""
+    files = set(files)
+    ways = {way for path in (*folders, *files) for way in (*parents(path), path)}
+    return _build(shelf, ways - files, files, ())
+
+
+def _build(shelf: Shelf, folders: Iterable[str], files: Iterable[str], gone: Iterable[str]) -> str:
+    plan = sorted(folders), sorted(files), sorted(gone)
+    name = PREFIX + digest(json.dumps(plan).encode())[:16]
+    with suppress(FileNotFoundError):
+        os.utime(shelf.folder(name))  # Its age tells whether it is still in use.
+        return name
+    root = shelf.store.scratch()
+    for path in plan[0]:
+        (root / path).mkdir()
+    for path in plan[1]:
+        (root / path).touch()
+    for path in plan[2]:
+        disk.whiteout(f"{root}/{path}")
+    disk.make_durable(str(root), plan[0])
+    try:
+        root.rename(shelf.folder(name))
+    except OSError:
+        remove_tree(root)
+        if not os.path.isdir(shelf.folder(name)):  # Else another run made it first.
+            raise
+    return name

@@ -1,0 +1,88 @@
+"""Turning an overlay's upper folder into a layer."""
+
+from __future__ import annotations
+
+import os
+import stat
+import time
+from collections.abc import Iterator
+
+from shepherd_ls.runtime.layers import disk
+from shepherd_ls.runtime.layers.draft import Draft
+from shepherd_ls.runtime.layers.snapshot import Entry, Kind, Tree, parents
+from shepherd_ls.runtime.layers.store import Shelf
+
+
+class Upper:
+    def __init__(self, shelf: Shelf, path: str) -> None:
+        self._shelf = shelf
+        self._path = path
+        self._copied: dict[str, disk.Stamp] | None = None
+
+    def seal(self, below: Tree) -> str | None:
+        """After the unmount: the folder itself becomes the layer, unless part is stored already."""
+        if self._copied is not None:
+            return self.copy_changes(below)
+        entries = [entry for entry, _ in self._entries()]
+        return self._shelf.seal(self._path, entries) if entries else None
+
+    def copy_changes(self, below: Tree) -> str | None:
+        """A mounted upper keeps changing, so copy out what changed since the last call."""
+        started = time.time_ns()
+        before = self._copied or {}
+        now: dict[str, disk.Stamp] = {}
+        replaced: set[str] = set()
+        with Draft(self._shelf, below) as draft:
+            for entry, status in self._entries():
+                path = entry.path
+                old = before.get(path) if replaced.isdisjoint(parents(path)) else None
+                if entry.is_folder:
+                    now[path] = (status.st_mode, status.st_ino, entry.kind == "opaque")
+                    same = old is not None and old[1:] == now[path][1:]
+                    if entry.kind == "opaque" and not same:
+                        replaced.add(path)
+                    if old != now[path]:
+                        draft.folder(path, entry.mode, opaque=path in replaced)
+                    continue
+                seen = disk.stamp(status)
+                now[path] = disk.trusted(seen, started)
+                if old == seen or (old and old[:5] == seen and self._is_stored(below, entry)):
+                    continue
+                if entry.kind == "deleted":
+                    draft.delete(path)
+                else:
+                    folder, name = os.path.split(full := f"{self._path}/{path}")
+                    with disk.permitted(full, 0o400), disk.pinned(folder) as held:
+                        draft.copy(path, f"{held}/{name}", status.st_mode)
+            # A path that leaves the upper with no whiteout was never in a lower layer.
+            for path in sorted(before.keys() - now.keys()):
+                draft.delete(path)
+            layer = draft.seal()
+        self._copied = now
+        return layer
+
+    def _is_stored(self, below: Tree, entry: Entry) -> bool:
+        if entry.kind != "file":
+            return True  # Only a file changes in place.
+        stored = self._shelf.entry(below, entry.path)
+        if stored is None or stored.kind != "file":
+            return False
+        with (
+            disk.reachable(self._shelf.folder(stored.layer), stored.path) as copy,
+            disk.reachable(self._path, entry.path) as source,
+        ):
+            return disk.same_content(copy, source)
+
+    def _entries(self) -> Iterator[tuple[Entry, os.stat_result]]:
+        for path, status in disk.walk(self._path):
+            kind: Kind = disk.kind_of(status.st_mode)
+            if stat.S_ISCHR(status.st_mode):
+                kind = "deleted"
+            elif kind == "folder" and self._is_opaque(path):
+                kind = "opaque"
+            size = status.st_size if kind in ("file", "link") else 0
+            yield Entry("", path, kind, stat.S_IMODE(status.st_mode), size), status
+
+    def _is_opaque(self, path: str) -> bool:
+        full = f"{self._path}/{path}"
+        return disk.OPAQUE in os.listxattr(full) and os.getxattr(full, disk.OPAQUE) == b"y"

@@ -1,0 +1,1 @@
+"""Starting a run, going on with one, and acting on it from outside its driver."""

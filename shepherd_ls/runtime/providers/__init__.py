@@ -1,0 +1,1 @@
+"""Where the built-in agent gets its turns from."""

@@ -1,0 +1,1 @@
+"""Planning an accept or an undo, and the only code that writes the workspace."""

@@ -1,0 +1,260 @@
+"""Working out the edits of an accept or an undo. Nothing here writes."""
+
+from __future__ import annotations
+
+import base64
+import os
+import posixpath
+import zlib
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, get_args
+
+from shepherd_ls.runtime.errors import ConflictError, UsageError
+from shepherd_ls.runtime.layers.snapshot import parents
+from shepherd_ls.runtime.review.hunks.content import Content, FileEdit
+from shepherd_ls.runtime.review.hunks.cut import Changeset, FileChange
+from shepherd_ls.runtime.review.merge.file_status import UNSAVED, Resolve, Standing
+from shepherd_ls.runtime.review.merge.files import Files, Obstacle
+from shepherd_ls.runtime.review.merge.status import Survey
+from shepherd_ls.runtime.store import digest
+from shepherd_ls.runtime.trace.payloads import Json
+
+Names = Iterable[str | os.PathLike[str]] | str
+
+
+@dataclass(frozen=True)
+class Plan:
+    edits: tuple[FileEdit, ...] = ()
+    hunks: tuple[str, ...] = ()
+    held: tuple[str, ...] = ()
+    """Flagged files that stay pending because they were not named."""
+    skipped: tuple[str, ...] = ()
+    """Conflicting hunks that `resolve="clean"` passed over."""
+    on: int = 0
+    """The step whose proposal this is about."""
+    undoes: int | None = None
+    """The step that it takes back, if it is an undo."""
+    paths: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """Each hunk's file."""
+    kept: tuple[Json, ...] = field(default=(), repr=False)
+    """Whole edits, for the files where switching hunks back would not give the user's bytes."""
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The hunks that some paths and ids stand for."""
+
+    named: frozenset[str]
+    """Given by id."""
+    files: frozenset[FileChange]
+    """Given by path."""
+    swept: frozenset[FileChange]
+    """Only in a folder that was given, or in "everything"."""
+
+    def covers(self, change: FileChange, hunk: str) -> bool:
+        return hunk in self.named or change in self.files or change in self.swept
+
+
+def find_hunk(changeset: Changeset, name: str) -> str:
+    """A hunk's id, from the whole of it or a unique start."""
+    if name in changeset.by_hunk:
+        return name
+    found = [hunk for hunk in changeset.by_hunk if len(name) >= 4 and hunk.startswith(name)]
+    if len(found) != 1:
+        raise UsageError(f"The proposal has no hunk {name!r}. `shepherd-ls show` lists its hunks.")
+    return found[0]
+
+
+def choose(survey: Survey, paths: Names, hunks: Names) -> Choice:
+    changeset = survey.changeset
+    named = frozenset(find_hunk(changeset, name) for name in _listed(hunks))
+    files: set[FileChange] = set()
+    swept: set[FileChange] = set()
+    for given in _listed(paths) or ([] if named else ["."]):
+        path = given and posixpath.normpath(given)  # An empty name must not mean everything.
+        exact = {changeset.by_path[path]} if path in changeset.by_path else set()
+        below = {
+            file
+            for each, file in changeset.by_path.items()
+            if path == "." or each.startswith(path + "/")
+        }
+        if not (exact or below or path == "."):
+            exact = {file for file in changeset.files if survey.location(file) == path}
+            if not exact:
+                raise UsageError(
+                    f"The proposal does not change {path!r}. `shepherd-ls show` lists its files."
+                )
+        files |= exact
+        swept |= below
+    # A file given along with some of its hunks only says where those are.
+    narrowed = {changeset.by_hunk[hunk] for hunk in named}
+    return Choice(named, frozenset(files - narrowed), frozenset(swept - files))
+
+
+def accept(survey: Survey, choice: Choice, resolve: Resolve | None) -> Plan:
+    if resolve not in (None, *get_args(Resolve)):
+        raise UsageError(f"A conflict is resolved by clean, theirs or markers, not {resolve!r}.")
+    wanted: set[str] = set()
+    held: set[FileChange] = set()
+    for change in survey.changeset.files:
+        for hunk in change.hunks:
+            if not choice.covers(change, hunk.id):
+                continue
+            state = survey.state(change, hunk)
+            if state == "accepted" or (state == "discarded" and hunk.id not in choice.named):
+                continue
+            if hunk.id in choice.named or change in choice.files or not survey.is_flagged(change):
+                wanted.add(hunk.id)
+            else:
+                held.add(change)
+    plan = apply(survey, wanted, resolve, consented=choice.named)
+    kept = (_keep(survey, edit) for edit in plan.edits)
+    return replace(
+        plan,
+        held=tuple(sorted(change.path for change in held)),
+        kept=tuple(each for each in kept if each),
+    )
+
+
+def apply(
+    survey: Survey, hunks: Collection[str], resolve: Resolve | None, consented: Collection[str] = ()
+) -> Plan:
+    """The edits for these hunks and for those that they need."""
+    changeset = survey.changeset
+    wanted: set[str] = set()
+    conflicts: dict[str, str] = {}
+    for change in changeset.files:
+        for hunk in change.hunks:
+            if hunk.id not in hunks:
+                continue
+            needs = changeset.in_the_way(change) if hunk is change.hunks[0] else {}
+            standing = survey.standing(change)
+            if not standing.can_switch(hunk, resolve):
+                conflicts[hunk.id] = f"{standing.location}: {standing.reason(hunk)}"
+                continue
+            pulled = {hunk.id}
+            for path, needed in needs.items():
+                owner = changeset.by_hunk[needed]
+                other, removal = survey.standing(owner), owner.hunks[0]
+                if other.spots[needed].side == "new":
+                    continue
+                unasked = needed not in hunks and hunk.id not in consented
+                refused = unasked and (owner.flagged or survey.decisions.is_discarded(removal))
+                if refused or not other.can_switch(removal, resolve):
+                    conflicts[hunk.id] = f"{change.path}: {path} is in the way"
+                    break
+                pulled.add(needed)
+            else:
+                wanted |= pulled
+    if conflicts and resolve != "clean":
+        raise _conflict(list(conflicts.values()), resolve)
+    paths = {hunk: file.path for hunk, file in changeset.by_hunk.items() if hunk in wanted}
+    changed = dict.fromkeys(changeset.by_hunk[hunk] for hunk in paths)
+    switched = (survey.standing(change).switch(wanted, "new", resolve) for change in changed)
+    edits = tuple(edit for edit in switched if edit)
+    return Plan(edits, tuple(paths), skipped=tuple(conflicts), paths=paths)
+
+
+def undo(survey: Survey, hunks: Sequence[str], kept: Sequence[Json]) -> Plan:
+    """The edits that take accepted hunks out again, leaving all that was done since."""
+    changeset = survey.changeset
+    paths = {hunk: changeset.by_hunk[hunk].path for hunk in hunks}
+    whole = {changeset.by_hunk[each["hunks"][0]]: each for each in kept}
+    edits = []
+    for change in dict.fromkeys(changeset.by_hunk[hunk] for hunk in hunks):
+        ids = tuple(hunk.id for hunk in change.hunks if hunk.id in paths)
+        if change in whole:
+            edit = _restore(survey, whole[change])
+        else:
+            edit = _switch_back(survey.standing(change), ids)
+        if edit:
+            edits.append(replace(edit, hunks=ids))
+    leaving = {edit.removes for edit in edits}
+    for edit in edits:
+        twins = edit.old_path and edit.old_path.casefold() == edit.path.casefold()
+        if edit.creates and not twins and (found := survey.files.read(edit.path)):
+            blockers = found.files if isinstance(found, Obstacle) else None
+            if blockers is None or not blockers <= leaving:
+                raise _cannot_undo(edit.path, "something else is there now")
+    return Plan(tuple(edits), tuple(hunks), paths=paths)
+
+
+def emptied(edits: Iterable[FileEdit]) -> list[str]:
+    """The folders that these edits may leave empty, innermost first."""
+    folders = {folder for edit in edits for folder in parents(edit.removes or "")}
+    return sorted(folders, reverse=True)
+
+
+def _switch_back(standing: Standing, ids: Collection[str]) -> FileEdit | None:
+    for hunk in standing.change.hunks:
+        if hunk.id in ids and not standing.can_switch(hunk):
+            raise _cannot_undo(standing.location, standing.reason(hunk, undoing=True))
+    return standing.switch(ids, "old")
+
+
+def _keep(survey: Survey, edit: FileEdit) -> Json | None:
+    """The whole edit, unless an undo right after it would give the same bytes back anyway."""
+    change = survey.changeset.by_hunk[edit.hunks[0]]
+    standing = survey.standing(change)
+    accepted = {*standing.accepted, *edit.hunks}
+    after = Standing(change, Files({edit.path: edit.after}), accepted, moved=lambda _: edit.path)
+    if all(after.spots[hunk].side == "new" for hunk in edit.hunks):
+        back = after.switch(edit.hunks, "old")
+        if back and (back.path, back.after) == (edit.source, edit.before):
+            return None
+    forced = edit.before and any(standing.spots[hunk].side is None for hunk in edit.hunks)
+    return {
+        "hunks": list(edit.hunks),
+        "path": edit.path,
+        "old_path": edit.old_path,
+        "before": _pack(edit.before),
+        "after": _pack(edit.after),
+        "digest": digest(edit.before.data) if forced and edit.before else None,
+    }
+
+
+def _restore(survey: Survey, kept: Json) -> FileEdit | None:
+    """Undo a kept edit by treating it as a proposal of its own, wholly accepted."""
+    before, after = _unpack(kept["before"]), _unpack(kept["after"])
+    change = FileChange(kept["path"], kept["old_path"], before, after)
+    ids = {hunk.id for hunk in change.hunks}
+    if not ids or before == after:
+        return None
+    original = survey.changeset.by_hunk[kept["hunks"][0]]
+    standing = Standing(change, survey.files, ids, moved=lambda _: survey.moved(original))
+    edit = _switch_back(standing, ids)
+    return replace(edit, after=before) if edit and edit.before == after else edit
+
+
+def _pack(content: Content | None) -> list[Any] | None:
+    if content is None:
+        return None
+    return [base64.b64encode(zlib.compress(content.data)).decode(), content.mode, content.link]
+
+
+def _unpack(packed: list[Any] | None) -> Content | None:
+    return Content(zlib.decompress(base64.b64decode(packed[0])), *packed[1:]) if packed else None
+
+
+def _listed(names: Names) -> list[str]:
+    return [os.fspath(n) for n in ([names] if isinstance(names, str | os.PathLike) else names)]
+
+
+def _conflict(reasons: list[str], resolve: Resolve | None) -> ConflictError:
+    more = f" (and {len(reasons) - 1} more)" if len(reasons) > 1 else ""
+    if reasons[0].endswith(UNSAVED):
+        cure = "Save it, or accept in that editor."
+    elif resolve:
+        cure = "Settle that by hand, discard the hunk, or accept only the clean hunks."
+    else:
+        cure = (
+            "Discard the hunk to keep yours, resolve with clean, theirs or markers, "
+            "or resume the run on today's code."
+        )
+    return ConflictError(f"Conflict in {reasons[0]}{more}. Nothing was written. {cure}")
+
+
+def _cannot_undo(path: str, reason: str) -> ConflictError:
+    cure = "Save it" if reason == UNSAVED else "Take back that change"
+    return ConflictError(f"Cannot undo in {path}: {reason}. Nothing was written. {cure} first.")

@@ -1,0 +1,1 @@
+"""Cutting a change into hunks, and finding them again in a text."""

@@ -1,0 +1,1 @@
+"""Holding a run's hunks against the user's files as they are now."""

@@ -1,0 +1,100 @@
+"""A run's changes and the user's decisions, held against one set of files."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from shepherd_ls.runtime.review.hunks import flags
+from shepherd_ls.runtime.review.hunks.cut import Changeset, FileChange, Hunk
+from shepherd_ls.runtime.review.hunks.placement import Spot
+from shepherd_ls.runtime.review.hunks.view import FileReview, HunkReview, HunkState
+from shepherd_ls.runtime.review.merge.decisions import Decisions
+from shepherd_ls.runtime.review.merge.file_status import Standing
+from shepherd_ls.runtime.review.merge.files import Files
+from shepherd_ls.runtime.store import digest
+
+
+class Survey:
+    """Reads each file once, when it is first asked about. Make a new one to look again."""
+
+    def __init__(
+        self,
+        changeset: Changeset,
+        decisions: Decisions,
+        files: Files,
+        moved: Callable[[FileChange], str | None] = lambda _: None,
+    ) -> None:
+        self.changeset = changeset
+        self.decisions = decisions
+        self.files = files
+        self.moved = moved
+        self._final = decisions.final()
+        self._standings: dict[FileChange, Standing] = {}
+
+    def standing(self, change: FileChange) -> Standing:
+        if change not in self._standings:
+            recorded = self.decisions.accepted
+            accepted = {h.id: recorded[h.id].overrode for h in change.hunks if h.id in recorded}
+            leaving = self.changeset.in_the_way(change)
+            standing = Standing(change, self.files, accepted, leaving, self.moved)
+            if any(accepted.values()) and standing.content and not standing.hidden:
+                # An editor's undo of a resolved conflict brings back the user's text.
+                now = digest(standing.content.data)
+                left = {hunk for hunk, overrode in accepted.items() if overrode != now}
+                standing = Standing(change, self.files, left, leaving, self.moved)
+            self._standings[change] = standing
+        return self._standings[change]
+
+    def is_settled(self, change: FileChange) -> bool:
+        """Whether nothing on the disk could change the state of the file's hunks."""
+        return all(h.id in self._final or self.decisions.is_discarded(h) for h in change.hunks)
+
+    def state(self, change: FileChange, hunk: Hunk) -> HunkState:
+        if self.decisions.is_discarded(hunk):
+            return "discarded"
+        if hunk.id in self._final:
+            return "accepted"
+        standing = self.standing(change)
+        side = standing.spots[hunk.id].side
+        if side == "new" or (hunk.id in standing.accepted and (side is None or standing.hidden)):
+            return "accepted"
+        return "pending" if side and not standing.hidden else "conflict"
+
+    def location(self, change: FileChange) -> str:
+        if not self.is_settled(change):
+            return self.standing(change).location
+        return change.path if change.hunks[0].id in self._final else change.source
+
+    def is_flagged(self, change: FileChange) -> bool:
+        location = self.location(change)
+        return change.flagged or (location != change.path and flags.runs_by_itself(location))
+
+    def review(self, change: FileChange) -> FileReview:
+        standing = None if self.is_settled(change) else self.standing(change)
+        hunks = []
+        for hunk in change.hunks:
+            state = self.state(change, hunk)
+            spot = standing.spots[hunk.id] if standing else Spot(*hunk.edit[:2], None)
+            hunks.append(
+                HunkReview(
+                    hunk.id,
+                    hunk.kind,
+                    state,
+                    spot.start,
+                    spot.end,
+                    *hunk.shown,
+                    hunk.edit.new_start,
+                    hunk.summary,
+                    self.decisions.comments.get(hunk.id, ()),
+                    standing.reason(hunk) if standing and state == "conflict" else "",
+                )
+            )
+        return FileReview(
+            change.path,
+            change.old_path,
+            self.location(change),
+            change.kind,
+            self.is_flagged(change),
+            change.binary,
+            tuple(hunks),
+        )

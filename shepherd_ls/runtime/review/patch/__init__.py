@@ -1,0 +1,1 @@
+"""Proposals as Git patches and branches, and patches as proposals."""

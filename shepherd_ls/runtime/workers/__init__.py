@@ -1,0 +1,1 @@
+"""What can take a run's turns."""

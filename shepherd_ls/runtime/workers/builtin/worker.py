@@ -1,0 +1,121 @@
+"""The run as the agent's loop sees it."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from shepherd_ls.runtime.driver.driver import Driver
+from shepherd_ls.runtime.driver.pending import Pending
+from shepherd_ls.runtime.driver.tool_calls import call_tool
+from shepherd_ls.runtime.errors import ModelError, ShepherdError
+from shepherd_ls.runtime.jail.backend import Outcome
+from shepherd_ls.runtime.providers.provider import Provider, Reply, Request, Stream
+from shepherd_ls.runtime.providers.scripted import Scripted
+from shepherd_ls.runtime.tasks.call import Call
+from shepherd_ls.runtime.trace.events import Activity, Text
+from shepherd_ls.runtime.trace.payloads import Json, Payload, Start
+from shepherd_ls.runtime.trace.step import Step
+from shepherd_ls.runtime.workers.builtin.conversation import user_message
+from shepherd_ls.runtime.workers.builtin.loop import Agent
+
+_WARM_UP = 15
+"""How many seconds a fork waits for a sibling's request to reach the cache."""
+
+
+class AgentHost:
+    def __init__(self, driver: Driver, provider: Provider) -> None:
+        self._driver = driver
+        self._provider = provider
+        self._early: tuple[Request, Pending[Reply | None]] | None = None
+        self._first = True
+
+    def ask_early(self, start: Start) -> None:
+        """Send the first request while the first snapshot is still being made."""
+        request = Request(start.system, [user_message(start.prompt)], start.tools, (0,))
+        stream = Stream(on_retry=self._say, cancel=self._driver.ended)
+        self._early = request, Pending(lambda: self._complete(request, stream))
+
+    def work(self, start: Start) -> Any:
+        settings = self._driver.settings
+        if isinstance(self._provider, Scripted):  # A script ends by itself.
+            turns = settings.max_turns + len(self._provider.remaining)
+            settings = replace(settings, max_turns=turns)
+        agent = Agent(self, start, self._provider.model, settings)
+        if start.call is None:
+            return agent.work(lambda text: text)
+        call = Call.from_json(start.call)
+        if call.has_body:
+            return agent.work(lambda text: text)
+        return agent.work(lambda text: call.check_result(text, self._execute))
+
+    def chain(self) -> list[Step]:
+        self._driver.attend(notes=True)
+        self._driver.ready()
+        return self._driver.log.chain()
+
+    def record(self, payload: Payload) -> object:
+        return self._driver.record(payload)
+
+    def call(self, key: str, tool: str, given: Json) -> object:
+        return call_tool(self._driver, key, tool, given)
+
+    def ask(self, request: Request, *, aloud: bool = True) -> Reply | None:
+        driver = self._driver
+        driver.tell(Activity("Thinking" if aloud else "Compacting the conversation"))
+        early, self._early = self._early, None
+        if early and early[0] == request:
+            reply = early[1].result(self._heed)
+            if reply and reply.text:
+                driver.tell(Text(reply.text))
+            return reply
+        with self._in_turn() as on_start:
+            stream = Stream(
+                on_start,
+                lambda text: driver.tell(Text(text)) if aloud else None,
+                self._say,
+            )
+            try:
+                return Pending(lambda: self._complete(request, stream)).result(self._heed)
+            finally:
+                stream.cancel.set()
+
+    def _complete(self, request: Request, stream: Stream) -> Reply | None:
+        try:
+            return self._provider.complete(request, stream)
+        except ShepherdError:
+            raise
+        except Exception as error:
+            raise ModelError(f"The provider failed: {error!r}. Resume to try again.") from error
+
+    def _say(self, why: str) -> None:
+        self._driver.tell(Activity(why[0].upper() + why[1:]))
+
+    def _heed(self) -> None:
+        if self._driver.interrupt.is_set():
+            self._driver.attend()
+
+    @contextmanager
+    def _in_turn(self) -> Iterator[Callable[[], None]]:
+        """A cache entry is readable once an answer starts, so sibling forks let one go first."""
+        log, first, self._first = self._driver.log, self._first, False
+        point = log.record().forked_at if first else None
+        if point is None or isinstance(self._provider, Scripted):
+            yield lambda: None
+            return
+        name = f"warm-{log.step(point).id}"
+        if lock := log.store.try_lock(name):
+            with lock:
+                yield lock.release
+            return
+        patience = time.monotonic() + _WARM_UP
+        while log.store.is_locked(name) and time.monotonic() < patience:
+            time.sleep(0.01)
+            self._heed()
+        yield lambda: None
+
+    def _execute(self, argv: Any, stdin: bytes) -> Outcome:
+        return self._driver.run.try_(argv, stdin=stdin)

@@ -1,0 +1,97 @@
+"""Running a run's recorded calls again, with no model, and finding where they part from it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from shepherd_ls.runtime.driver.driver import Driver, Failed
+from shepherd_ls.runtime.driver.tool_calls import call_tool
+from shepherd_ls.runtime.layers.changes import changes
+from shepherd_ls.runtime.layers.snapshot import Entry
+from shepherd_ls.runtime.layers.store import Shelf
+from shepherd_ls.runtime.tasks.call import Call
+from shepherd_ls.runtime.tools.toolbox import TOOLS
+from shepherd_ls.runtime.trace import payloads as p
+from shepherd_ls.runtime.trace.log import Log
+from shepherd_ls.runtime.trace.step import Step
+from shepherd_ls.runtime.workers import programs
+from shepherd_ls.runtime.workers.builtin.conversation import THINKING
+
+
+def replay(driver: Driver, source: Log, *, refresh: bool) -> None:
+    """On today's files only the names of changed files can be compared, not their bytes."""
+    chain = source.chain()
+    diverged = False
+    for step in chain[1:]:
+        driver.attend()
+        if not isinstance(step.payload, p.Tool):
+            _copy(driver, step, refresh=refresh)
+            continue
+        again = _call_again(driver, chain[0], step.payload)
+        same = (again.exit_code, again.files) == (step.exit_code, step.files)
+        if not diverged and not (same and (refresh or _same_bytes(driver, source, step))):
+            diverged = True
+            driver.log.update(diverged_at=step.n)
+    if not diverged:
+        details = source.record().details
+        driver.log.update(result=details.get("result"), exit_code=details.get("exit_code"))
+
+
+def _call_again(driver: Driver, first: Step, recorded: p.Tool) -> p.Tool:
+    start = first.payload
+    assert isinstance(start, p.Start)
+    if recorded.tool in TOOLS:
+        step = call_tool(driver, recorded.call, recorded.tool, recorded.input)
+    elif recorded.call == "exec" and start.command:
+        step = programs.run_command(driver, start.command)
+    elif recorded.call == "task" and start.call:
+        step = programs.run_body(driver, Call.from_json(start.call))[0]
+    else:  # An effect has happened once, and gives the answer that it gave then.
+        driver.append(p.ToolRequest(recorded.call, recorded.tool, recorded.input))
+        driver.append(recorded)
+        return recorded
+    assert isinstance(step, p.Tool)  # A replay has no supervisor to deny it.
+    return step
+
+
+def _copy(driver: Driver, step: Step, *, refresh: bool) -> None:
+    """Keep the conversation whole, so that the replay can be resumed."""
+    payload = step.payload
+    match payload:
+        case p.Model():
+            # Thinking is signed over the outputs that it saw, and those may differ now.
+            content = [block for block in payload.content if block["type"] not in THINKING]
+            driver.append(replace(payload, content=content, usage={}, seconds=0.0))
+        case p.Revert() if payload.reason:
+            driver.append(p.Note(f"An attempt was reverted here: {payload.reason}", "runtime"))
+        case p.Note() if payload.files and refresh:
+            raise Failed(
+                f"Step {step.n} took its changes whole, from a patch or another run, so there are "
+                "no calls to make on today's files. Replay that run, or resume this one."
+            )
+        case p.FollowUp() | p.Note() if not refresh and (step.kind != "note" or step.files):
+            driver.append(payload, step.state)  # Its files came from outside, not from a call.
+        case p.Compact():
+            driver.append(replace(payload, usage={}))
+        case p.FollowUp() | p.Note() | p.Verdict():
+            driver.append(payload)
+        case _:
+            pass
+
+
+def _same_bytes(driver: Driver, source: Log, recorded: Step) -> bool:
+    shelf = driver.run.workspace.shelf
+    assert recorded.parent is not None
+    base, after = source.snapshots(recorded)
+    before = source.snapshots(source.step(recorded.parent))[1]
+    for change in changes(shelf, before, after, base).files:
+        located = driver.jail.snapshot.locate(change.path)
+        if not _alike(shelf, change.new, shelf.entry(*located) if located else None):
+            return False
+    return True
+
+
+def _alike(shelf: Shelf, one: Entry | None, other: Entry | None) -> bool:
+    if one is None or other is None:
+        return one is None and (other is None or other.is_folder)
+    return not (one.mode ^ other.mode) & 0o100 and shelf.same_content(one, other)
