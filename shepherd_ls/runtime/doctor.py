@@ -13,7 +13,7 @@ from typing import Any
 from shepherd_ls.runtime.errors import JailError, ShepherdError
 from shepherd_ls.runtime.jail import probe
 from shepherd_ls.runtime.jail.launcher.kernel import landlock
-from shepherd_ls.runtime.layers.store import Shelf
+from shepherd_ls.runtime.layers.store import LayerStore
 from shepherd_ls.runtime.providers import anthropic
 from shepherd_ls.runtime.settings import Settings
 from shepherd_ls.runtime.store import Store, remove_tree, store_home
@@ -47,10 +47,10 @@ def examine(workspace: Workspace) -> Json:
     tried: list[Json] = []
     no_images: str | None = "No jail works here"
     try:
-        with _scratch_shelf(root) as shelf:
-            tried = [_try(shelf, name, settings) for name in probe.BACKENDS]
+        with _scratch_layer_store(root) as layer_store:
+            tried = [_try(layer_store, name, settings) for name in probe.BACKENDS]
             if used := _used(tried, settings):
-                no_images = probe.probe_criu(shelf, used["name"], settings)
+                no_images = probe.probe_criu(layer_store, used["name"], settings)
     except ShepherdError as error:
         problems.append(str(error))
     except OSError as error:
@@ -96,22 +96,22 @@ def _used(tried: list[Json], settings: Settings) -> Json | None:
 
 
 @contextmanager
-def _scratch_shelf(root: Path | None) -> Iterator[Shelf]:
+def _scratch_layer_store(root: Path | None) -> Iterator[LayerStore]:
     """In a store of its own: one for the folder would mark it as a workspace."""
     os.makedirs(store_home(), 0o700, exist_ok=True)
     with tempfile.TemporaryDirectory() as stand_in:
         path = Path(tempfile.mkdtemp(prefix="doctor-", dir=store_home()))
         store = Store(root or Path(stand_in).resolve(), path)
         try:
-            yield Shelf(store)
+            yield LayerStore(store)
         finally:
             store.close()
             remove_tree(store.path)
 
 
-def _try(shelf: Shelf, name: str, settings: Settings) -> Json:
+def _try(layer_store: LayerStore, name: str, settings: Settings) -> Json:
     try:
-        gaps = probe.probe(shelf, probe.BACKENDS[name], settings)
+        gaps = probe.probe(layer_store, probe.BACKENDS[name], settings)
     except JailError as error:
         return {"name": name, "works": False, "problem": probe.explain(name, error), "gaps": []}
     return {"name": name, "works": True, "problem": None, "gaps": list(gaps)}

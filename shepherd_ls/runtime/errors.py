@@ -35,3 +35,7 @@ class LimitError(ShepherdError):
 
 class Cancelled(Exception):
     """Work in progress was told to stop."""
+
+
+class Rewound(Exception):
+    """The head moved back, so whatever a worker was in the middle of no longer applies."""

@@ -19,7 +19,7 @@ from shepherd_ls.runtime.trace.step import Step, with_share
 
 if TYPE_CHECKING:
     from shepherd_ls.runtime.driver.driver import Driver
-    from shepherd_ls.runtime.jail.backend import Outcome
+    from shepherd_ls.runtime.jail.outcome import Outcome
     from shepherd_ls.runtime.providers.provider import Provider
     from shepherd_ls.runtime.supervision.verdicts import Supervisor
     from shepherd_ls.runtime.tasks.task import Task
@@ -256,7 +256,9 @@ class Run:
         from shepherd_ls.runtime.layers.read_file import read
 
         with self.log.held():
-            data = read(self.workspace.shelf, self.log.snapshots(self.step(step))[not base], path)
+            data = read(
+                self.workspace.layer_store, self.log.snapshots(self.step(step))[not base], path
+            )
         if data is None:
             where = "" if step is None else f" at step {step}"
             raise UsageError(f"Run {self.id} has no file {path!r}{where}. Check the path.")
@@ -272,7 +274,7 @@ class Run:
         before = against.step() if against else self.step(at.n if at.parent is None else at.parent)
         snapshots = (self.log.snapshots(each)[1] for each in (before, at))
         with self.log.held(), (against or self).log.held():
-            return write_patch(self.workspace.shelf, *snapshots)
+            return write_patch(self.workspace.layer_store, *snapshots)
 
     def export_jsonl(self) -> bytes:
         """The run, then each of its steps, one JSON value a line."""
@@ -285,7 +287,7 @@ class Run:
 
         name = name or f"shepherd/{self.id}"
         with self.log.held():
-            export_branch(self.workspace.shelf, self.log, name)
+            export_branch(self.workspace.layer_store, self.log, name)
         return name
 
     def to_json(self, buffers: Mapping[str, str] | None = None) -> Json:
@@ -339,7 +341,7 @@ class _Proposal(Proposal):
     """Discarding all of a run also takes back its effects."""
 
     def __init__(self, run: Run) -> None:
-        super().__init__(run.log, run.workspace.shelf, run.workspace.freeze)
+        super().__init__(run.log, run.workspace.layer_store, run.workspace.freeze)
         self._workspace = run.workspace
 
     def discard(self, paths: Names = (), hunks: Names = ()) -> Plan:

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 from shepherd_ls.runtime.effects.python import Effect
 from shepherd_ls.runtime.errors import JailError, ShepherdError, UsageError
 from shepherd_ls.runtime.layers.snapshot import WORKSPACE, Snapshot
-from shepherd_ls.runtime.layers.store import Shelf
+from shepherd_ls.runtime.layers.store import LayerStore
 from shepherd_ls.runtime.review.apply.journal import recover
 from shepherd_ls.runtime.run import Run
 from shepherd_ls.runtime.settings import Settings, load_settings
@@ -87,7 +87,7 @@ class Workspace:
         if not self.root.is_dir():
             raise UsageError(f"{os.fspath(path)} is not a folder. Name the project's folder.")
         self.store = Store(self.root)
-        self.shelf = Shelf(self.store)
+        self.layer_store = LayerStore(self.store)
         self.closing = threading.Event()
         self._effects = {effect.name: effect for effect in effects}
         self._runs: dict[str, Run] = {}
@@ -122,7 +122,7 @@ class Workspace:
     def jails(self) -> Jails:
         from shepherd_ls.runtime.jail.probe import Jails
 
-        return Jails(self.shelf)
+        return Jails(self.layer_store)
 
     def runs(self) -> list[Run]:
         """Newest first."""
@@ -163,7 +163,7 @@ class Workspace:
         """What the store takes on disk."""
         from shepherd_ls.runtime.storage.usage import usage
 
-        return usage(self.shelf)
+        return usage(self.layer_store)
 
     def gc(
         self,
@@ -233,7 +233,7 @@ class Workspace:
         """The workspace's files as they are now."""
         from shepherd_ls.runtime.layers.freeze import freeze
 
-        return Snapshot((freeze(self.shelf, WORKSPACE, lambda _: None),))
+        return Snapshot((freeze(self.layer_store, WORKSPACE, lambda _: None),))
 
     def run(self, task: Task | str | None = None, **options: Unpack[Options]) -> Run:
         """Run a task to its end. With none, the built-in `edit` follows the prompt."""
@@ -323,7 +323,9 @@ class Workspace:
         from shepherd_ls.runtime.storage.collect import Collection
 
         # Not the cached objects, which would keep every proposal that is judged in memory.
-        return Collection(self.shelf, [Run(self, Log(self.store, r)) for r in self._ids()], terms)
+        return Collection(
+            self.layer_store, [Run(self, Log(self.store, r)) for r in self._ids()], terms
+        )
 
     def _ids(self) -> list[str]:
         if self.store.exists:

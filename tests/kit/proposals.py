@@ -5,7 +5,7 @@ from pathlib import Path
 
 from shepherd_ls.runtime.layers.freeze import freeze
 from shepherd_ls.runtime.layers.snapshot import Snapshot
-from shepherd_ls.runtime.layers.store import Shelf
+from shepherd_ls.runtime.layers.store import LayerStore
 from shepherd_ls.runtime.review.hunks.content import Content
 from shepherd_ls.runtime.review.merge.stack import stack
 from shepherd_ls.runtime.review.proposal import Proposal
@@ -51,10 +51,12 @@ class Desk:
         self.root = Path(root)
         self.areas = areas
         self.store = Store(self.root)
-        self.shelf = Shelf(self.store)
+        self.layer_store = LayerStore(self.store)
 
     def today(self):
-        return Snapshot(tuple(freeze(self.shelf, area, lambda _: None) for area in self.areas))
+        return Snapshot(
+            tuple(freeze(self.layer_store, area, lambda _: None) for area in self.areas)
+        )
 
     def write(self, files):
         for name, value in files.items():
@@ -75,12 +77,12 @@ class Desk:
 
     def propose(self, before, after, buffers=None):
         self.write(before)
-        base = with_buffers(self.shelf, self.today(), buffers).save(self.store)
+        base = with_buffers(self.layer_store, self.today(), buffers).save(self.store)
         log, lock = Log.create(self.store, {})
         with lock:
             log.append(payloads.Start("edit", "work"), State(base, base, ""))
             log.update("done")
-        proposal = Proposal(log, self.shelf, self.today)
+        proposal = Proposal(log, self.layer_store, self.today)
         self.work(proposal, after)
         return proposal
 
@@ -88,7 +90,7 @@ class Desk:
         """One more tool step of the agent's."""
         head = proposal.log.head()
         writes = {path: content(value) for path, value in files.items()}
-        snapshot = stack(self.shelf, proposal.log.snapshots(head)[1], writes)
+        snapshot = stack(self.layer_store, proposal.log.snapshots(head)[1], writes)
         state = head.state._replace(snapshot=snapshot.save(self.store))
         return proposal.log.append(payloads.Tool("call", "bash", {}, "", 0), state)
 
@@ -103,4 +105,4 @@ class Desk:
         proposal.log.append(payloads.Revert(step), parent=step)
 
     def reopen(self, run):
-        return Proposal(Log(self.store, run), self.shelf, self.today)
+        return Proposal(Log(self.store, run), self.layer_store, self.today)

@@ -171,7 +171,9 @@ def test_new_runs_work_after_any_part_of_the_store_is_deleted(ws, project, propo
 
 
 def test_a_run_that_lost_a_layer_is_never_accepted(ws, project, proposal):
-    shutil.rmtree(ws.shelf.folder(proposal.log.snapshots(proposal.step())[1].tree().layers[-1]))
+    shutil.rmtree(
+        ws.layer_store.folder(proposal.log.snapshots(proposal.step())[1].tree().layers[-1])
+    )
     (listed,) = shepherd(project, "list", "--json").json
     assert "damaged" in listed["warnings"][0]
     for command in (["accept", "latest"], ["diff"], ["try", "latest", "--", "true"]):

@@ -35,7 +35,7 @@ def ids(ws):
 
 
 def layers(ws):
-    return {name for name in os.listdir(ws.shelf.path) if not name.startswith("mask-")}
+    return {name for name in os.listdir(ws.layer_store.path) if not name.startswith("mask-")}
 
 
 def age(ws, days, *runs):
@@ -68,7 +68,7 @@ def test_a_settled_run_leaves_nothing_behind(ws, project, backend):
     done = ws.gc()
     assert done.dropped == (run.id,) and done.freed >= MB and not done.deferred
     frozen = ws.freeze().tree().layers
-    assert os.listdir(ws.shelf.path) == list(frozen)
+    assert os.listdir(ws.layer_store.path) == list(frozen)
     assert ws.store.query("SELECT DISTINCT layer FROM entries") == [frozen]
     assert len(ws.store.query("SELECT * FROM blobs")) == 2  # The two parts of the frozen tree.
     assert not [name for name in os.listdir(ws.store.path / "locks") if run.id in name]
@@ -165,7 +165,7 @@ def test_collecting_beside_a_live_run_frees_only_what_is_safe(ws, project, backe
     write(project, {"a": "1\n"})
     old = settled(ws)
     run, go = gated(ws, "echo 2 >>a", "cat a")
-    with Draft(ws.shelf) as draft:
+    with Draft(ws.layer_store) as draft:
         draft.write("x", b"sealed, but no step names it yet")
         unnamed = draft.seal()
     report = shepherd(project, "gc", "--everything", "--json").json
@@ -184,7 +184,7 @@ def test_a_run_that_is_being_tried_stays(ws):
 
 def test_layers_that_only_live_state_names_stay(ws):
     run = make(ws)
-    with Draft(ws.shelf) as draft:
+    with Draft(ws.layer_store) as draft:
         draft.write("image", b"memory")
         layer = draft.seal()
     live = ws.store.put(b'{"shell": "", "jobs": [], "anything": {"new": ["%s"]}}' % layer.encode())

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, assert_never
 from shepherd_ls.runtime.driver.crew import Crew
 from shepherd_ls.runtime.driver.history import rewind
 from shepherd_ls.runtime.driver.pending import Pending
-from shepherd_ls.runtime.errors import Cancelled, LimitError, ShepherdError
+from shepherd_ls.runtime.errors import Cancelled, LimitError, Rewound, ShepherdError
 from shepherd_ls.runtime.jail.jail import Jail
 from shepherd_ls.runtime.jail.live import Live
 from shepherd_ls.runtime.settings import Settings
@@ -22,7 +22,6 @@ from shepherd_ls.runtime.trace import payloads as p
 from shepherd_ls.runtime.trace.events import Activity, Event
 from shepherd_ls.runtime.trace.log import Status
 from shepherd_ls.runtime.trace.step import State, Step
-from shepherd_ls.runtime.workers.builtin.loop import Rewound
 
 if TYPE_CHECKING:
     from shepherd_ls.runtime.run import Run

@@ -8,14 +8,13 @@ from dataclasses import replace
 
 from shepherd_ls.runtime.driver.driver import Driver
 from shepherd_ls.runtime.effects.python import Effect
-from shepherd_ls.runtime.errors import Cancelled
+from shepherd_ls.runtime.errors import Cancelled, Rewound
 from shepherd_ls.runtime.store import new_id
 from shepherd_ls.runtime.supervision.verdicts import Approve, Deny
 from shepherd_ls.runtime.tools.tool import Result
 from shepherd_ls.runtime.trace import payloads
 from shepherd_ls.runtime.trace.events import Activity
 from shepherd_ls.runtime.trace.payloads import Json
-from shepherd_ls.runtime.workers.builtin.loop import Rewound
 
 
 def fire(driver: Driver, effect: Effect, given: Json) -> Result:

@@ -30,11 +30,11 @@ def rewind(run: Run, target: int, reason: str) -> Step:
 
 def merge(run: Run, other: Run) -> Step:
     """Add another run's changes. Raises ConflictError where the two overlap."""
-    log, shelf = run.log, run.workspace.shelf
+    log, layer_store = run.log, run.workspace.layer_store
     head = log.chain()[-1]
     base, before = log.snapshots(head)
     hunks = [hunk.id for file in other.proposal.files for hunk in file.hunks]
     after = partial(other.proposal, hunks, before)
-    files = [change.path for change in changes(shelf, before, after, base).files]
+    files = [change.path for change in changes(layer_store, before, after, base).files]
     note = Note(f"The changes of another run were merged in: {', '.join(files)}", "runtime", files)
     return log.append(note, head.state._replace(snapshot=after.save(log.store)))

@@ -60,7 +60,7 @@ def perform(driver: Driver, request: ToolRequest, action: Action) -> Tool | Deny
         result = Result(f"{result.output}\n{notice}", result.exit_code or 1, refused=True)
     network = jail.take_connections()
     cures = dict.fromkeys(each["cure"] for each in network if not each["allowed"])
-    files = changes(driver.run.workspace.shelf, before, jail.snapshot, jail.base).files
+    files = changes(driver.run.workspace.layer_store, before, jail.snapshot, jail.base).files
     step = Tool(
         request.call,
         request.tool,

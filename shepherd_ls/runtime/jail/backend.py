@@ -1,28 +1,16 @@
-"""What the jail asks of a backend, and what a command gives back."""
+"""What the jail asks of a backend."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
 
+from shepherd_ls.runtime.jail.outcome import Outcome as Outcome  # Stored pickles name it here.
 from shepherd_ls.runtime.layers.snapshot import Snapshot
 
 if TYPE_CHECKING:
     from shepherd_ls.runtime.jail.cell import Cell
     from shepherd_ls.runtime.jail.network.proxy import Proxy
-
-
-@dataclass(frozen=True)
-class Outcome:
-    output: bytes
-    """Standard output and error together. If it was cut, a line in its middle says so."""
-    exit_code: int
-    channel: bytes = b""
-    """What the command wrote to descriptor 3."""
-    timed_out: bool = False
-    crowded: bool = False
-    """The jail had too many processes, so all of them were ended."""
 
 
 class Backend(Protocol):

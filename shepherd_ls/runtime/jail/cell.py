@@ -18,11 +18,11 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from shepherd_ls.runtime.errors import JailError
-from shepherd_ls.runtime.jail.backend import Outcome
 from shepherd_ls.runtime.jail.launcher import wire
 from shepherd_ls.runtime.jail.launcher.criu.images import Unfit
 from shepherd_ls.runtime.jail.launcher.kernel import linux
 from shepherd_ls.runtime.jail.limits import Limits
+from shepherd_ls.runtime.jail.outcome import Outcome
 from shepherd_ls.runtime.jail.output import Bounded
 
 _CHANNEL_LIMIT = 64 << 20

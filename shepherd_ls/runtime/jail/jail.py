@@ -12,17 +12,18 @@ from dataclasses import replace
 from typing import Any
 
 from shepherd_ls.runtime.errors import ShepherdError
-from shepherd_ls.runtime.jail.backend import Backend, Outcome
+from shepherd_ls.runtime.jail.backend import Backend
 from shepherd_ls.runtime.jail.cell import Cell, Process, Watch
 from shepherd_ls.runtime.jail.launcher.criu.images import Unfit
 from shepherd_ls.runtime.jail.limits import Limits
 from shepherd_ls.runtime.jail.live import Job, Live
+from shepherd_ls.runtime.jail.outcome import Outcome
 from shepherd_ls.runtime.jail.policy import Policy
 from shepherd_ls.runtime.jail.shell import BASH, Saved, feed, parse, quote
 from shepherd_ls.runtime.jail.toolchains.environment import environment
 from shepherd_ls.runtime.layers.draft import squash
 from shepherd_ls.runtime.layers.snapshot import PRIVATE, Snapshot
-from shepherd_ls.runtime.layers.store import Shelf
+from shepherd_ls.runtime.layers.store import LayerStore
 from shepherd_ls.runtime.settings import Settings
 
 _GRACE = 0.05
@@ -37,7 +38,7 @@ class Jail:
     def __init__(
         self,
         backend: Backend,
-        shelf: Shelf,
+        layer_store: LayerStore,
         policy: Policy,
         settings: Settings,
         check_criu: Callable[[], None] = lambda: None,
@@ -48,17 +49,17 @@ class Jail:
         self._image: dict[str, Any] | None = None
         self._unfit = ""
         self.snapshot = Snapshot(())
-        self._shelf = shelf
+        self._layer_store = layer_store
         self._policy = policy
-        self._env = backend.proxy.env | environment(shelf.store.root, settings)
+        self._env = backend.proxy.env | environment(layer_store.store.root, settings)
         self.base = self.snapshot
         self._cell: Cell | None = None
         self._shell = ""
         self._jobs: dict[int, Job] = {}
-        self._limits = Limits(shelf, settings)
+        self._limits = Limits(layer_store, settings)
         self.holds = ExitStack()
         """What is let go of when the jail is closed."""
-        self.holds.enter_context(shelf.store.busy())
+        self.holds.enter_context(layer_store.store.busy())
 
     @property
     def live(self) -> Live:
@@ -68,7 +69,7 @@ class Jail:
         """Go to a recorded state. Background processes end; `revive` brings its own back."""
         self._leave()
         self.base, self.snapshot, self._shell = base, snapshot, live.shell
-        self._shelf.require(snapshot)
+        self._layer_store.require(snapshot)
         self._limits.inherit(
             layer for tree in snapshot.trees for layer in tree.layers[self._floor(tree.area) :]
         )
@@ -94,7 +95,7 @@ class Jail:
         outcome = self._cell.run(
             [self._inward(word) for word in argv],
             self._environment(),
-            self._inward(str(self._shelf.store.root)),
+            self._inward(str(self._layer_store.store.root)),
             stdin,
             self._translated(watch),
         )
@@ -147,10 +148,12 @@ class Jail:
                 raise Rejected(self._limits.disk_refusal)
         except Rejected:
             self._leave()
-            self._shelf.remove(layers.values())
+            self._layer_store.remove(layers.values())
             raise
         for area, layer in layers.items():
-            tree = squash(self._shelf, self.snapshot.tree(area).plus(layer), self._floor(area))
+            tree = squash(
+                self._layer_store, self.snapshot.tree(area).plus(layer), self._floor(area)
+            )
             self.snapshot = self.snapshot.with_tree(tree)
 
     def take_connections(self) -> list[dict[str, Any]]:
@@ -232,7 +235,7 @@ class Jail:
             return
         if policy.allows_write(area) and not (policy.readonly or policy.hidden):
             return
-        for entry in self._shelf.manifest(layer):
+        for entry in self._layer_store.manifest(layer):
             path = tree.outer(entry.path)
             guarded = (each for each in (*policy.readonly, *policy.hidden))
             covers = any(each.startswith(path + "/") for each in guarded)

@@ -9,8 +9,8 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 
-from shepherd_ls.runtime.jail.backend import Outcome
-from shepherd_ls.runtime.layers.store import Shelf
+from shepherd_ls.runtime.jail.outcome import Outcome
+from shepherd_ls.runtime.layers.store import LayerStore
 from shepherd_ls.runtime.settings import Settings
 
 _TOO_LARGE = re.compile(rb"File too large|File size limit exceeded|EFBIG")
@@ -18,8 +18,8 @@ _LOOK_EVERY = 0.1
 
 
 class Limits:
-    def __init__(self, shelf: Shelf, settings: Settings) -> None:
-        self._shelf = shelf
+    def __init__(self, layer_store: LayerStore, settings: Settings) -> None:
+        self._layer_store = layer_store
         self._settings = settings
         self._spent = 0
         self._folder = ""
@@ -92,7 +92,7 @@ class Limits:
 
     def _size(self, layers: Iterable[str]) -> int:
         names = list(layers)
-        return sum(size for _, size in self._shelf.sizes(names).values()) if names else 0
+        return sum(size for _, size in self._layer_store.sizes(names).values()) if names else 0
 
     def _free_space(self) -> int:
         status = os.statvfs(self._folder)

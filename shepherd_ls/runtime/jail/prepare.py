@@ -15,43 +15,43 @@ from shepherd_ls.runtime.layers.draft import Draft
 from shepherd_ls.runtime.layers.freeze import Progress, freeze
 from shepherd_ls.runtime.layers.repository import Repository
 from shepherd_ls.runtime.layers.snapshot import Snapshot, Tree, inside, parents
-from shepherd_ls.runtime.layers.store import Shelf
+from shepherd_ls.runtime.layers.store import LayerStore
 
 # Files of the repository that lie outside the workspace are absent, which Git would call deleted.
 _SKIP_ABSENT = "git ls-files -z -- ':/' ':!.' | git update-index -z --skip-worktree --stdin"
 
 
-def freeze_granted(shelf: Shelf, policy: Policy, progress: Progress) -> Snapshot:
+def freeze_granted(layer_store: LayerStore, policy: Policy, progress: Progress) -> Snapshot:
     """Every granted folder, with the Git folders that they need."""
-    root = shelf.store.root
-    trees = [freeze(shelf, area, progress) for area in policy.areas]
+    root = layer_store.store.root
+    trees = [freeze(layer_store, area, progress) for area in policy.areas]
     for area in policy.areas:
         if repository := Repository.around(Path(os.path.normpath(root / area))):
             for git in (repository.common, repository.git):
                 path = os.path.relpath(git, root)
                 if all(inside(tree.area, path) is None for tree in trees):
-                    trees.append(freeze(shelf, path, progress, git=True))
+                    trees.append(freeze(layer_store, path, progress, git=True))
     return Snapshot(tuple(trees))
 
 
-def shape(shelf: Shelf, policy: Policy, snapshot: Snapshot) -> Snapshot:
+def shape(layer_store: LayerStore, policy: Policy, snapshot: Snapshot) -> Snapshot:
     """Empty the hidden paths, and give every granted path something to be mounted on."""
     for tree in snapshot.trees:
-        with Draft(shelf, tree) as draft:
+        with Draft(layer_store, tree) as draft:
             for path in sorted({*policy.writable, *policy.readonly, *policy.hidden}):
                 if inner := inside(tree.area, path):
                     hidden = any(inside(each, path) is not None for each in policy.hidden)
-                    _place(shelf, tree, draft, inner, hidden=hidden)
+                    _place(layer_store, tree, draft, inner, hidden=hidden)
             snapshot = snapshot.with_tree(tree.plus(draft.seal()))
     return snapshot
 
 
-def _place(shelf: Shelf, tree: Tree, draft: Draft, path: str, *, hidden: bool) -> None:
+def _place(layer_store: LayerStore, tree: Tree, draft: Draft, path: str, *, hidden: bool) -> None:
     for folder in parents(path):
-        if (above := shelf.entry(tree, folder)) and not above.is_folder:
+        if (above := layer_store.entry(tree, folder)) and not above.is_folder:
             raise UsageError(f"A grant names {path!r}, but {folder!r} is not a folder.")
-    entry = shelf.entry(tree, path)
-    real = shelf.store.root / tree.area / path
+    entry = layer_store.entry(tree, path)
+    real = layer_store.store.root / tree.area / path
     is_file = not entry.is_folder if entry else real.is_file()
     shows_through = real.exists() and any(inside(live, path) is not None for live in tree.live)
     if entry and entry.kind == "link" and not hidden:

@@ -17,11 +17,11 @@ from shepherd_ls.runtime.jail.overlay.backend import Overlay
 from shepherd_ls.runtime.jail.overlay.criu import find_criu
 from shepherd_ls.runtime.jail.policy import Policy
 from shepherd_ls.runtime.layers.snapshot import PRIVATE, WORKSPACE, Snapshot, Tree
-from shepherd_ls.runtime.layers.store import Shelf
+from shepherd_ls.runtime.layers.store import LayerStore
 from shepherd_ls.runtime.settings import Settings
 from shepherd_ls.runtime.store import new_id, remove_tree
 
-BackendType = Callable[[Shelf, Policy, Settings], Backend]
+BackendType = Callable[[LayerStore, Policy, Settings], Backend]
 BACKENDS: dict[str, BackendType] = (
     {"overlay": Overlay, "clone": Clone} if sys.platform == "linux" else {"clone": Clone}
 )
@@ -37,8 +37,8 @@ _CURES = {
 class Jails:
     """Makes a workspace's jails, on the first backend that passes the probe."""
 
-    def __init__(self, shelf: Shelf) -> None:
-        self._shelf = shelf
+    def __init__(self, layer_store: LayerStore) -> None:
+        self._layer_store = layer_store
         self._chosen: dict[str, BackendType] = {}
         self._unfit: dict[tuple[str, str | None], str | None] = {}
 
@@ -46,14 +46,16 @@ class Jails:
         launcher.start()
         if settings.backend not in self._chosen:
             self._chosen[settings.backend] = self._choose(settings)
-        backend = self._chosen[settings.backend](self._shelf, policy, settings)
-        return Jail(backend, self._shelf, policy, settings, lambda: self._check(backend, settings))
+        backend = self._chosen[settings.backend](self._layer_store, policy, settings)
+        return Jail(
+            backend, self._layer_store, policy, settings, lambda: self._check(backend, settings)
+        )
 
     def _check(self, backend: Backend, settings: Settings) -> None:
         """CRIU is probed only once a step leaves a process running."""
         key = (backend.name, settings.criu)
         if key not in self._unfit:
-            self._unfit[key] = probe_criu(self._shelf, backend.name, settings)
+            self._unfit[key] = probe_criu(self._layer_store, backend.name, settings)
         if reason := self._unfit[key]:
             raise Unfit(reason)
 
@@ -62,7 +64,7 @@ class Jails:
         for name, backend in BACKENDS.items():
             if settings.backend in ("auto", name):
                 try:
-                    probe(self._shelf, backend, settings)
+                    probe(self._layer_store, backend, settings)
                 except JailError as error:
                     causes[name] = explain(name, error)
                 else:
@@ -86,15 +88,15 @@ def no_jail(settings: Settings, causes: Mapping[str, str]) -> JailError:
     return JailError(" ".join(filter(None, (asked, causes.get(settings.backend), cure))))
 
 
-def probe(shelf: Shelf, backend: BackendType, settings: Settings) -> tuple[str, ...]:
+def probe(layer_store: LayerStore, backend: BackendType, settings: Settings) -> tuple[str, ...]:
     """Mount the real workspace, and try writes that must work and must not. Returns the gaps."""
-    fixture = shelf.store.scratch()
+    fixture = layer_store.store.scratch()
     policy = Policy(toolchain=(str(fixture),))
     name = f"probe-{new_id()}"
     snapshot = Snapshot((Tree(WORKSPACE, live=(name,)),))
     script = 'echo >"$1" && chmod 600 "$1" && echo ran; echo >"$2/forbidden"'
     try:
-        with Jail(backend(shelf, policy, settings), shelf, policy, settings) as jail:
+        with Jail(backend(layer_store, policy, settings), layer_store, policy, settings) as jail:
             jail.load(snapshot, snapshot, Live())
             target = f"/tmp/{name}"
             outcome = jail.run(
@@ -110,21 +112,21 @@ def probe(shelf: Shelf, backend: BackendType, settings: Settings) -> tuple[str, 
         remove_tree(fixture)
 
 
-def probe_criu(shelf: Shelf, backend: str, settings: Settings) -> str | None:
+def probe_criu(layer_store: LayerStore, backend: str, settings: Settings) -> str | None:
     """Store a process and restore it. Returns why that does not work here, if it does not."""
     if backend != Overlay.name:
         return f"The `{backend}` backend keeps no images of processes"
     try:
-        find_criu(settings, shelf.store.root)
+        find_criu(settings, layer_store.store.root)
     except Unfit as unfit:
         return str(unfit)
     policy, empty = Policy(), Snapshot((Tree(WORKSPACE),))
-    with Jail(Overlay(shelf, policy, settings), shelf, policy, settings) as jail:
+    with Jail(Overlay(layer_store, policy, settings), layer_store, policy, settings) as jail:
         jail.load(empty, empty, Live())
         jail.shell("sleep 600 &", Watch(30))
         jail.checkpoint()
         live = jail.live
         jail.load(empty, jail.snapshot, live)
         reason = jail.revive(live)
-    shelf.remove(jail.snapshot.tree(PRIVATE).layers)
+    layer_store.remove(jail.snapshot.tree(PRIVATE).layers)
     return reason and f"CRIU fails its probe. {reason}"

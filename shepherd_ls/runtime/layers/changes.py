@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from shepherd_ls.runtime.layers.ignore import CACHES, Rules, is_git
 from shepherd_ls.runtime.layers.snapshot import LARGE, PRIVATE, Entry, Snapshot, Tree, child
-from shepherd_ls.runtime.layers.store import Shelf
+from shepherd_ls.runtime.layers.store import LayerStore
 
 
 class Change(NamedTuple):
@@ -27,7 +27,7 @@ class Changes:
 
 
 def changes(
-    shelf: Shelf, before: Snapshot, after: Snapshot, origin: Snapshot | None = None
+    layer_store: LayerStore, before: Snapshot, after: Snapshot, origin: Snapshot | None = None
 ) -> Changes:
     """Costs what the layers that the two do not share hold, not what the project does.
 
@@ -39,15 +39,15 @@ def changes(
         base = before.tree(tree.area)
         if tree.area == PRIVATE or tree.git or tree.layers == base.layers:
             continue
-        scope = Scope(shelf, (origin or before).tree(tree.area), tree)
-        for path, touched in _candidates(shelf, base, tree, scope).items():
+        scope = Scope(layer_store, (origin or before).tree(tree.area), tree)
+        for path, touched in _candidates(layer_store, base, tree, scope).items():
             if scope.is_cache(path):
                 continue
             if scope.is_foreign(path):
                 left_out += not touched.is_folder
                 continue
-            old, new = _leaf(shelf.entry(base, path)), _leaf(shelf.entry(tree, path))
-            if _same(shelf, old, new):
+            old, new = _leaf(layer_store.entry(base, path)), _leaf(layer_store.entry(tree, path))
+            if _same(layer_store, old, new):
                 continue
             if scope.is_ignored(path) or _unfit(old) or _unfit(new):
                 left_out += 1
@@ -59,8 +59,8 @@ def changes(
 class Scope:
     """Tells the project's own paths from the rest, by the ignore rules of the later tree."""
 
-    def __init__(self, shelf: Shelf, base: Tree, tree: Tree) -> None:
-        self._shelf = shelf
+    def __init__(self, layer_store: LayerStore, base: Tree, tree: Tree) -> None:
+        self._layer_store = layer_store
         self._base = base
         self._tree = tree
         self._live = {*base.live, *tree.live}
@@ -76,13 +76,13 @@ class Scope:
         folder, _, name = path.rpartition("/")
         if folder not in self._foreign:
             self._foreign[folder] = self.is_foreign(folder) or (
-                self._rules_in(folder) is None and not self._shelf.entry(self._base, folder)
+                self._rules_in(folder) is None and not self._layer_store.entry(self._base, folder)
             )
         return self._foreign[folder] or path in self._live or is_git(name)
 
     def is_ignored(self, path: str) -> bool:
         """A file that was there keeps its standing, whatever the agent does to the rules."""
-        if old := _leaf(self._shelf.entry(self._base, path)):
+        if old := _leaf(self._layer_store.entry(self._base, path)):
             return old.ignored
         folder, _, name = path.rpartition("/")
         rules = self._rules_in(folder)
@@ -103,12 +103,12 @@ class Scope:
         return self._rules[folder]
 
     def _read(self, path: str) -> bytes | None:
-        entry = self._shelf.entry(self._tree, path)
+        entry = self._layer_store.entry(self._tree, path)
         fit = entry and entry.kind == "file" and entry.size < 1 << 20
-        return self._shelf.read(entry) if entry and fit else None
+        return self._layer_store.read(entry) if entry and fit else None
 
 
-def _candidates(shelf: Shelf, base: Tree, tree: Tree, scope: Scope) -> dict[str, Entry]:
+def _candidates(layer_store: LayerStore, base: Tree, tree: Tree, scope: Scope) -> dict[str, Entry]:
     shared = 0
     for one, other in zip(base.layers, tree.layers, strict=False):
         if one != other:
@@ -117,13 +117,13 @@ def _candidates(shelf: Shelf, base: Tree, tree: Tree, scope: Scope) -> dict[str,
     common = Tree(tree.area, tree.layers[:shared])
     found: dict[str, Entry] = {}
     for layers in (base.layers[shared:], tree.layers[shared:]):
-        for path, entry in shelf.flatten(layers).items():
+        for path, entry in layer_store.flatten(layers).items():
             found[path] = entry
             if entry.kind == "folder" or scope.is_cache(path) or scope.is_foreign(path):
                 continue
             # Whatever replaced a folder also removed all that was in it.
-            if (lower := shelf.entry(common, path)) and lower.is_folder:
-                found.update((each.path, each) for each in shelf.walk(common, path))
+            if (lower := layer_store.entry(common, path)) and lower.is_folder:
+                found.update((each.path, each) for each in layer_store.walk(common, path))
     return found
 
 
@@ -135,7 +135,7 @@ def _unfit(entry: Entry | None) -> bool:
     return entry is not None and (entry.kind == "special" or entry.size > LARGE)
 
 
-def _same(shelf: Shelf, old: Entry | None, new: Entry | None) -> bool:
+def _same(layer_store: LayerStore, old: Entry | None, new: Entry | None) -> bool:
     if old is None or new is None or old == new:
         return old == new
-    return not (old.mode ^ new.mode) & 0o100 and shelf.same_content(old, new)
+    return not (old.mode ^ new.mode) & 0o100 and layer_store.same_content(old, new)

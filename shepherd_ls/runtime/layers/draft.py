@@ -10,7 +10,7 @@ from dataclasses import replace
 from shepherd_ls.runtime.layers import disk
 from shepherd_ls.runtime.layers.copiers import Copiers
 from shepherd_ls.runtime.layers.snapshot import Entry, Tree, parents
-from shepherd_ls.runtime.layers.store import Shelf
+from shepherd_ls.runtime.layers.store import LayerStore
 from shepherd_ls.runtime.store import remove_tree
 
 DEPTH = 24
@@ -20,8 +20,8 @@ DEPTH = 24
 class Draft:
     """A layer in the making, to go on top of `below`. Use it as a context manager."""
 
-    def __init__(self, shelf: Shelf, below: Tree | None = None) -> None:
-        self._shelf = shelf
+    def __init__(self, layer_store: LayerStore, below: Tree | None = None) -> None:
+        self._layer_store = layer_store
         self._below = below
         self._root = ""
         self._entries: dict[str, Entry] = {}
@@ -95,7 +95,7 @@ class Draft:
         elif entry.kind == "deleted":
             self.delete(entry.path)
         else:
-            with disk.reachable(self._shelf.folder(entry.layer), entry.path) as source:
+            with disk.reachable(self._layer_store.folder(entry.layer), entry.path) as source:
                 os.link(source, self._place(entry.path), follow_symlinks=False)
             self._entries[entry.path] = entry
 
@@ -109,16 +109,16 @@ class Draft:
         for entry in reversed(entries):  # Modes come last: a read-only folder takes no children.
             if entry.is_folder:
                 os.chmod(f"{self._root}/{entry.path}", entry.mode)
-        layer = self._shelf.seal(self._root, entries)
+        layer = self._layer_store.seal(self._root, entries)
         self._root = ""
         return layer
 
     def _place(self, path: str) -> str:
         """Where a path goes, with real folders above it and nothing in its way."""
-        self._root = self._root or str(self._shelf.store.scratch())
+        self._root = self._root or str(self._layer_store.store.scratch())
         parent = path.rpartition("/")[0]
         if parent and not ((known := self._entries.get(parent)) and known.is_folder):
-            lower = self._below and self._shelf.entry(self._below, parent)
+            lower = self._below and self._layer_store.entry(self._below, parent)
             self.folder(parent, lower.mode if lower and lower.is_folder else 0o755)
         full = f"{self._root}/{path}"
         if old := self._entries.pop(path, None):
@@ -133,32 +133,32 @@ class Draft:
 
 
 def merge(
-    shelf: Shelf,
+    layer_store: LayerStore,
     layers: Sequence[str],
     keep: Callable[[Entry], bool] = lambda _: True,
     below: Tree | None = None,
 ) -> str | None:
     """One layer with the effect of several, made of hard links."""
-    merged = shelf.flatten(layers)
-    with Draft(shelf, below) as draft:
+    merged = layer_store.flatten(layers)
+    with Draft(layer_store, below) as draft:
         for path in sorted(merged):
             entry = merged[path]
-            moot = entry.kind == "deleted" and below and not _holds(shelf, below, path)
+            moot = entry.kind == "deleted" and below and not _holds(layer_store, below, path)
             if not moot and keep(entry):
                 draft.share(entry)
         return draft.seal()
 
 
-def _holds(shelf: Shelf, tree: Tree, path: str) -> bool:
+def _holds(layer_store: LayerStore, tree: Tree, path: str) -> bool:
     shows_through = not {*parents(path), path}.isdisjoint(tree.live)
-    return shows_through or shelf.entry(tree, path) is not None
+    return shows_through or layer_store.entry(tree, path) is not None
 
 
-def squash(shelf: Shelf, tree: Tree, floor: int) -> Tree:
+def squash(layer_store: LayerStore, tree: Tree, floor: int) -> Tree:
     """Keep the stack shallow without touching its lowest `floor` layers."""
     if len(tree.layers) - floor <= DEPTH:
         return tree
-    sizes = shelf.sizes(tree.layers[floor:])
+    sizes = layer_store.sizes(tree.layers[floor:])
     # Stop above a layer that outweighs the rest, so a big install is not linked again and again.
     cut = len(tree.layers) - DEPTH // 2
     weight = sum(sizes[layer][0] for layer in tree.layers[cut:])
@@ -166,4 +166,4 @@ def squash(shelf: Shelf, tree: Tree, floor: int) -> Tree:
         cut -= 1
         weight += sizes[tree.layers[cut]][0]
     below = replace(tree, layers=tree.layers[:cut])
-    return below.plus(merge(shelf, tree.layers[cut:], below=below))
+    return below.plus(merge(layer_store, tree.layers[cut:], below=below))

@@ -19,7 +19,7 @@ from shepherd_ls.runtime.layers.draft import Draft, squash
 from shepherd_ls.runtime.layers.ignore import CACHES, Rules, is_secret
 from shepherd_ls.runtime.layers.repository import Repository, outer_rules
 from shepherd_ls.runtime.layers.snapshot import LARGE, Snapshot, Tree, child
-from shepherd_ls.runtime.layers.store import Shelf
+from shepherd_ls.runtime.layers.store import LayerStore
 from shepherd_ls.runtime.store import Store
 
 Progress = Callable[[int], None]
@@ -52,9 +52,9 @@ class _Folder(NamedTuple):
     git: bool
 
 
-def freeze(shelf: Shelf, area: str, progress: Progress, *, git: bool = False) -> Tree:
+def freeze(layer_store: LayerStore, area: str, progress: Progress, *, git: bool = False) -> Tree:
     """The folder as it is now. Only what changed since the last call is copied."""
-    store = shelf.store
+    store = layer_store.store
     key = os.fsencode(area)
     while not (lock := store.try_lock("freeze")):
         progress(0)
@@ -62,15 +62,17 @@ def freeze(shelf: Shelf, area: str, progress: Progress, *, git: bool = False) ->
     with lock, store.busy():
         rows = store.query("SELECT snapshot FROM frozen WHERE area = ?", (key,))
         before = Snapshot.load(store, rows[0][0]).tree(area) if rows else Tree(area, git=git)
-        if shelf.missing(before):  # It was only a copy, so the damage ends with the older runs.
+        if layer_store.missing(
+            before
+        ):  # It was only a copy, so the damage ends with the older runs.
             _forget(store, key)
             rows, before = [], Tree(area, git=git)
         try:
-            scan, tree = _scan(shelf, before, progress, _MANY)
+            scan, tree = _scan(layer_store, before, progress, _MANY)
         except CopierFailed:
-            scan, tree = _scan(shelf, before, progress, math.inf)
+            scan, tree = _scan(layer_store, before, progress, math.inf)
         newly_live = set(tree.live).difference(before.live)
-        tree = squash(shelf, _uncover(shelf, tree, newly_live), floor=1)
+        tree = squash(layer_store, _uncover(layer_store, tree, newly_live), floor=1)
         if tree != before or scan.updated or not rows:
             with store.transaction() as db:
                 saved = Snapshot((tree,)).save(store)
@@ -86,37 +88,39 @@ def freeze(shelf: Shelf, area: str, progress: Progress, *, git: bool = False) ->
         return tree
 
 
-def _scan(shelf: Shelf, before: Tree, progress: Progress, many: float) -> tuple[_Scan, Tree]:
-    with Draft(shelf, before) as draft:
-        scan = _Scan(shelf, before, draft, progress, many)
+def _scan(
+    layer_store: LayerStore, before: Tree, progress: Progress, many: float
+) -> tuple[_Scan, Tree]:
+    with Draft(layer_store, before) as draft:
+        scan = _Scan(layer_store, before, draft, progress, many)
         return scan, scan.run().plus(draft.seal())
 
 
-def compact(shelf: Shelf) -> bool:
+def compact(layer_store: LayerStore) -> bool:
     """Let go of frozen copies of what the user has since deleted or replaced. True if any."""
-    store, changed = shelf.store, False
+    store, changed = layer_store.store, False
     if not (lock := store.try_lock("freeze")):
         return False
     with lock, store.busy():
         for key, saved in store.query("SELECT area, snapshot FROM frozen"):
             (tree,) = Snapshot.load(store, saved).trees
-            if shelf.missing(tree) or not (store.root / tree.area).is_dir():
+            if layer_store.missing(tree) or not (store.root / tree.area).is_dir():
                 _forget(store, key)
                 changed = True
-            elif _is_mostly_dead(shelf, tree):
-                rebuilt = Snapshot((_rebuild(shelf, tree),))
+            elif _is_mostly_dead(layer_store, tree):
+                rebuilt = Snapshot((_rebuild(layer_store, tree),))
                 with store.transaction() as db:
                     db.execute("REPLACE INTO frozen VALUES (?, ?)", (key, rebuilt.save(store)))
                 changed = True
     return changed
 
 
-def _is_mostly_dead(shelf: Shelf, tree: Tree) -> bool:
+def _is_mostly_dead(layer_store: LayerStore, tree: Tree) -> bool:
     """Rebuilding links every file, so it waits until a fifth of the stack is hidden."""
     if len(tree.layers) < 2:
         return False
-    held = sum(size for _, size in shelf.sizes(tree.layers).values())
-    return sum(entry.size for entry in shelf.walk(tree)) < 0.8 * held
+    held = sum(size for _, size in layer_store.sizes(tree.layers).values())
+    return sum(entry.size for entry in layer_store.walk(tree)) < 0.8 * held
 
 
 def _forget(store: Store, key: bytes) -> None:
@@ -125,38 +129,38 @@ def _forget(store: Store, key: bytes) -> None:
         db.execute("DELETE FROM scans WHERE area = ?", (key,))
 
 
-def _uncover(shelf: Shelf, tree: Tree, live: set[str]) -> Tree:
+def _uncover(layer_store: LayerStore, tree: Tree, live: set[str]) -> Tree:
     """Rebuild the stack if an old copy or deletion would hide a path that now shows through."""
     hides = any(
         entry.path == path or entry.kind != "folder"
         for path in live
-        for entry in shelf.history(tree.layers, path)
+        for entry in layer_store.history(tree.layers, path)
     )
-    return _rebuild(shelf, tree) if hides else tree
+    return _rebuild(layer_store, tree) if hides else tree
 
 
-def _rebuild(shelf: Shelf, tree: Tree) -> Tree:
+def _rebuild(layer_store: LayerStore, tree: Tree) -> Tree:
     """The same files in one layer, by hard links."""
-    with Draft(shelf) as draft:
-        for entry in shelf.walk(tree):
+    with Draft(layer_store) as draft:
+        for entry in layer_store.walk(tree):
             draft.share(entry._replace(kind="folder") if entry.is_folder else entry)
         return replace(tree, layers=()).plus(draft.seal())
 
 
 class _Scan:
     def __init__(
-        self, shelf: Shelf, before: Tree, draft: Draft, progress: Progress, many: float
+        self, layer_store: LayerStore, before: Tree, draft: Draft, progress: Progress, many: float
     ) -> None:
         self._many = many
-        self._shelf = shelf
+        self._layer_store = layer_store
         self._before = before
         self._draft = draft
         self._progress = progress
-        self._root = os.path.normpath(shelf.store.root / before.area)
+        self._root = os.path.normpath(layer_store.store.root / before.area)
         self._started = time.time_ns()
         self.updated: dict[bytes, bytes] = {}
         self.unvisited: dict[bytes, bytes] = dict(
-            shelf.store.query(
+            layer_store.store.query(
                 "SELECT folder, seen FROM scans WHERE area = ?", (os.fsencode(before.area),)
             )
         )
@@ -301,13 +305,13 @@ class _Scan:
             self._draft.copy(path, f"{self._root}/{path}", mode, ignored=ignored)
 
     def _is_frozen(self, path: str, source: str, seen: disk.Stamp) -> bool:
-        entry = self._shelf.entry(self._before, path)
+        entry = self._layer_store.entry(self._before, path)
         mode, size, modified = seen[:3]
         if entry is None or entry.kind != disk.kind_of(mode) or entry.size != size:
             return False
         if entry.kind == "link":
-            return self._shelf.read(entry) == os.readlink(os.fsencode(source))
-        copy = f"{self._shelf.folder(entry.layer)}/{path}"
+            return self._layer_store.read(entry) == os.readlink(os.fsencode(source))
+        copy = f"{self._layer_store.folder(entry.layer)}/{path}"
         # Build tools go by mtime, so a touched file is copied again unless that is costly.
         timely = size > 1 << 20 or os.lstat(copy).st_mtime_ns == modified
         return timely and entry.mode == mode & 0o777 and disk.same_content(copy, source)

@@ -7,20 +7,20 @@ import os
 from shepherd_ls.runtime.errors import UsageError
 from shepherd_ls.runtime.layers.disk import read_small
 from shepherd_ls.runtime.layers.snapshot import Snapshot, inside
-from shepherd_ls.runtime.layers.store import Shelf
+from shepherd_ls.runtime.layers.store import LayerStore
 
 _LIMIT = 1 << 30
 
 
-def read(shelf: Shelf, snapshot: Snapshot, path: str) -> bytes | None:
+def read(layer_store: LayerStore, snapshot: Snapshot, path: str) -> bytes | None:
     if not isinstance(path, str) or "\0" in path or not (located := snapshot.locate(path)):
         return None
     tree, inner = located
-    if entry := shelf.verdict(tree, inner):
+    if entry := layer_store.verdict(tree, inner):
         if entry.size > _LIMIT:
             raise UsageError(f"{path!r} has {entry.size:,} bytes. Read it with `shepherd-ls try`.")
-        return shelf.read(entry) if entry.kind in ("file", "link") else None
-    real = os.path.normpath(shelf.store.root / tree.area / inner)
+        return layer_store.read(entry) if entry.kind in ("file", "link") else None
+    real = os.path.normpath(layer_store.store.root / tree.area / inner)
     shows = any(inside(live, inner) is not None for live in tree.live)
     return read_small(real, os.path.getsize(real)) if shows and _is_plain(real) else None
 

@@ -16,13 +16,13 @@ from shepherd_ls.runtime.layers.snapshot import Entry, Snapshot, Tree, parents
 from shepherd_ls.runtime.store import Store, new_id, remove_tree
 
 
-class Shelf:
+class LayerStore:
     def __init__(self, store: Store) -> None:
         self.store = store
         self.path = f"{store.path}/layers"
 
     def seal(self, folder: str, entries: Sequence[Entry]) -> str:
-        """Move a finished folder onto the shelf. It is durable when its id is returned."""
+        """Move a finished folder into the store. It is durable when its id is returned."""
         layer = new_id()
         target = f"{self.path}/{layer}"
         os.chmod(folder, 0o755)  # An agent may have locked it, and a move needs the write bit.

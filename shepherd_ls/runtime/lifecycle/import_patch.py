@@ -27,11 +27,11 @@ def import_patch(workspace: Workspace, patch: bytes, title: str) -> Run:
 
 
 def _import(workspace: Workspace, patch: bytes, title: str) -> Run:
-    shelf, store = workspace.shelf, workspace.store
+    layer_store, store = workspace.layer_store, workspace.store
     launch = Launch(workspace, workspace.settings, Policy(), Crew())
-    base = freeze_granted(shelf, launch.policy, lambda _: None)
-    patched = apply_patch(shelf, base, patch)
-    files = [change.path for change in changes(shelf, base, patched).files]
+    base = freeze_granted(layer_store, launch.policy, lambda _: None)
+    patched = apply_patch(layer_store, base, patch)
+    files = [change.path for change in changes(layer_store, base, patched).files]
     start = first_step(launch, "import", "The user imported a patch.")
     details = {"task": "import", "title": title, "isolation": {"backend": None, "gaps": []}}
     with store.transaction():

@@ -169,7 +169,7 @@ def _follow_up(launch: Launch, driver: Driver, prompt: str, buffers: Buffers) ->
     rebased = follow_up(driver.run.proposal, today, prompt)
     live = driver.log.chain()[-1].state.live
     state = State(today.save(store), rebased.snapshot.save(store), live)
-    text = f"{rebased.news}\n\n{prompt}".strip()
+    text = f"{rebased.report}\n\n{prompt}".strip()
     driver.open_with(p.FollowUp(prompt, text, rebased.discarded), state)
 
 

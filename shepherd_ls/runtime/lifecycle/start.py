@@ -108,11 +108,15 @@ class Launch:
 
     def today(self, buffers: Buffers, progress: Progress = lambda _: None) -> Snapshot:
         """The user's files as they see them now, as far as the grants go."""
-        shelf = self.workspace.shelf
-        snapshot = with_buffers(shelf, freeze_granted(shelf, self.policy, progress), buffers)
+        layer_store = self.workspace.layer_store
+        snapshot = with_buffers(
+            layer_store, freeze_granted(layer_store, self.policy, progress), buffers
+        )
         # Only the Git folders of that jail are kept, so it may write whatever the task may not.
         unbound = replace(self, policy=Policy())
-        return quiet_git(unbound.jail, self.workspace.root, shape(shelf, self.policy, snapshot))
+        return quiet_git(
+            unbound.jail, self.workspace.root, shape(layer_store, self.policy, snapshot)
+        )
 
     def begin(self, driver: Driver, start: Start, buffers: Buffers) -> None:
         """Freeze the workspace and record the first step."""

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 from shepherd_ls.runtime.driver.crew import Crew
 from shepherd_ls.runtime.errors import UsageError
-from shepherd_ls.runtime.jail.backend import Outcome
 from shepherd_ls.runtime.jail.cell import Watch
 from shepherd_ls.runtime.jail.live import Live
+from shepherd_ls.runtime.jail.outcome import Outcome
 from shepherd_ls.runtime.lifecycle.resume import policy_of
 from shepherd_ls.runtime.lifecycle.start import Buffers, Launch, checked_argv
 from shepherd_ls.runtime.review.rebase import partial

@@ -6,14 +6,14 @@ from collections.abc import Iterator, Mapping
 
 from shepherd_ls.runtime.layers.changes import changes
 from shepherd_ls.runtime.layers.snapshot import Snapshot
-from shepherd_ls.runtime.layers.store import Shelf
+from shepherd_ls.runtime.layers.store import LayerStore
 from shepherd_ls.runtime.review.hunks.content import Content
 from shepherd_ls.runtime.review.hunks.cut import FileChange, Hunk
 from shepherd_ls.runtime.review.hunks.text import Codec, bare, split_lines
 from shepherd_ls.runtime.review.hunks.view import HunkState
-from shepherd_ls.runtime.review.merge.file_status import Standing
+from shepherd_ls.runtime.review.merge.file_status import FileStatus
 from shepherd_ls.runtime.review.merge.files import Files
-from shepherd_ls.runtime.review.merge.status import Survey
+from shepherd_ls.runtime.review.merge.status import ReviewStatus
 from shepherd_ls.runtime.review.patch.write import unified
 
 _ITEMS = 30
@@ -29,8 +29,10 @@ _HEADINGS: dict[HunkState, tuple[str, int]] = {
 """Each state's heading, and how many lines of a hunk's diff go with it."""
 
 
-def news(shelf: Shelf, survey: Survey, states: Mapping[str, HunkState], today: Snapshot) -> str:
-    hunks = [(change, hunk) for change in survey.changeset.files for hunk in change.hunks]
+def report(
+    layer_store: LayerStore, status: ReviewStatus, states: Mapping[str, HunkState], today: Snapshot
+) -> str:
+    hunks = [(change, hunk) for change in status.changeset.files for hunk in change.hunks]
     sections = []
     for state, (heading, lines) in _HEADINGS.items():
         items = [_item(change, hunk, lines) for change, hunk in hunks if states[hunk.id] == state]
@@ -38,10 +40,10 @@ def news(shelf: Shelf, survey: Survey, states: Mapping[str, HunkState], today: S
     comments = [
         _item(change, hunk, 20) + "".join(f"\n  Comment: {text}" for text in said)
         for change, hunk in hunks
-        if (said := survey.decisions.comments.get(hunk.id))
+        if (said := status.decisions.comments.get(hunk.id))
     ]
     sections.append(_section("The user commented on these:", comments, len(comments)))
-    edits = list(_user_edits(shelf, survey, states, today))
+    edits = list(_user_edits(layer_store, status, states, today))
     sections.append(_section("Since your last turn, these changed in the project:", edits))
     return "\n\n".join(section for section in sections if section)
 
@@ -66,19 +68,19 @@ def _excerpt(lines: list[str], limit: int) -> str:
 
 
 def _user_edits(
-    shelf: Shelf, survey: Survey, states: Mapping[str, HunkState], today: Snapshot
+    layer_store: LayerStore, status: ReviewStatus, states: Mapping[str, HunkState], today: Snapshot
 ) -> Iterator[str]:
     """How today's files differ from the run's base with the accepted hunks."""
     accepted = {hunk for hunk, state in states.items() if state == "accepted"}
     expected: dict[str, Content | None] = {}
-    for file in survey.changeset.files:
+    for file in status.changeset.files:
         pristine = Files({file.source: file.old})
         if any(hunk.id in accepted for hunk in file.hunks) and (
-            edit := Standing(file, pristine).switch(accepted, "new")
+            edit := FileStatus(file, pristine).switch(accepted, "new")
         ):
             expected |= {edit.source: None} | {edit.path: edit.after}
-    for count, change in enumerate(changes(shelf, survey.changeset.base, today).files):
-        old, new = (entry and Content.of(shelf, entry) for entry in (change.old, change.new))
+    for count, change in enumerate(changes(layer_store, status.changeset.base, today).files):
+        old, new = (entry and Content.of(layer_store, entry) for entry in (change.old, change.new))
         old = expected.get(change.path, old)
         if old and new and old.data != new.data:
             shown = old.is_text and new.is_text and count < _ITEMS + len(expected)

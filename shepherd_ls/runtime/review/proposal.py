@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from shepherd_ls.runtime.errors import UsageError
 from shepherd_ls.runtime.layers.snapshot import Snapshot
-from shepherd_ls.runtime.layers.store import Shelf
+from shepherd_ls.runtime.layers.store import LayerStore
 from shepherd_ls.runtime.review.apply import journal
 from shepherd_ls.runtime.review.apply import plan as plans
 from shepherd_ls.runtime.review.apply.plan import Names, Plan
@@ -20,7 +20,7 @@ from shepherd_ls.runtime.review.merge.decisions import Decisions, made_on
 from shepherd_ls.runtime.review.merge.file_status import Resolve
 from shepherd_ls.runtime.review.merge.files import LiveFiles
 from shepherd_ls.runtime.review.merge.moves import Moves
-from shepherd_ls.runtime.review.merge.status import Survey
+from shepherd_ls.runtime.review.merge.status import ReviewStatus
 from shepherd_ls.runtime.review.patch.write import render_patch
 from shepherd_ls.runtime.trace import payloads
 from shepherd_ls.runtime.trace.log import Log
@@ -40,12 +40,12 @@ class Head(NamedTuple):
 class Proposal:
     """Follows the run's head. Any thread or process may use it, also while the run goes on."""
 
-    def __init__(self, log: Log, shelf: Shelf, today: Callable[[], Snapshot]) -> None:
+    def __init__(self, log: Log, layer_store: LayerStore, today: Callable[[], Snapshot]) -> None:
         self.log = log
-        self.shelf = shelf
-        self._moves = Moves(shelf, today)
+        self.layer_store = layer_store
+        self._moves = Moves(layer_store, today)
         self._mutex = threading.Lock()
-        self._head = Head(None, Changeset(shelf, Snapshot(()), Snapshot(())), Decisions(()))
+        self._head = Head(None, Changeset(layer_store, Snapshot(()), Snapshot(())), Decisions(()))
 
     @property
     def files(self) -> list[FileReview]:
@@ -78,21 +78,23 @@ class Proposal:
         return render_patch(self.head().changeset)
 
     def review(self, buffers: Buffers | None = None) -> list[FileReview]:
-        survey = self._survey(self.head(), buffers)
-        return [survey.review(change) for change in survey.changeset.files]
+        status = self._status(self.head(), buffers)
+        return [status.review(change) for change in status.changeset.files]
 
     def review_file(self, path: str, buffers: Buffers | None = None) -> FileReview | None:
         """The file that has, had or would have this path."""
-        survey = self._survey(self.head(), buffers)
-        changeset = survey.changeset
+        status = self._status(self.head(), buffers)
+        changeset = status.changeset
         if change := changeset.by_path.get(path):
-            return survey.review(change)
+            return status.review(change)
         located = changeset.base.locate(path)
-        if located and not self.shelf.entry(*located):  # It is new, so it may be a moved file.
+        if located and not self.layer_store.entry(
+            *located
+        ):  # It is new, so it may be a moved file.
             for change in changeset.files:
-                missing = change.new and not survey.files.is_saved(change.source)
-                if missing and survey.location(change) == path:
-                    return survey.review(change)
+                missing = change.new and not status.files.is_saved(change.source)
+                if missing and status.location(change) == path:
+                    return status.review(change)
         return None
 
     def accept(
@@ -116,12 +118,12 @@ class Proposal:
     def discard(self, paths: Names = (), hunks: Names = ()) -> Plan:
         """Turn down hunks that are pending or conflict. No file is touched."""
         with journal.exclusive(self.log.store):
-            survey = self._survey(self.head(), None)
-            choice = plans.choose(survey, paths, hunks)
+            status = self._status(self.head(), None)
+            choice = plans.choose(status, paths, hunks)
             chosen: dict[str, str] = {}
-            for change in survey.changeset.files:
+            for change in status.changeset.files:
                 for hunk in change.hunks:
-                    state = choice.covers(change, hunk.id) and survey.state(change, hunk)
+                    state = choice.covers(change, hunk.id) and status.state(change, hunk)
                     if state == "accepted" and hunk.id in choice.named:
                         raise UsageError(
                             f"Hunk {hunk.id} is already in {change.path}. Undo takes it out again."
@@ -156,18 +158,18 @@ class Proposal:
         buffers: Buffers | None = None,
     ) -> Plan:
         head = self.head()
-        survey = self._survey(head, buffers, fresh=True)
-        plan = plans.accept(survey, plans.choose(survey, paths, hunks), resolve)
+        status = self._status(head, buffers, fresh=True)
+        plan = plans.accept(status, plans.choose(status, paths, hunks), resolve)
         return replace(plan, on=head.step.n if head.step else 0)
 
     def plan_undo(self, buffers: Buffers | None = None) -> Plan:
         decisions = self.head().decisions
         if not (step := decisions.last(self.log.id)):
             raise UsageError(f"Run {self.log.id} has no accept or discard to undo.")
-        hunks, then = decisions.standing(step), self._at(made_on(step))
+        hunks, then = decisions.file_status(step), self._at(made_on(step))
         if isinstance(step.payload, payloads.Accept):
-            survey = self._survey(then, buffers, fresh=True)
-            plan = plans.undo(survey, hunks, step.payload.details.get("kept", ()))
+            status = self._status(then, buffers, fresh=True)
+            plan = plans.undo(status, hunks, step.payload.details.get("kept", ()))
         else:
             known = then.changeset.by_hunk
             plan = Plan(hunks=tuple(hunks), paths={h: known[h].path for h in hunks if h in known})
@@ -200,11 +202,11 @@ class Proposal:
             if each.n < then.decisions.round:  # It is part of that step's base.
                 continue
             made = self._at(made_on(each))
-            survey = self._survey(made, None)
-            for key in made.decisions.standing(each):
+            status = self._status(made, None)
+            for key in made.decisions.file_status(each):
                 change = made.changeset.by_hunk[key]
                 hunk = next(hunk for hunk in change.hunks if hunk.id == key)
-                if key not in then.changeset.by_hunk and survey.state(change, hunk) == "accepted":
+                if key not in then.changeset.by_hunk and status.state(change, hunk) == "accepted":
                     beyond[key] = change.path
         return beyond
 
@@ -221,18 +223,18 @@ class Proposal:
         if known.step and known.step.state[:2] == step.state[:2]:
             return known.changeset
         with self.log.held():
-            base, snapshot = map(self.shelf.require, self.log.snapshots(step))
-            return Changeset(self.shelf, base, snapshot, known.changeset)
+            base, snapshot = map(self.layer_store.require, self.log.snapshots(step))
+            return Changeset(self.layer_store, base, snapshot, known.changeset)
 
     def _at(self, n: int) -> Head:
         """The proposal of an earlier step, with all that was decided about it up to now."""
         steps = self.log.steps()
         return Head(steps[n], self._changeset(steps[n]), Decisions(steps, n))
 
-    def _survey(self, head: Head, buffers: Buffers | None, *, fresh: bool = False) -> Survey:
+    def _status(self, head: Head, buffers: Buffers | None, *, fresh: bool = False) -> ReviewStatus:
         files = LiveFiles(self.log.store, buffers)
         moved = self._moves.finder(head.changeset, files, fresh=fresh)
-        return Survey(head.changeset, head.decisions, files, moved)
+        return ReviewStatus(head.changeset, head.decisions, files, moved)
 
     def _commit(self, plan: Plan, edits: Sequence[FileEdit], only: Collection[str]) -> None:
         chosen = set(only).intersection(plan.hunks)
@@ -243,7 +245,7 @@ class Proposal:
         if plan.undoes is None:
             chosen -= {hunk for hunk, when in decisions.accepted.items() if when.step > plan.on}
         else:
-            chosen.intersection_update(decisions.standing(self.log.step(plan.undoes)))
+            chosen.intersection_update(decisions.file_status(self.log.step(plan.undoes)))
         hunks = [hunk for hunk in plan.hunks if hunk in chosen]
         files = sorted({plan.paths[hunk] for hunk in hunks if hunk in plan.paths})
         base, snapshot = self.log.snapshots(self.log.step(plan.on))
@@ -262,6 +264,6 @@ class Proposal:
             for folder in plans.emptied([*made, *edits])
             if (located := snapshot.locate(folder))
             and located[1]
-            and not ((entry := self.shelf.entry(*located)) and entry.is_folder)
+            and not ((entry := self.layer_store.entry(*located)) and entry.is_folder)
         ]
         journal.write(self.log.store, edits, prune, lambda: hunks and self.log.append(payload))

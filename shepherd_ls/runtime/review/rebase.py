@@ -12,9 +12,9 @@ from shepherd_ls.runtime.layers.changes import Scope
 from shepherd_ls.runtime.layers.draft import merge
 from shepherd_ls.runtime.layers.ignore import is_git
 from shepherd_ls.runtime.layers.snapshot import LARGE, PRIVATE, Entry, Snapshot, Tree, parents
-from shepherd_ls.runtime.layers.store import Shelf
+from shepherd_ls.runtime.layers.store import LayerStore
 from shepherd_ls.runtime.review.apply import plan as plans
-from shepherd_ls.runtime.review.follow_up_report import news
+from shepherd_ls.runtime.review.follow_up_report import report
 from shepherd_ls.runtime.review.hunks.content import Buffers, Content, FileEdit
 from shepherd_ls.runtime.review.hunks.cut import Changeset
 from shepherd_ls.runtime.review.hunks.text import bare, from_buffer
@@ -22,21 +22,21 @@ from shepherd_ls.runtime.review.merge.decisions import Decisions
 from shepherd_ls.runtime.review.merge.files import FrozenFiles, Obstacle
 from shepherd_ls.runtime.review.merge.moves import Moves
 from shepherd_ls.runtime.review.merge.stack import stack
-from shepherd_ls.runtime.review.merge.status import Survey
+from shepherd_ls.runtime.review.merge.status import ReviewStatus
 from shepherd_ls.runtime.review.proposal import Proposal
 
 
 class Rebased(NamedTuple):
     snapshot: Snapshot
-    news: str
+    report: str
     """For the agent: what the user made of its work, and what they did themselves."""
     discarded: list[str]
     """`id:fingerprint` of each hunk that stays discarded if the agent makes it again."""
 
 
-def with_buffers(shelf: Shelf, snapshot: Snapshot, buffers: Buffers | None) -> Snapshot:
+def with_buffers(layer_store: LayerStore, snapshot: Snapshot, buffers: Buffers | None) -> Snapshot:
     """The snapshot as the user sees it in their editor."""
-    files = FrozenFiles(shelf, snapshot)
+    files = FrozenFiles(layer_store, snapshot)
     writes: dict[str, Content | None] = {}
     for path, text in (buffers or {}).items():
         located, found = snapshot.locate(path), files.read(path)
@@ -51,37 +51,37 @@ def with_buffers(shelf: Shelf, snapshot: Snapshot, buffers: Buffers | None) -> S
                 writes[path] = replace(found, data=data)
             continue
         # An ignored file that was not frozen, such as `.env`, is kept from the jail on purpose.
-        scope = Scope(shelf, tree, tree)
+        scope = Scope(layer_store, tree, tree)
         if bare(data) and not (scope.is_cache(inner) or scope.is_ignored(inner)):
             writes[path] = Content(data)
-    return stack(shelf, snapshot, writes)
+    return stack(layer_store, snapshot, writes)
 
 
 def partial(proposal: Proposal, hunks: Collection[str], onto: Snapshot | None) -> Snapshot:
     """Only these hunks, on the run's base or merged onto today's files."""
-    shelf, (_, changeset, decisions) = proposal.shelf, proposal.head()
+    layer_store, (_, changeset, decisions) = proposal.layer_store, proposal.head()
     chosen = {plans.find_hunk(changeset, hunk) for hunk in hunks}
     ground = changeset.base
     for tree in onto.trees if onto else ():
         ground = ground.with_tree(tree)
-    survey = _survey(shelf, changeset, decisions if onto else Decisions(()), ground)
+    status = _status(layer_store, changeset, decisions if onto else Decisions(()), ground)
     wanted = {
         hunk.id
         for change in changeset.files
         for hunk in change.hunks
-        if hunk.id in chosen and survey.state(change, hunk) != "accepted"
+        if hunk.id in chosen and status.state(change, hunk) != "accepted"
     }
-    edits = plans.apply(survey, wanted, None, consented=chosen).edits
-    return _carry(shelf, changeset, ground, edits)
+    edits = plans.apply(status, wanted, None, consented=chosen).edits
+    return _carry(layer_store, changeset, ground, edits)
 
 
 def follow_up(proposal: Proposal, today: Snapshot, prompt: str) -> Rebased:
     """Where a resumed run goes on: today's files, with its pending hunks that still merge."""
-    shelf, (_, changeset, decisions) = proposal.shelf, proposal.head()
-    survey = _survey(shelf, changeset, decisions, today)
+    layer_store, (_, changeset, decisions) = proposal.layer_store, proposal.head()
+    status = _status(layer_store, changeset, decisions, today)
     hunks = [(change, hunk) for change in changeset.files for hunk in change.hunks]
-    states = {hunk.id: survey.state(change, hunk) for change, hunk in hunks}
-    plan = plans.apply(survey, {key for key in states if states[key] == "pending"}, "clean")
+    states = {hunk.id: status.state(change, hunk) for change, hunk in hunks}
+    plan = plans.apply(status, {key for key in states if states[key] == "pending"}, "clean")
     for key in plan.skipped:
         states[key] = "conflict"
     unwanted = {
@@ -95,8 +95,8 @@ def follow_up(proposal: Proposal, today: Snapshot, prompt: str) -> Rebased:
         if wanted or _asks_for(prompt, hunk.id, change.path, change.source):
             unwanted.pop(hunk.fingerprint, None)
     return Rebased(
-        _carry(shelf, changeset, today, plan.edits),
-        news(shelf, survey, states, today),
+        _carry(layer_store, changeset, today, plan.edits),
+        report(layer_store, status, states, today),
         sorted(f"{key}:{mark}" for mark, key in unwanted.items()),
     )
 
@@ -106,14 +106,16 @@ def _asks_for(prompt: str, hunk: str, *paths: str) -> bool:
     return hunk[:6] in prompt or bool(re.search(rf"(?<![\w.-])({names})(?![\w-]|\.\w)", prompt))
 
 
-def _survey(shelf: Shelf, changeset: Changeset, decisions: Decisions, ground: Snapshot) -> Survey:
-    files = FrozenFiles(shelf, ground)
-    moved = Moves(shelf, lambda: ground).finder(changeset, files)
-    return Survey(changeset, decisions, files, moved)
+def _status(
+    layer_store: LayerStore, changeset: Changeset, decisions: Decisions, ground: Snapshot
+) -> ReviewStatus:
+    files = FrozenFiles(layer_store, ground)
+    moved = Moves(layer_store, lambda: ground).finder(changeset, files)
+    return ReviewStatus(changeset, decisions, files, moved)
 
 
 def _carry(
-    shelf: Shelf, changeset: Changeset, ground: Snapshot, edits: Collection[FileEdit]
+    layer_store: LayerStore, changeset: Changeset, ground: Snapshot, edits: Collection[FileEdit]
 ) -> Snapshot:
     """`ground` with the edits, and with all that the run made but does not propose."""
     areas = {tree.area for tree in ground.trees}
@@ -122,28 +124,28 @@ def _carry(
             ground = ground.with_tree(tree)
         elif tree.area in areas and not tree.git:
             below = ground.tree(tree.area)
-            layer = _left_out(shelf, changeset.base.tree(tree.area), tree, below)
+            layer = _left_out(layer_store, changeset.base.tree(tree.area), tree, below)
             ground = ground.with_tree(below.plus(layer))
     writes: dict[str, Content | None] = {edit.removes: None for edit in edits if edit.removes}
     writes |= {edit.path: edit.after for edit in edits if edit.after}
-    files, made = FrozenFiles(shelf, ground), FrozenFiles(shelf, changeset.snapshot)
+    files, made = FrozenFiles(layer_store, ground), FrozenFiles(layer_store, changeset.snapshot)
     filled = {folder for path in writes if writes[path] for folder in parents(path)}
     for folder in plans.emptied(edits):
         found = files.read(folder) if folder not in filled and not made.read(folder) else None
         if isinstance(found, Obstacle) and found.files and found.files <= writes.keys():
             writes.setdefault(folder, None)
-    return stack(shelf, ground, writes)
+    return stack(layer_store, ground, writes)
 
 
-def _left_out(shelf: Shelf, base: Tree, tree: Tree, below: Tree) -> str | None:
+def _left_out(layer_store: LayerStore, base: Tree, tree: Tree, below: Tree) -> str | None:
     """One layer of the run's writes to ignored paths, less those that the user has made too."""
-    scope = Scope(shelf, base, tree)
+    scope = Scope(layer_store, base, tree)
     blocked: dict[str, bool] = {}
 
     def is_blocked(folders: Iterable[str]) -> bool:
         for folder in folders:
             if folder not in blocked:
-                found = shelf.entry(below, folder)
+                found = layer_store.entry(below, folder)
                 blocked[folder] = bool(found and not found.is_folder)
             if blocked[folder]:
                 return True
@@ -155,14 +157,14 @@ def _left_out(shelf: Shelf, base: Tree, tree: Tree, below: Tree) -> str | None:
             return False
         if scope.is_foreign(path):
             return not is_blocked((*parents(path), path))
-        old = shelf.entry(base, path)
+        old = layer_store.entry(base, path)
         if entry.is_folder or (old.is_folder if old else entry.kind == "deleted"):
             return False
         unfit = entry.kind == "special" or entry.size > LARGE
         if not (unfit or scope.is_ignored(path)) or is_blocked(parents(path)):
             return False
-        now = shelf.entry(below, path)
-        return now == old or bool(now and old and shelf.same_content(now, old))
+        now = layer_store.entry(below, path)
+        return now == old or bool(now and old and layer_store.same_content(now, old))
 
     own = [layer for layer in tree.layers if layer not in base.layers]
-    return merge(shelf, own, keep, below)
+    return merge(layer_store, own, keep, below)

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from shepherd_ls.runtime.errors import RunGone, UsageError
 from shepherd_ls.runtime.jail.clone import pool
 from shepherd_ls.runtime.layers.freeze import compact
-from shepherd_ls.runtime.layers.store import Shelf
+from shepherd_ls.runtime.layers.store import LayerStore
 from shepherd_ls.runtime.review.apply import journal
 from shepherd_ls.runtime.run import Run
 from shepherd_ls.runtime.storage.marks import Marks
@@ -60,11 +60,11 @@ class Terms:
 class Collection:
     """One pass over a store. Making it chooses the runs, and changes nothing."""
 
-    def __init__(self, shelf: Shelf, runs: Sequence[Run], terms: Terms) -> None:
-        self._shelf = shelf
-        self._store = shelf.store
+    def __init__(self, layer_store: LayerStore, runs: Sequence[Run], terms: Terms) -> None:
+        self._layer_store = layer_store
+        self._store = layer_store.store
         self._terms = terms
-        self._marks = Marks(shelf.store)
+        self._marks = Marks(layer_store.store)
         self._retention = Retention(runs, everything=terms.everything)
         self._records = self._retention.records
         self._named = {run: self._marks.of_run(run) for run in self._records}
@@ -93,10 +93,10 @@ class Collection:
         self._store.announce()
         if self._terms.unlimited or self._terms.is_old(self._pool_used()):
             pool.drain(self._store)
-        idle = sweep(self._shelf, self._marks, made - bases)
+        idle = sweep(self._layer_store, self._marks, made - bases)
         # Only now, since it takes room before it gives any, and the disk may have been full.
-        if compact(self._shelf):
-            idle = sweep(self._shelf, self._marks, ())
+        if compact(self._layer_store):
+            idle = sweep(self._layer_store, self._marks, ())
         return Collected(tuple(dropped), self._kept, deferred=not idle)
 
     def _consider(self, record: Record) -> None:

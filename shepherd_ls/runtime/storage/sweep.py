@@ -13,15 +13,15 @@ import os
 from collections.abc import Collection
 from contextlib import ExitStack
 
-from shepherd_ls.runtime.layers.store import Shelf
+from shepherd_ls.runtime.layers.store import LayerStore
 from shepherd_ls.runtime.storage.marks import Marks
 from shepherd_ls.runtime.store import Store, remove_tree
 from shepherd_ls.runtime.trace.log import run_ids
 
 
-def sweep(shelf: Shelf, marks: Marks, orphaned: Collection[str]) -> bool:
+def sweep(layer_store: LayerStore, marks: Marks, orphaned: Collection[str]) -> bool:
     """`orphaned` is what dropped runs made. Returns whether the store was idle."""
-    store = shelf.store
+    store = layer_store.store
     store.sweep()
     with ExitStack() as stack:
         if idle := store.try_idle():
@@ -36,14 +36,14 @@ def sweep(shelf: Shelf, marks: Marks, orphaned: Collection[str]) -> bool:
                 db.executemany("DELETE FROM blobs WHERE digest = ?", zip(blobs - named))
         if idle:
             listed = (layer for (layer,) in store.query("SELECT DISTINCT layer FROM entries"))
-            dead |= {*os.listdir(shelf.path), *listed} - layers
+            dead |= {*os.listdir(layer_store.path), *listed} - layers
         # A mask is found again by its name, so it has to be gone before the next run starts.
         trash = store.scratch()
         for name in dead:
-            if os.path.lexists(shelf.folder(name)):
-                os.rename(shelf.folder(name), trash / name)
+            if os.path.lexists(layer_store.folder(name)):
+                os.rename(layer_store.folder(name), trash / name)
     remove_tree(trash)
-    shelf.drop_manifests(dead)
+    layer_store.drop_manifests(dead)
     _sweep_locks(store)
     store.shrink()
     return idle is not None

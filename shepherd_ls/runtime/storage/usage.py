@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from shepherd_ls.runtime.layers.store import Shelf
+from shepherd_ls.runtime.layers.store import LayerStore
 from shepherd_ls.runtime.storage.marks import Marks
 
 
@@ -29,14 +29,14 @@ class Usage:
         return self.frozen + self.runs + self.work + self.trace
 
 
-def usage(shelf: Shelf) -> Usage:
-    store, meter = shelf.store, Meter()
+def usage(layer_store: LayerStore) -> Usage:
+    store, meter = layer_store.store, Meter()
     if not store.exists:
         return Usage()
     frozen = Marks(store).of_frozen()
     return Usage(
-        sum(meter.add(shelf.folder(name)) for name in frozen),
-        meter.add(shelf.path),
+        sum(meter.add(layer_store.folder(name)) for name in frozen),
+        meter.add(layer_store.path),
         meter.add(store.path / "work") + meter.add(store.path / "folders"),
         meter.add(store.path),
     )

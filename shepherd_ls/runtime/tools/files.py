@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
-from shepherd_ls.runtime.jail.backend import Outcome
 from shepherd_ls.runtime.jail.cell import Watch
 from shepherd_ls.runtime.jail.jail import Jail
+from shepherd_ls.runtime.jail.outcome import Outcome
 from shepherd_ls.runtime.jail.output import readable
 from shepherd_ls.runtime.layers.ignore import CACHES
 from shepherd_ls.runtime.review.hunks.text import Codec

@@ -8,7 +8,7 @@ from shepherd_ls.runtime.driver.driver import Driver, Failed
 from shepherd_ls.runtime.driver.tool_calls import call_tool
 from shepherd_ls.runtime.layers.changes import changes
 from shepherd_ls.runtime.layers.snapshot import Entry
-from shepherd_ls.runtime.layers.store import Shelf
+from shepherd_ls.runtime.layers.store import LayerStore
 from shepherd_ls.runtime.tasks.call import Call
 from shepherd_ls.runtime.tools.toolbox import TOOLS
 from shepherd_ls.runtime.trace import payloads as p
@@ -80,18 +80,18 @@ def _copy(driver: Driver, step: Step, *, refresh: bool) -> None:
 
 
 def _same_bytes(driver: Driver, source: Log, recorded: Step) -> bool:
-    shelf = driver.run.workspace.shelf
+    layer_store = driver.run.workspace.layer_store
     assert recorded.parent is not None
     base, after = source.snapshots(recorded)
     before = source.snapshots(source.step(recorded.parent))[1]
-    for change in changes(shelf, before, after, base).files:
+    for change in changes(layer_store, before, after, base).files:
         located = driver.jail.snapshot.locate(change.path)
-        if not _alike(shelf, change.new, shelf.entry(*located) if located else None):
+        if not _alike(layer_store, change.new, layer_store.entry(*located) if located else None):
             return False
     return True
 
 
-def _alike(shelf: Shelf, one: Entry | None, other: Entry | None) -> bool:
+def _alike(layer_store: LayerStore, one: Entry | None, other: Entry | None) -> bool:
     if one is None or other is None:
         return one is None and (other is None or other.is_folder)
-    return not (one.mode ^ other.mode) & 0o100 and shelf.same_content(one, other)
+    return not (one.mode ^ other.mode) & 0o100 and layer_store.same_content(one, other)

@@ -2,11 +2,11 @@ from contextlib import closing
 
 import pytest
 
-from shepherd_ls.runtime.layers.store import Shelf
+from shepherd_ls.runtime.layers.store import LayerStore
 from shepherd_ls.runtime.store import Store
 
 
 @pytest.fixture
-def shelf(project):
+def layer_store(project):
     with closing(Store(project)) as store:
-        yield Shelf(store)
+        yield LayerStore(store)

@@ -25,12 +25,12 @@ LISTING = "find . /tmp/[ab] -printf '%p %y %m %l\\n' 2>/dev/null | sort; grep -r
 
 
 @pytest.fixture
-def start(shelf):
-    jails = Jails(shelf)
+def start(layer_store):
+    jails = Jails(layer_store)
 
     def start(backend="clone", snapshot=None):
         jail = jails.open(Policy(), Settings(backend=backend))
-        snapshot = snapshot or freeze_granted(shelf, Policy(), lambda _: None)
+        snapshot = snapshot or freeze_granted(layer_store, Policy(), lambda _: None)
         jail.load(snapshot, snapshot, Live())
         return jail
 
@@ -118,26 +118,26 @@ def test_a_write_that_keeps_size_and_time_is_captured(start, project):
                 assert say(other, "cat a") == str(number)
 
 
-def test_the_pool_is_bounded_and_can_be_drained(start, shelf, project):
+def test_the_pool_is_bounded_and_can_be_drained(start, layer_store, project):
     write(project, {"a": "a"})
     with ExitStack() as stack:
         folders = {folder_of(stack.enter_context(start())) for _ in range(pool.SIZE + 2)}
-        pool.drain(shelf.store)
+        pool.drain(layer_store.store)
         assert sum(folder.exists() for folder in folders) == pool.SIZE + 2
     assert sum(folder.exists() for folder in folders) == pool.SIZE
-    pool.drain(shelf.store)
+    pool.drain(layer_store.store)
     assert not any(folder.exists() for folder in folders)
 
 
-@pytest.mark.parametrize("lost", ["ledgers", "fs", "file", "layer"])
-def test_a_damaged_work_folder_is_made_anew(start, shelf, project, lost):
+@pytest.mark.parametrize("lost", ["indexes", "fs", "file", "layer"])
+def test_a_damaged_work_folder_is_made_anew(start, layer_store, project, lost):
     write(project, {"src/a": "user", "other": "other"})
     with start() as jail:
         other = folder_of(jail) / "other"
         say(jail, "echo agent >src/a; : >b")
-    folder = shelf.store.path / "folders/0"
-    if lost == "ledgers":
-        (folder / "ledgers").write_bytes(b"\xff")
+    folder = layer_store.store.path / "folders/0"
+    if lost == "indexes":
+        (folder / "indexes").write_bytes(b"\xff")
     elif lost == "fs":
         shutil.rmtree(folder / "fs")
     elif lost == "file":
@@ -145,7 +145,7 @@ def test_a_damaged_work_folder_is_made_anew(start, shelf, project, lost):
         (folder / "reviewed").touch()
         os.utime(folder / "reviewed", (1, 1))
     else:
-        with shelf.store.transaction() as db:
+        with layer_store.store.transaction() as db:
             layer = jail.snapshot.tree().layers[-1]
             db.execute("DELETE FROM layers WHERE id = ?", (layer,))
             db.execute("DELETE FROM entries WHERE layer = ?", (layer,))
@@ -163,7 +163,9 @@ def test_a_link_left_in_place_of_a_folder_is_not_followed(start, project, tmp_pa
     assert (outside / "a").read_text() == "precious"
 
 
-def test_nothing_that_a_command_prints_or_stores_names_its_work_folder(start, shelf, home, project):
+def test_nothing_that_a_command_prints_or_stores_names_its_work_folder(
+    start, layer_store, home, project
+):
     write(project, {"a": "a"})
     command = f"env | sort; pwd -P; cd ~ && pwd -P; realpath /tmp $TMPDIR; cat {project}/a"
     with start() as one, start() as other:
@@ -174,7 +176,7 @@ def test_nothing_that_a_command_prints_or_stores_names_its_work_folder(start, sh
         assert one.live == other.live
         say(one, f"cd {project}; echo /tmp/x $PWD >paths; ln -s $PWD/a link")
         tree = one.snapshot.tree()
-        assert shelf.read(shelf.entry(tree, "paths")).decode() == f"/tmp/x {project}\n"
+        assert layer_store.read(layer_store.entry(tree, "paths")).decode() == f"/tmp/x {project}\n"
         other.load(one.snapshot, one.snapshot, one.live)
         assert say(other, "readlink link; cat link") == f"{project}/a\na"
 
@@ -190,12 +192,12 @@ def test_a_workspace_in_the_home_folder_and_a_store_with_spaces(home, monkeypatc
         assert outputs(play(ws, *commands)) == ["aa", "tool\ntool\n", f"{home}/code/app\n"]
 
 
-def test_the_real_workspace_is_unreadable_even_inside_a_readable_folder(shelf, project):
+def test_the_real_workspace_is_unreadable_even_inside_a_readable_folder(layer_store, project):
     write(project, {"a": "a", "real": str(project)})
     write(project.parent, {"tool": "tool"})
-    snapshot = freeze_granted(shelf, Policy(), lambda _: None)
+    snapshot = freeze_granted(layer_store, Policy(), lambda _: None)
     settings = Settings(backend="clone", toolchain=(str(project.parent),))
-    with Jails(shelf).open(Policy(), settings) as jail:
+    with Jails(layer_store).open(Policy(), settings) as jail:
         jail.load(snapshot, snapshot, Live())
         assert say(jail, 'cat "$(cat real)"/{../tool,a} 2>/dev/null') == "tool"
 

@@ -130,7 +130,9 @@ print(errno.errorcode[os.waitstatus_to_exitcode(os.wait()[1])])
 
 def image_files(ws, run, name):
     tree = run.log.snapshots(tools(run)[0])[1].tree(PRIVATE)
-    return [path for layer in tree.layers for path in Path(ws.shelf.folder(layer)).rglob(name)]
+    return [
+        path for layer in tree.layers for path in Path(ws.layer_store.folder(layer)).rglob(name)
+    ]
 
 
 def test_a_damaged_image_leads_to_a_restart(ws):

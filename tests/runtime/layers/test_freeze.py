@@ -211,5 +211,5 @@ def test_a_large_snapshot_is_exact_also_if_a_file_changes_under_it(
     assert meddled
     assert run.result == subprocess.check_output(listing, shell=True, cwd=project, text=True)
     tree = run.log.snapshots(run.step(0))[0].tree()
-    sizes = {each.path: each.size for each in ws.shelf.walk(tree) if not each.is_folder}
+    sizes = {each.path: each.size for each in ws.layer_store.walk(tree) if not each.is_folder}
     assert sizes == {p: (project / p).stat().st_size for p in files if (project / p).exists()}

@@ -140,8 +140,8 @@ def test_git_applies_the_patch(desk, before, after, kinds):
 def test_importing_the_patch_gives_the_same_proposal(desk, before, after, kinds):
     patch = desk.propose(before, after).patch()
     base = desk.today()
-    imported = apply_patch(desk.shelf, base, patch)
-    assert write_patch(desk.shelf, base, imported) == patch
+    imported = apply_patch(desk.layer_store, base, patch)
+    assert write_patch(desk.layer_store, base, imported) == patch
     for path, value in after.items():
         if value is not None:
-            assert FrozenFiles(desk.shelf, imported).read(path).data == content(value).data
+            assert FrozenFiles(desk.layer_store, imported).read(path).data == content(value).data

@@ -18,8 +18,10 @@ NEW = "--- /dev/null\n+++ {}\n@@ -0,0 +1 @@\n+x\n"
 
 def applied(desk, patch):
     base = desk.today()
-    snapshot = apply_patch(desk.shelf, base, patch.encode() if isinstance(patch, str) else patch)
-    return {f.path: f.new and f.new.data for f in Changeset(desk.shelf, base, snapshot).files}
+    snapshot = apply_patch(
+        desk.layer_store, base, patch.encode() if isinstance(patch, str) else patch
+    )
+    return {f.path: f.new and f.new.data for f in Changeset(desk.layer_store, base, snapshot).files}
 
 
 @pytest.mark.parametrize(
@@ -112,7 +114,7 @@ def test_a_damaged_patch_applies_or_is_refused_but_never_crashes(desk, series):
             [b"", b"\n", b"\0", b'"', b"9"]
         )
         try:
-            apply_patch(desk.shelf, base, bytes(data))
+            apply_patch(desk.layer_store, base, bytes(data))
         except UsageError as error:
             refused += 1
             assert "\n" not in str(error)

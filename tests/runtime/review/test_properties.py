@@ -11,7 +11,7 @@ from shepherd_ls.runtime.review.hunks.content import Content
 from shepherd_ls.runtime.review.hunks.cut import FileChange
 from shepherd_ls.runtime.review.hunks.diff import _compare, diff
 from shepherd_ls.runtime.review.hunks.text import from_buffer, split_lines
-from shepherd_ls.runtime.review.merge.file_status import Standing
+from shepherd_ls.runtime.review.merge.file_status import FileStatus
 from shepherd_ls.runtime.review.merge.files import Files, FrozenFiles
 from shepherd_ls.runtime.review.patch.write import apply_patch
 from tests.kit.proposals import ids, states
@@ -44,7 +44,7 @@ def versions(rng, base_line, agent_line):
 
 
 def stand(change, data, accepted=()):
-    return Standing(change, Files({"f": Content(data)}), accepted)
+    return FileStatus(change, Files({"f": Content(data)}), accepted)
 
 
 def switch(change, data, accepted, hunks, side, resolve=None):
@@ -159,7 +159,7 @@ def test_patches_round_trip_through_git_apply_and_import(desk):
     pairs = {f"f{n}": versions(rng, repeated(rng), repeated(rng)) for n in range(200)}
     before, after = ({name: pair[i] for name, pair in pairs.items()} for i in (0, 1))
     patch = desk.propose(before, after).patch()
-    imported = FrozenFiles(desk.shelf, apply_patch(desk.shelf, desk.today(), patch))
+    imported = FrozenFiles(desk.layer_store, apply_patch(desk.layer_store, desk.today(), patch))
     assert {name: imported.read(name).data for name in after} == after
     subprocess.run(["git", "apply"], input=patch, cwd=desk.root, check=True, capture_output=True)
     assert {name: desk.read(name) for name in after} == after

@@ -323,7 +323,7 @@ def test_a_fork_does_not_undo_its_parents_accept(desk, two):
     two.accept()
     log, lock = Log.create(desk.store, {}, two.log.id, two.log.head().n)
     lock.release()
-    fork = Proposal(log, desk.shelf, desk.today)
+    fork = Proposal(log, desk.layer_store, desk.today)
     assert states(fork) == ["accepted"] * 2
     with pytest.raises(UsageError):
         fork.undo()
@@ -341,7 +341,7 @@ def test_a_sibling_folder_is_written_and_never_pruned(project):
 def test_a_run_with_no_steps_has_an_empty_proposal(desk):
     log, lock = Log.create(desk.store, {})
     with lock:
-        proposal = Proposal(log, desk.shelf, desk.today)
+        proposal = Proposal(log, desk.layer_store, desk.today)
         assert (proposal.files, proposal.patch(), proposal.accept().hunks) == ([], b"", ())
 
 

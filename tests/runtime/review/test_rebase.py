@@ -18,7 +18,7 @@ def four(desk):
 
 
 def text(desk, snapshot, path="code.py"):
-    found = FrozenFiles(desk.shelf, snapshot).read(path)
+    found = FrozenFiles(desk.layer_store, snapshot).read(path)
     return found and found.data.decode()
 
 
@@ -34,7 +34,7 @@ def test_a_follow_up_carries_pending_hunks_and_tells_the_rest(desk, four):
     assert text(desk, rebased.snapshot) == numbered(20, _2="two\n", _12="mine\n", _17="seventeen\n")
     assert states(four) == ["pending"]
     assert four.files[0].hunks[0].comments == ()
-    sections = rebased.news.split("\n\n")
+    sections = rebased.report.split("\n\n")
     wanted = [accepted, discarded, clashing, pending, "Spell it out.", "notes (added)"]
     assert [word in section for word, section in zip(wanted, sections, strict=True)] == [True] * 6
     assert "+twelve" in sections[2]
@@ -113,7 +113,7 @@ def test_ignored_writes_and_the_private_area_come_along_but_not_git(desk):
     made = dict.fromkeys(["deps/new", "out/x", "a.log", "b.log", "c.log", ".git/x"], "agent")
     proposal = desk.propose(mine, made)
     head = proposal.log.head()
-    with Draft(desk.shelf) as draft:
+    with Draft(desk.layer_store) as draft:
         draft.write("tmp/scratch", b"x")
         private = Tree(PRIVATE).plus(draft.seal())
     snapshot = proposal.log.snapshots(head)[1].with_tree(private).save(desk.store)

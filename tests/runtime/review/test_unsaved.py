@@ -52,8 +52,10 @@ def test_buffers_add_a_layer_only_for_what_is_unsaved_and_the_projects_own(desk)
     desk.write({"f": b"a\r\n", ".gitignore": ".env\nout/\n", ".env": "KEY=1\n", "out/x": "x\n"})
     today = desk.today()
     others = dict.fromkeys([".env", "out/x", "../x", ".git/COMMIT_EDITMSG", "f/x"], "typed\n")
-    assert with_buffers(desk.shelf, today, {"f": "a\n", "untyped": "\n", **others}) == today
-    files = FrozenFiles(desk.shelf, with_buffers(desk.shelf, today, {"f": "b\n", "d/new": "n\n"}))
+    assert with_buffers(desk.layer_store, today, {"f": "a\n", "untyped": "\n", **others}) == today
+    files = FrozenFiles(
+        desk.layer_store, with_buffers(desk.layer_store, today, {"f": "b\n", "d/new": "n\n"})
+    )
     assert (files.read("f").data, files.read("d/new").data) == (b"b\r\n", b"n\n")
 
 

@@ -14,7 +14,7 @@ from typing import Any
 from shepherd_ls.runtime.errors import JailError, StoreError
 from shepherd_ls.runtime.jail.cell import Cell
 from shepherd_ls.runtime.jail.clone import seatbelt
-from shepherd_ls.runtime.jail.clone.file_index import Ledger
+from shepherd_ls.runtime.jail.clone.file_index import FileIndex
 from shepherd_ls.runtime.jail.clone.mirror import Mirror
 from shepherd_ls.runtime.jail.clone.paths import Spelling
 from shepherd_ls.runtime.jail.clone.pool import WorkFolder
@@ -24,7 +24,7 @@ from shepherd_ls.runtime.jail.network.proxy import PORT, Proxy
 from shepherd_ls.runtime.jail.policy import Policy
 from shepherd_ls.runtime.jail.toolchains.folders import system_secrets, toolchain
 from shepherd_ls.runtime.layers.snapshot import PRIVATE, WORKSPACE, Snapshot, Tree, inside
-from shepherd_ls.runtime.layers.store import Shelf
+from shepherd_ls.runtime.layers.store import LayerStore
 from shepherd_ls.runtime.settings import Settings
 from shepherd_ls.runtime.store import remove_tree
 
@@ -44,13 +44,13 @@ _SHARED_MEMORY = "/dev/shm"
 class Clone:
     name = "clone"
 
-    def __init__(self, shelf: Shelf, policy: Policy, settings: Settings) -> None:
+    def __init__(self, layer_store: LayerStore, policy: Policy, settings: Settings) -> None:
         self._landlock = 0 if sys.platform == "darwin" else _required_landlock()
         self.proxy = Proxy((*policy.hosts, *settings.network))
-        self._shelf = shelf
+        self._layer_store = layer_store
         self._policy = policy
         self._home = os.path.realpath(Path.home())
-        self._tools = toolchain(shelf.store.root, (*settings.toolchain, *policy.toolchain))
+        self._tools = toolchain(layer_store.store.root, (*settings.toolchain, *policy.toolchain))
         self._folder: WorkFolder | None = None
         self._spelling: Spelling | None = None
         self._mirrors: dict[str, Mirror] = {}
@@ -73,7 +73,7 @@ class Clone:
         return self._folder.path
 
     def load(self, snapshot: Snapshot) -> None:
-        store = self._shelf.store
+        store = self._layer_store.store
         if self._folder is None:
             # With nothing to copy, a pooled folder would only lose what it has.
             empty = not any(tree.layers for tree in snapshot.trees)
@@ -135,7 +135,7 @@ class Clone:
     def _move(self, folder: WorkFolder, trees: tuple[Tree, ...], rights: Rights) -> None:
         assert self._spelling, "load comes first"
         roots = {tree.area: self._root(folder, tree.area) for tree in trees}
-        for area in folder.ledgers.keys() - roots.keys():
+        for area in folder.indexes.keys() - roots.keys():
             old = self._root(folder, area)
             if any(holds(old, root) or holds(root, old) for root in roots.values()):
                 folder.wipe()
@@ -144,19 +144,19 @@ class Clone:
                 os.chmod(old, 0)  # Kept for a later run, and shut to this one.
             else:
                 remove_tree(old)
-                del folder.ledgers[area]
+                del folder.indexes[area]
         for area, root in roots.items():
             if not os.path.lexists(root):
-                folder.ledgers.pop(area, None)
+                folder.indexes.pop(area, None)
         reviewed, folder.reviewed = folder.reviewed, False
-        fresh = roots.keys() - folder.ledgers.keys()
+        fresh = roots.keys() - folder.indexes.keys()
         areas = [self._real(area) for area in roots if area != PRIVATE]
         self._mirrors = {}
         for tree in sorted(trees, key=lambda tree: roots[tree.area]):
             root = roots[tree.area]
             skip = {each[len(root) + 1 :] for each in roots.values() if holds(root, each)} - {""}
-            ledger = folder.ledgers.setdefault(tree.area, Ledger())
-            mirror = Mirror(self._shelf, root, ledger, self._spelling, rights, skip)
+            index = folder.indexes.setdefault(tree.area, FileIndex())
+            mirror = Mirror(self._layer_store, root, index, self._spelling, rights, skip)
             if os.path.lexists(root) and (tree.area in fresh or not reviewed):
                 mirror.review()
             links = self._links(folder, areas) if tree.area == PRIVATE else {}
@@ -168,7 +168,7 @@ class Clone:
         folder.outwait()
 
     def _plan(self, folder: WorkFolder, areas: list[str], rights: Rights) -> dict[str, Any]:
-        secrets = [*areas, str(self._shelf.store.path.parent)]
+        secrets = [*areas, str(self._layer_store.store.path.parent)]
         tools = [os.path.realpath(path) for path in self._readable_tools(areas)]
         if self._home not in tools:  # It may lie in a system folder.
             secrets += (self._home for tool in tools if holds(tool, self._home))
@@ -240,7 +240,7 @@ class Clone:
         return f"{folder.path}/own" if area == PRIVATE else f"{folder.path}/fs{self._real(area)}"
 
     def _real(self, area: str) -> str:
-        return os.path.normpath(self._shelf.store.root / area)
+        return os.path.normpath(self._layer_store.store.root / area)
 
 
 def _required_landlock() -> int:

@@ -14,8 +14,8 @@ from shepherd_ls.runtime.layers.snapshot import child
 
 
 @dataclass
-class Ledger:
-    """An old ledger is never wrong, only incomplete: a later write changes the file's stamp."""
+class FileIndex:
+    """An old index is never wrong, only incomplete: a later write changes the file's stamp."""
 
     layers: tuple[str, ...] | None = None
     live: tuple[str, ...] = ()

@@ -1,6 +1,6 @@
 """One area of a work folder: moving it to a tree, and turning its changes into a layer.
 
-The ledger says which paths are real folders, and no process runs meanwhile, so no link is followed.
+The index says which paths are real folders, and no process runs meanwhile, so no link is followed.
 """
 
 from __future__ import annotations
@@ -12,14 +12,14 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import takewhile
 
-from shepherd_ls.runtime.jail.clone.file_index import Ledger
+from shepherd_ls.runtime.jail.clone.file_index import FileIndex
 from shepherd_ls.runtime.jail.clone.paths import Spelling
 from shepherd_ls.runtime.jail.clone.sources import Origin, Source, Sources
 from shepherd_ls.runtime.jail.launcher.rights import Rights, holds
 from shepherd_ls.runtime.layers import disk
 from shepherd_ls.runtime.layers.draft import Draft
 from shepherd_ls.runtime.layers.snapshot import LARGE, PRIVATE, Tree, parents
-from shepherd_ls.runtime.layers.store import Shelf
+from shepherd_ls.runtime.layers.store import LayerStore
 from shepherd_ls.runtime.store import remove_tree
 
 _FEW = 400
@@ -29,16 +29,16 @@ _FEW = 400
 class Mirror:
     def __init__(
         self,
-        shelf: Shelf,
+        layer_store: LayerStore,
         root: str,
-        ledger: Ledger,
+        index: FileIndex,
         spelling: Spelling,
         rights: Rights,
         skip: Collection[str],
     ) -> None:
-        self._shelf = shelf
+        self._layer_store = layer_store
         self._root = root
-        self._ledger = ledger
+        self._index = index
         self._spelling = spelling
         self._rights = rights
         self._skip = skip
@@ -51,34 +51,34 @@ class Mirror:
 
     def move(self, tree: Tree, links: Mapping[str, str], *, refresh: bool) -> None:
         """Copy what differs. With `refresh`, look at the user's live folders too."""
-        ledger, sources = self._ledger, Sources(self._shelf, tree, links)
+        index, sources = self._index, Sources(self._layer_store, tree, links)
         self._adopt_terms(tree)
-        if refresh or tree.live != ledger.live:
-            ledger.strays.update(ledger.live, tree.live)
+        if refresh or tree.live != index.live:
+            index.strays.update(index.live, tree.live)
         folders = self._compare(tree)
         self._check_root()
         os.makedirs(self._root, exist_ok=True)
         os.chmod(self._root, 0o755)
-        if len(ledger.strays) + len(folders) > _FEW:
-            ledger.strays, folders = {""}, set()
+        if len(index.strays) + len(folders) > _FEW:
+            index.strays, folders = {""}, set()
         done: set[str] = set()
-        for path in sorted(ledger.strays | folders):
-            top = next((way for way in parents(path) if way not in ledger.stamps), path)
+        for path in sorted(index.strays | folders):
+            top = next((way for way in parents(path) if way not in index.stamps), path)
             if not done.isdisjoint(("", *parents(top), top)):
                 continue
-            entry = None if path in ledger.strays else self._shelf.entry(tree, path)
-            if entry and entry.is_folder and path in ledger.stamps:
+            entry = None if path in index.strays else self._layer_store.entry(tree, path)
+            if entry and entry.is_folder and path in index.stamps:
                 self._settle({path: (stat.S_IFDIR | entry.mode, "")}, [], sources)
             else:
                 done.add(top)
-                self._settle(sources.under(top), ledger.under(top), sources)
+                self._settle(sources.under(top), index.under(top), sources)
         os.chmod(self._root, self._mode("", 0o755))
-        ledger.layers, ledger.live, ledger.strays = tree.layers, tree.live, set()
+        index.layers, index.live, index.strays = tree.layers, tree.live, set()
 
     def capture(self, below: Tree) -> str | None:
-        ledger = self._ledger
+        index = self._index
         stored = []
-        with Draft(self._shelf, below) as draft:
+        with Draft(self._layer_store, below) as draft:
             for path, old, new in self._changes():
                 if new is None:
                     draft.delete(path)
@@ -94,14 +94,14 @@ class Mirror:
                 stored.append(path)
             layer = draft.seal()
         if layer:
-            ledger.origins.update((path, layer) for path in stored if ledger.stamp(path))
-        ledger.strays.difference_update(stored)
-        ledger.layers = below.plus(layer).layers
+            index.origins.update((path, layer) for path in stored if index.stamp(path))
+        index.strays.difference_update(stored)
+        index.layers = below.plus(layer).layers
         return layer
 
     def _changes(self) -> Iterator[tuple[str, disk.Stamp | None, disk.Stamp | None]]:
         self._check_root()
-        return self._ledger.changes(self._root, self._skip)
+        return self._index.changes(self._root, self._skip)
 
     def _check_root(self) -> None:
         if os.path.realpath(self._root) != self._root:
@@ -122,59 +122,59 @@ class Mirror:
             else:
                 draft.copy(path, source, mode)
         if not mode & 0o400:
-            self._ledger.note(path, disk.stamp(os.lstat(full)))
+            self._index.note(path, disk.stamp(os.lstat(full)))
 
     def _adopt_terms(self, tree: Tree) -> None:
         """Other grants than the last run's mean other write bits, and perhaps other paths."""
-        ledger = self._ledger
+        index = self._index
         stale: set[str] = set()
-        if ledger.spelling != self._spelling.key:
-            stale |= {""} if tree.area == PRIVATE else ledger.spelled
+        if index.spelling != self._spelling.key:
+            stale |= {""} if tree.area == PRIVATE else index.spelled
         marks = self._rights.marks if self._rights.guarded else []
-        if ledger.marks != marks:
-            for path in (*Rights(ledger.marks).guarded, *self._rights.guarded):
+        if index.marks != marks:
+            for path in (*Rights(index.marks).guarded, *self._rights.guarded):
                 if holds(self._root, path):
                     stale.add(path[len(self._root) + 1 :])
         for top in stale:
-            for path in ledger.under(top):
-                ledger.origins.pop(path, None)
-        ledger.strays |= stale
-        ledger.spelling, ledger.marks = self._spelling.key, marks
+            for path in index.under(top):
+                index.origins.pop(path, None)
+        index.strays |= stale
+        index.spelling, index.marks = self._spelling.key, marks
 
     def _compare(self, tree: Tree) -> set[str]:
         """Note as strays the paths of the layers that differ. Returns their plain folders."""
-        ledger = self._ledger
-        shown = ledger.layers or ()
+        index = self._index
+        shown = index.layers or ()
         pairs = zip(shown, tree.layers, strict=False)
         shared = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
         layers = [*shown[shared:], *tree.layers[shared:]]
-        sizes = self._shelf.sizes(layers) if layers else {}
-        lost = ledger.layers is None or len(sizes) < len(set(layers))
+        sizes = self._layer_store.sizes(layers) if layers else {}
+        lost = index.layers is None or len(sizes) < len(set(layers))
         if lost or sum(count for count, _ in sizes.values()) > _FEW:
-            ledger.strays.add("")
+            index.strays.add("")
             return set()
-        entries = [entry for layer in layers for entry in self._shelf.manifest(layer)]
-        ledger.strays.update(entry.path for entry in entries if entry.kind != "folder")
+        entries = [entry for layer in layers for entry in self._layer_store.manifest(layer)]
+        index.strays.update(entry.path for entry in entries if entry.kind != "folder")
         return {entry.path for entry in entries if entry.kind == "folder"}
 
     def _settle(self, wanted: dict[str, Source], present: list[str], sources: Sources) -> None:
         """Make the present paths the wanted ones."""
-        ledger = self._ledger
+        index = self._index
         with self._opened() as opened:
             for path in present:
-                if (seen := ledger.stamp(path)) and not self._fits(path, seen, wanted.get(path)):
+                if (seen := index.stamp(path)) and not self._fits(path, seen, wanted.get(path)):
                     self._open(path, opened)
                     (remove_tree if len(seen) == 1 else os.unlink)(f"{self._root}/{path}")
-                    ledger.forget(path)
+                    index.forget(path)
             for path in sorted(wanted):
                 mode, origin = wanted[path]
-                seen = ledger.stamp(path)
+                seen = index.stamp(path)
                 if stat.S_ISDIR(mode):
                     mode = self._mode(path, mode)
                     if seen != (mode,) and self._open(path, opened):
                         if not seen:
                             os.mkdir(f"{self._root}/{path}", 0o700)
-                        ledger.note(path, (mode,))
+                        index.note(path, (mode,))
                         os.chmod(f"{self._root}/{path}", 0o700)
                         opened.add(path)
                 elif not seen and self._open(path, opened):
@@ -183,14 +183,16 @@ class Mirror:
     def _fits(self, path: str, seen: disk.Stamp, source: Source | None) -> bool:
         if source is None or stat.S_IFMT(seen[0] ^ source[0]):
             return False
-        old, new = self._ledger.origins.get(path), source[1]
+        old, new = self._index.origins.get(path), source[1]
         if len(seen) == 1:
             return True
         if isinstance(old, str) and isinstance(new, str) and old != new:
             with suppress(OSError):  # A squashed layer holds the very same files.
-                one, other = (os.lstat(f"{self._shelf.folder(each)}/{path}") for each in (old, new))
+                one, other = (
+                    os.lstat(f"{self._layer_store.folder(each)}/{path}") for each in (old, new)
+                )
                 if os.path.samestat(one, other):
-                    old = self._ledger.origins[path] = new
+                    old = self._index.origins[path] = new
         return old == new and not (isinstance(new, tuple) and len(new) > 5)  # Or too fresh.
 
     @contextmanager
@@ -199,17 +201,17 @@ class Mirror:
         opened: set[str] = set()
         yield opened
         for path in sorted(opened, reverse=True):
-            if (seen := self._ledger.stamp(path)) and len(seen) == 1:
+            if (seen := self._index.stamp(path)) and len(seen) == 1:
                 os.chmod(f"{self._root}/{path}", stat.S_IMODE(seen[0]))
 
     def _open(self, path: str, opened: set[str]) -> bool:
         """Make way to a path. Returns whether it has a place in this area."""
         folder = path.rpartition("/")[0]
-        if folder not in self._ledger.stamps or path in self._skip:
+        if folder not in self._index.stamps or path in self._skip:
             return False
         if folder not in opened:
             for way in parents(path):
-                if way not in opened and (self._ledger.stamp(way) or (0,))[0] & 0o700 != 0o700:
+                if way not in opened and (self._index.stamp(way) or (0,))[0] & 0o700 != 0o700:
                     os.chmod(f"{self._root}/{way}", 0o700)
                     opened.add(way)
         return True
@@ -224,11 +226,13 @@ class Mirror:
             return  # It would pass for the compiled form of the relocated finder.
         elif isinstance(origin, str):
             with ExitStack() as stack:
-                layer = self._shelf.folder(origin)
+                layer = self._layer_store.folder(origin)
                 try:
                     source = stack.enter_context(disk.reachable(layer, path))
                 except FileNotFoundError as error:
-                    raise self._shelf.store.damaged(f"layer {origin} lacks {path!r}") from error
+                    raise self._layer_store.store.damaged(
+                        f"layer {origin} lacks {path!r}"
+                    ) from error
                 self._relocate(path, mode, source, sources)
         else:
             try:
@@ -239,19 +243,19 @@ class Mirror:
         if stat.S_ISREG(mode) and (status.st_mode ^ self._mode(path, mode)) & 0o777:
             os.chmod(target, self._mode(path, mode) & 0o777)
             status = os.lstat(target)
-        self._ledger.note(path, disk.stamp(status))
-        self._ledger.origins[path] = origin
+        self._index.note(path, disk.stamp(status))
+        self._index.origins[path] = origin
 
     def _relocate(self, path: str, mode: int, source: str, sources: Sources) -> None:
         target = f"{self._root}/{path}"
         if stat.S_ISLNK(mode):
             if (text := os.readlink(os.fsencode(source))).startswith(b"/"):
-                self._ledger.spelled.add(path)
+                self._index.spelled.add(path)
                 text = self._spelling.inward(text)
             os.symlink(text, os.fsencode(target))
             return
         if sources.is_locator(path) and (status := os.lstat(source)).st_size <= 1 << 20:
-            self._ledger.spelled.add(path)
+            self._index.spelled.add(path)
             text = _text(source)
             if (relocated := self._spelling.inward(text)) != text:
                 with open(target, "xb") as file:

@@ -9,7 +9,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from shepherd_ls.runtime.jail.clone.file_index import Ledger
+from shepherd_ls.runtime.jail.clone.file_index import FileIndex
 from shepherd_ls.runtime.layers.disk import read_small
 from shepherd_ls.runtime.store import Lock, Store, new_id, remove_tree
 
@@ -26,19 +26,19 @@ class WorkFolder:
 
     def __init__(self, path: Path, lock: Lock | None) -> None:
         self.path = str(path)
-        self.ledgers: dict[str, Ledger] = {}
+        self.indexes: dict[str, FileIndex] = {}
         self.alias = ""
         """A short way to the folder: a socket's path holds about 100 bytes, a shebang no space."""
         self._lock = lock
         path.mkdir(parents=True, exist_ok=True)
         self.reviewed = _is_fresh(path / "reviewed")
-        """Whether the ledgers know of every write."""
+        """Whether the indexes know of every write."""
         (path / "reviewed").unlink(missing_ok=True)
         try:
-            version, self.alias, ledgers = marshal.loads((path / "ledgers").read_bytes())
+            version, self.alias, indexes = marshal.loads((path / "indexes").read_bytes())
             if version != _FORMAT:
                 raise ValueError(version)
-            self.ledgers = {area: Ledger(**values) for area, values in ledgers.items()}
+            self.indexes = {area: FileIndex(**values) for area, values in indexes.items()}
         except (OSError, EOFError, ValueError, TypeError):
             self.wipe()
         if not self._link_alias():  # Files hold the old alias, so they go with it.
@@ -56,10 +56,10 @@ class WorkFolder:
 
     def wipe(self) -> None:
         with suppress(FileNotFoundError):
-            os.unlink(f"{self.path}/ledgers")
+            os.unlink(f"{self.path}/indexes")
         for name in ("fs", "own"):
             remove_tree(f"{self.path}/{name}")
-        self.ledgers, self.reviewed = {}, True
+        self.indexes, self.reviewed = {}, True
 
     def outwait(self) -> None:
         """Let the file system's clock tick, or the next write could repeat a stamp just taken."""
@@ -73,11 +73,11 @@ class WorkFolder:
 
     def save(self) -> None:
         if self._lock:
-            ledgers = {area: vars(ledger) for area, ledger in self.ledgers.items()}
-            Path(self.path, "ledgers.new").write_bytes(
-                marshal.dumps((_FORMAT, self.alias, ledgers))
+            indexes = {area: vars(index) for area, index in self.indexes.items()}
+            Path(self.path, "indexes.new").write_bytes(
+                marshal.dumps((_FORMAT, self.alias, indexes))
             )
-            os.replace(f"{self.path}/ledgers.new", f"{self.path}/ledgers")
+            os.replace(f"{self.path}/indexes.new", f"{self.path}/indexes")
 
     def release(self) -> None:
         if self.alias != self.path:
@@ -106,7 +106,7 @@ def drain(store: Store) -> None:
         if lock := _try_claim(store, number):
             with lock:
                 folder = store.path / "folders" / str(number)
-                (folder / "ledgers").unlink(missing_ok=True)
+                (folder / "indexes").unlink(missing_ok=True)
                 remove_tree(folder)
 
 

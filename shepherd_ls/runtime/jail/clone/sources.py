@@ -12,7 +12,7 @@ from contextlib import suppress
 
 from shepherd_ls.runtime.layers import disk
 from shepherd_ls.runtime.layers.snapshot import PRIVATE, Entry, Tree, parents
-from shepherd_ls.runtime.layers.store import Shelf
+from shepherd_ls.runtime.layers.store import LayerStore
 
 Origin = str | bytes | disk.Stamp
 """A layer, the target of a link of ours, or the stamp of a file of the user's."""
@@ -28,19 +28,19 @@ _GIT_LOCATORS = ("gitdir", "commondir", "alternates", "config", "config.worktree
 
 
 class Sources:
-    def __init__(self, shelf: Shelf, tree: Tree, links: Mapping[str, str]) -> None:
+    def __init__(self, layer_store: LayerStore, tree: Tree, links: Mapping[str, str]) -> None:
         self.tree = tree
-        self.real = os.path.normpath(shelf.store.root / tree.area)
-        self._shelf = shelf
+        self.real = os.path.normpath(layer_store.store.root / tree.area)
+        self._layer_store = layer_store
         self._links = links
         self._live = set(tree.live)
-        self._stores = str(shelf.store.path.parent)
+        self._stores = str(layer_store.store.path.parent)
         self._started = time.time_ns()
 
     def under(self, top: str) -> dict[str, Source]:
         """A path and all below it; "" for the whole tree."""
-        said = self._shelf.flatten(self.tree.layers, top)
-        if top and (entry := self._shelf.verdict(self.tree, top)):
+        said = self._layer_store.flatten(self.tree.layers, top)
+        if top and (entry := self._layer_store.verdict(self.tree, top)):
             said[top] = entry
         found: dict[str, Source] = {}
         if self._is_live(top):
@@ -64,14 +64,16 @@ class Sources:
             return self.tree.git or ".git" in folder.split("/")
         if holder in ("bin", ".bin"):  # But not the project's own scripts.
             config = f"{above}/pyvenv.cfg".lstrip("/")
-            return self._is_live(path) or self._shelf.entry(self.tree, config) is not None
+            return self._is_live(path) or self._layer_store.entry(self.tree, config) is not None
         return _LOCATORS.fullmatch(name) is not None
 
     def _is_live(self, path: str) -> bool:
         return not self._live.isdisjoint((*parents(path), path))
 
     def _add_live(self, top: str, said: Mapping[str, Entry], found: dict[str, Source]) -> None:
-        if any(entry.kind != "folder" for entry in self._shelf.history(self.tree.layers, top)):
+        if any(
+            entry.kind != "folder" for entry in self._layer_store.history(self.tree.layers, top)
+        ):
             return
         above = os.path.dirname(f"{self.real}/{top}")
         if os.path.realpath(above) != above:

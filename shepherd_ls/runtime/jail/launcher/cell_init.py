@@ -21,7 +21,7 @@ _ORPHANS_LEAVE = sys.platform == "darwin"
 _COUNT_EVERY = 0.1
 
 
-class Warden:
+class CellInit:
     def __init__(self, host: socket.socket, imager: Imager | None) -> None:
         self._host = host
         self._imager = imager

@@ -1,7 +1,7 @@
 """The `clone` backend's cell on Linux: Landlock and seccomp, with no namespace.
 
-The keeper is the warden's parent and stays outside the filter. It runs the broker, and when the
-warden or the host goes, it ends every process of the cell.
+The broker's process is the parent of the cell's init and stays outside the filter. When the
+init or the host goes, it ends every process of the cell.
 """
 
 from __future__ import annotations
@@ -31,17 +31,17 @@ def confine(host: socket.socket, plan: wire.Message) -> None:
     partly = plan["shared"], plan["listable"]
     linux.drop_privileges(namespaced=False)
     linux.adopt_orphans()
-    # The keeper is confined too. The cell lies one level deeper, so it cannot trace the keeper.
+    # The broker is confined too. The cell lies one level deeper, so it cannot trace the broker.
     landlock.restrict(version, readable, [*writable, "/dev/pts"], *partly)
     ours, theirs = socket.socketpair()
-    if warden := os.fork():
+    if init := os.fork():
         theirs.close()
         try:
-            with suppress(EOFError):  # The warden has told the host why.
+            with suppress(EOFError):  # The init has told the host why.
                 (listener,) = wire.receive(ours)[1]
-                broker = Broker(listener, warden, rights, Sockets(rights, plan["proxy"]))
+                broker = Broker(listener, init, rights, Sockets(rights, plan["proxy"]))
                 broker.start()
-                _keep(host, warden)
+                _keep(host, init)
         finally:
             processes.end_all()
             os._exit(0)
@@ -60,12 +60,12 @@ def confine(host: socket.socket, plan: wire.Message) -> None:
     linux.shield()
 
 
-def _keep(host: socket.socket, warden: int) -> None:
+def _keep(host: socket.socket, init: int) -> None:
     woken, waker = os.pipe()
     os.set_blocking(waker, False)
     signal.set_wakeup_fd(waker, warn_on_full_buffer=False)
     signal.signal(signal.SIGCHLD, lambda *_: None)
-    os.write(waker, b".")  # The warden may be gone already.
+    os.write(waker, b".")  # The init may be gone already.
     poll = select.poll()
     poll.register(host, select.POLLRDHUP)
     poll.register(woken, select.POLLIN)
@@ -73,11 +73,11 @@ def _keep(host: socket.socket, warden: int) -> None:
         for fd, _ in poll.poll():
             if fd == woken:
                 os.read(woken, 4096)
-                pid, status = os.waitpid(warden, os.WNOHANG | os.WUNTRACED)
+                pid, status = os.waitpid(init, os.WNOHANG | os.WUNTRACED)
                 if pid and not os.WIFSTOPPED(status):
                     return
-                os.kill(warden, signal.SIGCONT)
+                os.kill(init, signal.SIGCONT)
             else:
-                os.kill(warden, signal.SIGKILL)
-                os.waitpid(warden, 0)  # Usually the last one, which spares a search for others.
+                os.kill(init, signal.SIGKILL)
+                os.waitpid(init, 0)  # Usually the last one, which spares a search for others.
                 return

@@ -56,7 +56,7 @@ def dumping() -> Iterator[Rule]:
         yield "getsockopt", fail(0), equals(1, _SOL_SOCKET), equals(2, option)
 
 
-def clone(warden: int, *, scoped: bool, guarded: bool) -> Iterator[Rule]:
+def clone(init: int, *, scoped: bool, guarded: bool) -> Iterator[Rule]:
     """`scoped`: Landlock keeps signals in. `guarded`: a read-only path lies in a writable one."""
     yield from ((name, fail(ENOSYS)) for name in (*_UNDIVIDED, *_SHARED_WITH_THE_HOST))
     yield from ((name, BROKER) for name in files.METADATA)
@@ -68,7 +68,7 @@ def clone(warden: int, *, scoped: bool, guarded: bool) -> Iterator[Rule]:
     for name in ("clone", "unshare"):
         yield name, fail(EPERM), equals(0, linux.NEWUSER, linux.NEWUSER)
     yield from _sockets()
-    yield from _processes(warden, scoped=scoped)
+    yield from _processes(init, scoped=scoped)
     yield from _controls()
 
 
@@ -90,8 +90,8 @@ def _sockets() -> Iterator[Rule]:
         yield name, fail(EACCES), equals(index, _FAST_OPEN, _FAST_OPEN)  # A connect in disguise.
 
 
-def _processes(warden: int, *, scoped: bool) -> Iterator[Rule]:
-    for target in (warden, -warden, -1):  # A stray `pkill python` must not end the cell.
+def _processes(init: int, *, scoped: bool) -> Iterator[Rule]:
+    for target in (init, -init, -1):  # A stray `pkill python` must not end the cell.
         yield "kill", fail(EPERM), equals(0, target & 0xFFFFFFFF)
     yield "pidfd_send_signal", fail(ENOSYS)
     if not scoped:

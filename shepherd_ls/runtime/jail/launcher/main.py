@@ -9,7 +9,7 @@ import sys
 from contextlib import suppress
 
 from shepherd_ls.runtime.jail.launcher import clone_cell, darwin, overlay_cell, processes, wire
-from shepherd_ls.runtime.jail.launcher.cell_init import Warden
+from shepherd_ls.runtime.jail.launcher.cell_init import CellInit
 
 _CONFINE = {
     "overlay": overlay_cell.confine,
@@ -79,12 +79,12 @@ def _run_cell(host: socket.socket, plan: wire.Message) -> None:
     try:
         if "occupied" in plan:
             processes.occupy(plan["occupied"])
-        Warden(host, _CONFINE[plan["backend"]](host, plan)).serve()
+        CellInit(host, _CONFINE[plan["backend"]](host, plan)).serve()
     except EOFError:
         pass
     except Exception as error:
         wire.send(host, {"error": getattr(error, "strerror", None) or repr(error)})
     finally:
-        if sys.platform == "darwin":  # Elsewhere the namespace or the keeper sees to that.
+        if sys.platform == "darwin":  # Elsewhere the namespace or the broker sees to that.
             processes.end_all()
         os._exit(0)

@@ -19,7 +19,7 @@ from shepherd_ls.runtime.jail.overlay.upper import Upper
 from shepherd_ls.runtime.jail.policy import Policy
 from shepherd_ls.runtime.jail.toolchains.folders import SYSTEM, system_secrets, toolchain
 from shepherd_ls.runtime.layers.snapshot import PRIVATE, WORKSPACE, Snapshot, Tree, inside
-from shepherd_ls.runtime.layers.store import Shelf
+from shepherd_ls.runtime.layers.store import LayerStore
 from shepherd_ls.runtime.settings import Settings
 from shepherd_ls.runtime.store import remove_tree
 
@@ -33,11 +33,11 @@ class _Bind(NamedTuple):
 class Overlay:
     name = "overlay"
 
-    def __init__(self, shelf: Shelf, policy: Policy, settings: Settings) -> None:
+    def __init__(self, layer_store: LayerStore, policy: Policy, settings: Settings) -> None:
         self.proxy = Proxy((*policy.hosts, *settings.network))
-        self._shelf = shelf
+        self._layer_store = layer_store
         self._policy = policy
-        self._root = shelf.store.root
+        self._root = layer_store.store.root
         self._criu: str | None = None
         tools = [*settings.toolchain, *policy.toolchain]
         with suppress(Unfit):
@@ -46,7 +46,7 @@ class Overlay:
         self._tools = toolchain(self._root, tools)
         # Its first version refuses every rename from one folder to another.
         self._landlock = version if (version := landlock.abi()) > 1 else 0
-        self._scratch = str(shelf.store.scratch())
+        self._scratch = str(layer_store.store.scratch())
         self._uppers: dict[str, Upper] = {}
         for name in ("root", "empty"):
             os.mkdir(f"{self._scratch}/{name}")
@@ -92,16 +92,18 @@ class Overlay:
             if tree.area != PRIVATE:
                 binds += self._grant_binds(tree, f"{folders[tree.area]}/view")
         binds.sort(key=lambda bind: bind.target.split("/"))
-        self._uppers = {area: Upper(self._shelf, f"{at}/upper") for area, at in folders.items()}
+        self._uppers = {
+            area: Upper(self._layer_store, f"{at}/upper") for area, at in folders.items()
+        }
         cell = Cell(
             {
                 "backend": self.name,
-                "layers": self._shelf.path,
+                "layers": self._layer_store.path,
                 "root": f"{self._scratch}/root",
                 "overlays": [self._overlay(tree, folders[tree.area], binds) for tree in trees],
                 "links": links,
                 "screened": [path for path in self._tools if path not in SYSTEM],
-                "empty": os.path.relpath(f"{self._scratch}/empty", self._shelf.path),
+                "empty": os.path.relpath(f"{self._scratch}/empty", self._layer_store.path),
                 "binds": binds,
                 "writable": [bind.target for bind in binds if bind.writable],
                 "landlock": self._landlock,
@@ -136,8 +138,8 @@ class Overlay:
         if tree.area == PRIVATE:
             bottom = self._skeleton(f"{folder}/view/", binds)
         else:
-            bottom = masks.live_mask(self._shelf, tree, real)
-        near = os.path.relpath(folder, self._shelf.path)
+            bottom = masks.live_mask(self._layer_store, tree, real)
+        near = os.path.relpath(folder, self._layer_store.path)
         return {
             "lowers": [*reversed(tree.layers), bottom],
             "live": real if tree.live else None,
@@ -155,12 +157,12 @@ class Overlay:
             if holder and holder.source.startswith(view):
                 path = holder.source.removeprefix(view) + bind.target.removeprefix(holder.target)
                 (files if os.path.isfile(bind.source) else folders).append(path)
-        return masks.skeleton(self._shelf, folders, files)
+        return masks.skeleton(self._layer_store, folders, files)
 
     def _tool_binds(self, links: Mapping[str, str]) -> list[_Bind]:
         binds = [_Bind(path, path) for path in self._tools if path not in links]
         tools = {bind.target: os.path.realpath(bind.target) for bind in binds}
-        for secret in (str(self._shelf.store.path.parent), *system_secrets()):
+        for secret in (str(self._layer_store.store.path.parent), *system_secrets()):
             for path, real in tools.items():  # A link to a folder shows it under a second name.
                 if holds(real, secret):
                     cover = "empty" if os.path.isdir(secret) else "blank"

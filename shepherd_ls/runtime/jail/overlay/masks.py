@@ -9,13 +9,13 @@ from contextlib import suppress
 
 from shepherd_ls.runtime.layers import disk
 from shepherd_ls.runtime.layers.snapshot import Tree, child, parents
-from shepherd_ls.runtime.layers.store import Shelf
+from shepherd_ls.runtime.layers.store import LayerStore
 from shepherd_ls.runtime.store import digest, remove_tree
 
 PREFIX = "mask-"
 
 
-def live_mask(shelf: Shelf, tree: Tree, real: str) -> str:
+def live_mask(layer_store: LayerStore, tree: Tree, real: str) -> str:
     """Whiteouts that hide all of the real folder but the paths that show through.
 
     It is worked out for each mount, so that a file that the user adds later stays out of the run.
@@ -26,23 +26,25 @@ def live_mask(shelf: Shelf, tree: Tree, real: str) -> str:
     for folder in ways:
         with suppress(OSError):
             hidden += (child(folder, name) for name in os.listdir(f"{real}/{folder}"))
-    return _build(shelf, ways - {""}, (), set(hidden) - shown)
+    return _build(layer_store, ways - {""}, (), set(hidden) - shown)
 
 
-def skeleton(shelf: Shelf, folders: Iterable[str], files: Iterable[str]) -> str:
+def skeleton(layer_store: LayerStore, folders: Iterable[str], files: Iterable[str]) -> str:
     """Mount points for the private area. Made in its upper, they would count as changes."""
     files = set(files)
     ways = {way for path in (*folders, *files) for way in (*parents(path), path)}
-    return _build(shelf, ways - files, files, ())
+    return _build(layer_store, ways - files, files, ())
 
 
-def _build(shelf: Shelf, folders: Iterable[str], files: Iterable[str], gone: Iterable[str]) -> str:
+def _build(
+    layer_store: LayerStore, folders: Iterable[str], files: Iterable[str], gone: Iterable[str]
+) -> str:
     plan = sorted(folders), sorted(files), sorted(gone)
     name = PREFIX + digest(json.dumps(plan).encode())[:16]
     with suppress(FileNotFoundError):
-        os.utime(shelf.folder(name))  # Its age tells whether it is still in use.
+        os.utime(layer_store.folder(name))  # Its age tells whether it is still in use.
         return name
-    root = shelf.store.scratch()
+    root = layer_store.store.scratch()
     for path in plan[0]:
         (root / path).mkdir()
     for path in plan[1]:
@@ -51,9 +53,9 @@ def _build(shelf: Shelf, folders: Iterable[str], files: Iterable[str], gone: Ite
         disk.whiteout(f"{root}/{path}")
     disk.make_durable(str(root), plan[0])
     try:
-        root.rename(shelf.folder(name))
+        root.rename(layer_store.folder(name))
     except OSError:
         remove_tree(root)
-        if not os.path.isdir(shelf.folder(name)):  # Else another run made it first.
+        if not os.path.isdir(layer_store.folder(name)):  # Else another run made it first.
             raise
     return name

@@ -10,12 +10,12 @@ from collections.abc import Iterator
 from shepherd_ls.runtime.layers import disk
 from shepherd_ls.runtime.layers.draft import Draft
 from shepherd_ls.runtime.layers.snapshot import Entry, Kind, Tree, parents
-from shepherd_ls.runtime.layers.store import Shelf
+from shepherd_ls.runtime.layers.store import LayerStore
 
 
 class Upper:
-    def __init__(self, shelf: Shelf, path: str) -> None:
-        self._shelf = shelf
+    def __init__(self, layer_store: LayerStore, path: str) -> None:
+        self._layer_store = layer_store
         self._path = path
         self._copied: dict[str, disk.Stamp] | None = None
 
@@ -24,7 +24,7 @@ class Upper:
         if self._copied is not None:
             return self.copy_changes(below)
         entries = [entry for entry, _ in self._entries()]
-        return self._shelf.seal(self._path, entries) if entries else None
+        return self._layer_store.seal(self._path, entries) if entries else None
 
     def copy_changes(self, below: Tree) -> str | None:
         """A mounted upper keeps changing, so copy out what changed since the last call."""
@@ -32,7 +32,7 @@ class Upper:
         before = self._copied or {}
         now: dict[str, disk.Stamp] = {}
         replaced: set[str] = set()
-        with Draft(self._shelf, below) as draft:
+        with Draft(self._layer_store, below) as draft:
             for entry, status in self._entries():
                 path = entry.path
                 old = before.get(path) if replaced.isdisjoint(parents(path)) else None
@@ -64,11 +64,11 @@ class Upper:
     def _is_stored(self, below: Tree, entry: Entry) -> bool:
         if entry.kind != "file":
             return True  # Only a file changes in place.
-        stored = self._shelf.entry(below, entry.path)
+        stored = self._layer_store.entry(below, entry.path)
         if stored is None or stored.kind != "file":
             return False
         with (
-            disk.reachable(self._shelf.folder(stored.layer), stored.path) as copy,
+            disk.reachable(self._layer_store.folder(stored.layer), stored.path) as copy,
             disk.reachable(self._path, entry.path) as source,
         ):
             return disk.same_content(copy, source)

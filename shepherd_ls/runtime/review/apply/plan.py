@@ -14,9 +14,9 @@ from shepherd_ls.runtime.errors import ConflictError, UsageError
 from shepherd_ls.runtime.layers.snapshot import parents
 from shepherd_ls.runtime.review.hunks.content import Content, FileEdit
 from shepherd_ls.runtime.review.hunks.cut import Changeset, FileChange
-from shepherd_ls.runtime.review.merge.file_status import UNSAVED, Resolve, Standing
+from shepherd_ls.runtime.review.merge.file_status import UNSAVED, FileStatus, Resolve
 from shepherd_ls.runtime.review.merge.files import Files, Obstacle
-from shepherd_ls.runtime.review.merge.status import Survey
+from shepherd_ls.runtime.review.merge.status import ReviewStatus
 from shepherd_ls.runtime.store import digest
 from shepherd_ls.runtime.trace.payloads import Json
 
@@ -66,8 +66,8 @@ def find_hunk(changeset: Changeset, name: str) -> str:
     return found[0]
 
 
-def choose(survey: Survey, paths: Names, hunks: Names) -> Choice:
-    changeset = survey.changeset
+def choose(status: ReviewStatus, paths: Names, hunks: Names) -> Choice:
+    changeset = status.changeset
     named = frozenset(find_hunk(changeset, name) for name in _listed(hunks))
     files: set[FileChange] = set()
     swept: set[FileChange] = set()
@@ -80,7 +80,7 @@ def choose(survey: Survey, paths: Names, hunks: Names) -> Choice:
             if path == "." or each.startswith(path + "/")
         }
         if not (exact or below or path == "."):
-            exact = {file for file in changeset.files if survey.location(file) == path}
+            exact = {file for file in changeset.files if status.location(file) == path}
             if not exact:
                 raise UsageError(
                     f"The proposal does not change {path!r}. `shepherd-ls show` lists its files."
@@ -92,24 +92,24 @@ def choose(survey: Survey, paths: Names, hunks: Names) -> Choice:
     return Choice(named, frozenset(files - narrowed), frozenset(swept - files))
 
 
-def accept(survey: Survey, choice: Choice, resolve: Resolve | None) -> Plan:
+def accept(status: ReviewStatus, choice: Choice, resolve: Resolve | None) -> Plan:
     if resolve not in (None, *get_args(Resolve)):
         raise UsageError(f"A conflict is resolved by clean, theirs or markers, not {resolve!r}.")
     wanted: set[str] = set()
     held: set[FileChange] = set()
-    for change in survey.changeset.files:
+    for change in status.changeset.files:
         for hunk in change.hunks:
             if not choice.covers(change, hunk.id):
                 continue
-            state = survey.state(change, hunk)
+            state = status.state(change, hunk)
             if state == "accepted" or (state == "discarded" and hunk.id not in choice.named):
                 continue
-            if hunk.id in choice.named or change in choice.files or not survey.is_flagged(change):
+            if hunk.id in choice.named or change in choice.files or not status.is_flagged(change):
                 wanted.add(hunk.id)
             else:
                 held.add(change)
-    plan = apply(survey, wanted, resolve, consented=choice.named)
-    kept = (_keep(survey, edit) for edit in plan.edits)
+    plan = apply(status, wanted, resolve, consented=choice.named)
+    kept = (_keep(status, edit) for edit in plan.edits)
     return replace(
         plan,
         held=tuple(sorted(change.path for change in held)),
@@ -118,10 +118,13 @@ def accept(survey: Survey, choice: Choice, resolve: Resolve | None) -> Plan:
 
 
 def apply(
-    survey: Survey, hunks: Collection[str], resolve: Resolve | None, consented: Collection[str] = ()
+    status: ReviewStatus,
+    hunks: Collection[str],
+    resolve: Resolve | None,
+    consented: Collection[str] = (),
 ) -> Plan:
     """The edits for these hunks and for those that they need."""
-    changeset = survey.changeset
+    changeset = status.changeset
     wanted: set[str] = set()
     conflicts: dict[str, str] = {}
     for change in changeset.files:
@@ -129,18 +132,18 @@ def apply(
             if hunk.id not in hunks:
                 continue
             needs = changeset.in_the_way(change) if hunk is change.hunks[0] else {}
-            standing = survey.standing(change)
-            if not standing.can_switch(hunk, resolve):
-                conflicts[hunk.id] = f"{standing.location}: {standing.reason(hunk)}"
+            file_status = status.file_status(change)
+            if not file_status.can_switch(hunk, resolve):
+                conflicts[hunk.id] = f"{file_status.location}: {file_status.reason(hunk)}"
                 continue
             pulled = {hunk.id}
             for path, needed in needs.items():
                 owner = changeset.by_hunk[needed]
-                other, removal = survey.standing(owner), owner.hunks[0]
+                other, removal = status.file_status(owner), owner.hunks[0]
                 if other.spots[needed].side == "new":
                     continue
                 unasked = needed not in hunks and hunk.id not in consented
-                refused = unasked and (owner.flagged or survey.decisions.is_discarded(removal))
+                refused = unasked and (owner.flagged or status.decisions.is_discarded(removal))
                 if refused or not other.can_switch(removal, resolve):
                     conflicts[hunk.id] = f"{change.path}: {path} is in the way"
                     break
@@ -151,29 +154,29 @@ def apply(
         raise _conflict(list(conflicts.values()), resolve)
     paths = {hunk: file.path for hunk, file in changeset.by_hunk.items() if hunk in wanted}
     changed = dict.fromkeys(changeset.by_hunk[hunk] for hunk in paths)
-    switched = (survey.standing(change).switch(wanted, "new", resolve) for change in changed)
+    switched = (status.file_status(change).switch(wanted, "new", resolve) for change in changed)
     edits = tuple(edit for edit in switched if edit)
     return Plan(edits, tuple(paths), skipped=tuple(conflicts), paths=paths)
 
 
-def undo(survey: Survey, hunks: Sequence[str], kept: Sequence[Json]) -> Plan:
+def undo(status: ReviewStatus, hunks: Sequence[str], kept: Sequence[Json]) -> Plan:
     """The edits that take accepted hunks out again, leaving all that was done since."""
-    changeset = survey.changeset
+    changeset = status.changeset
     paths = {hunk: changeset.by_hunk[hunk].path for hunk in hunks}
     whole = {changeset.by_hunk[each["hunks"][0]]: each for each in kept}
     edits = []
     for change in dict.fromkeys(changeset.by_hunk[hunk] for hunk in hunks):
         ids = tuple(hunk.id for hunk in change.hunks if hunk.id in paths)
         if change in whole:
-            edit = _restore(survey, whole[change])
+            edit = _restore(status, whole[change])
         else:
-            edit = _switch_back(survey.standing(change), ids)
+            edit = _switch_back(status.file_status(change), ids)
         if edit:
             edits.append(replace(edit, hunks=ids))
     leaving = {edit.removes for edit in edits}
     for edit in edits:
         twins = edit.old_path and edit.old_path.casefold() == edit.path.casefold()
-        if edit.creates and not twins and (found := survey.files.read(edit.path)):
+        if edit.creates and not twins and (found := status.files.read(edit.path)):
             blockers = found.files if isinstance(found, Obstacle) else None
             if blockers is None or not blockers <= leaving:
                 raise _cannot_undo(edit.path, "something else is there now")
@@ -186,24 +189,24 @@ def emptied(edits: Iterable[FileEdit]) -> list[str]:
     return sorted(folders, reverse=True)
 
 
-def _switch_back(standing: Standing, ids: Collection[str]) -> FileEdit | None:
-    for hunk in standing.change.hunks:
-        if hunk.id in ids and not standing.can_switch(hunk):
-            raise _cannot_undo(standing.location, standing.reason(hunk, undoing=True))
-    return standing.switch(ids, "old")
+def _switch_back(file_status: FileStatus, ids: Collection[str]) -> FileEdit | None:
+    for hunk in file_status.change.hunks:
+        if hunk.id in ids and not file_status.can_switch(hunk):
+            raise _cannot_undo(file_status.location, file_status.reason(hunk, undoing=True))
+    return file_status.switch(ids, "old")
 
 
-def _keep(survey: Survey, edit: FileEdit) -> Json | None:
+def _keep(status: ReviewStatus, edit: FileEdit) -> Json | None:
     """The whole edit, unless an undo right after it would give the same bytes back anyway."""
-    change = survey.changeset.by_hunk[edit.hunks[0]]
-    standing = survey.standing(change)
-    accepted = {*standing.accepted, *edit.hunks}
-    after = Standing(change, Files({edit.path: edit.after}), accepted, moved=lambda _: edit.path)
+    change = status.changeset.by_hunk[edit.hunks[0]]
+    file_status = status.file_status(change)
+    accepted = {*file_status.accepted, *edit.hunks}
+    after = FileStatus(change, Files({edit.path: edit.after}), accepted, moved=lambda _: edit.path)
     if all(after.spots[hunk].side == "new" for hunk in edit.hunks):
         back = after.switch(edit.hunks, "old")
         if back and (back.path, back.after) == (edit.source, edit.before):
             return None
-    forced = edit.before and any(standing.spots[hunk].side is None for hunk in edit.hunks)
+    forced = edit.before and any(file_status.spots[hunk].side is None for hunk in edit.hunks)
     return {
         "hunks": list(edit.hunks),
         "path": edit.path,
@@ -214,16 +217,16 @@ def _keep(survey: Survey, edit: FileEdit) -> Json | None:
     }
 
 
-def _restore(survey: Survey, kept: Json) -> FileEdit | None:
+def _restore(status: ReviewStatus, kept: Json) -> FileEdit | None:
     """Undo a kept edit by treating it as a proposal of its own, wholly accepted."""
     before, after = _unpack(kept["before"]), _unpack(kept["after"])
     change = FileChange(kept["path"], kept["old_path"], before, after)
     ids = {hunk.id for hunk in change.hunks}
     if not ids or before == after:
         return None
-    original = survey.changeset.by_hunk[kept["hunks"][0]]
-    standing = Standing(change, survey.files, ids, moved=lambda _: survey.moved(original))
-    edit = _switch_back(standing, ids)
+    original = status.changeset.by_hunk[kept["hunks"][0]]
+    file_status = FileStatus(change, status.files, ids, moved=lambda _: status.moved(original))
+    edit = _switch_back(file_status, ids)
     return replace(edit, after=before) if edit and edit.before == after else edit
 
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from shepherd_ls.runtime.layers.snapshot import Entry
-from shepherd_ls.runtime.layers.store import Shelf
+from shepherd_ls.runtime.layers.store import LayerStore
 from shepherd_ls.runtime.review.hunks.text import is_binary
 
 Buffers = Mapping[str, str]
@@ -23,9 +23,9 @@ class Content:
     link: bool = False
 
     @staticmethod
-    def of(shelf: Shelf, entry: Entry) -> Content:
+    def of(layer_store: LayerStore, entry: Entry) -> Content:
         link = entry.kind == "link"
-        return Content(shelf.read(entry), 0o777 if link else entry.mode & 0o777, link)
+        return Content(layer_store.read(entry), 0o777 if link else entry.mode & 0o777, link)
 
     @property
     def executable(self) -> bool:

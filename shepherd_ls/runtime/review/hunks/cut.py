@@ -11,7 +11,7 @@ from typing import Literal
 
 from shepherd_ls.runtime.layers.changes import Change, changes
 from shepherd_ls.runtime.layers.snapshot import Snapshot, parents
-from shepherd_ls.runtime.layers.store import Shelf
+from shepherd_ls.runtime.layers.store import LayerStore
 from shepherd_ls.runtime.review.hunks import flags, renames
 from shepherd_ls.runtime.review.hunks.content import Content
 from shepherd_ls.runtime.review.hunks.diff import Edit, Lines, diff, split_lines
@@ -132,7 +132,7 @@ class Changeset:
 
     def __init__(
         self,
-        shelf: Shelf,
+        layer_store: LayerStore,
         base: Snapshot,
         snapshot: Snapshot,
         earlier: Changeset | None = None,
@@ -140,16 +140,16 @@ class Changeset:
     ) -> None:
         self.base = base
         self.snapshot = snapshot
-        found = changes(shelf, base, snapshot, origin)
+        found = changes(layer_store, base, snapshot, origin)
         self.left_out = found.left_out
         known = earlier._cut if earlier else {}
         self._cut: dict[tuple[str, Change], FileChange] = {}
-        for source, change in _paired(shelf, found.files):
+        for source, change in _paired(layer_store, found.files):
             self._cut[source, change] = known.get((source, change)) or FileChange(
                 change.path,
                 None if source == change.path else source,
-                change.old and Content.of(shelf, change.old),
-                change.new and _tamed(Content.of(shelf, change.new)),
+                change.old and Content.of(layer_store, change.old),
+                change.new and _tamed(Content.of(layer_store, change.new)),
             )
         self.files = tuple(self._cut.values())
         self.by_path = {path: file for file in self.files for path in (file.source, file.path)}
@@ -179,15 +179,15 @@ class Changeset:
         return below
 
 
-def _paired(shelf: Shelf, files: tuple[Change, ...]) -> Iterator[tuple[str, Change]]:
+def _paired(layer_store: LayerStore, files: tuple[Change, ...]) -> Iterator[tuple[str, Change]]:
     """Each change with the path that it starts from, a deletion and an addition joined."""
     gone = {change.path: change.old for change in files if change.old and not change.new}
     new = {change.path: change.new for change in files if change.new and not change.old}
     moves = {}
     if gone and new:
         moves = renames.match(
-            {path: Content.of(shelf, entry) for path, entry in gone.items()},
-            {path: Content.of(shelf, entry) for path, entry in new.items()},
+            {path: Content.of(layer_store, entry) for path, entry in gone.items()},
+            {path: Content.of(layer_store, entry) for path, entry in new.items()},
         )
     sources = {target: source for source, target in moves.items()}
     for change in files:

@@ -26,7 +26,7 @@ Resolve = Literal["clean", "theirs", "markers"]
 UNSAVED = "it has unsaved changes in an editor"
 
 
-class Standing:
+class FileStatus:
     """`accepted` are the hunks recorded as such; `leaving`, files that other hunks would remove."""
 
     def __init__(
@@ -93,7 +93,7 @@ class Standing:
         if not hunks:
             return None
         if change.old and change.new and self._is_lost(hunks):
-            pristine = Standing(change, Files({change.source: change.old}))
+            pristine = FileStatus(change, Files({change.source: change.old}))
             rebuilt = pristine.switch({*ids, *self.accepted}, side)
             assert rebuilt
             path, after = (path if self.content else rebuilt.path), rebuilt.after

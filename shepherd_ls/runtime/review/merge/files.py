@@ -13,7 +13,7 @@ from pathlib import Path
 
 from shepherd_ls.runtime.layers import disk
 from shepherd_ls.runtime.layers.snapshot import LARGE, Snapshot, parents
-from shepherd_ls.runtime.layers.store import Shelf
+from shepherd_ls.runtime.layers.store import LayerStore
 from shepherd_ls.runtime.review.hunks.content import Buffers, Content
 from shepherd_ls.runtime.review.hunks.text import bare, from_buffer
 from shepherd_ls.runtime.review.merge import unsaved
@@ -99,28 +99,28 @@ class LiveFiles(Files):
 
 
 class FrozenFiles(Files):
-    def __init__(self, shelf: Shelf, snapshot: Snapshot) -> None:
-        self._shelf = shelf
+    def __init__(self, layer_store: LayerStore, snapshot: Snapshot) -> None:
+        self._layer_store = layer_store
         self._snapshot = snapshot
 
     def read(self, path: str) -> Found:
         if not (located := self._snapshot.locate(path)):
             return Obstacle("it is outside the workspace")
         tree, inner = located
-        entry = self._shelf.entry(tree, inner)
+        entry = self._layer_store.entry(tree, inner)
         if entry is None:
             if not {inner, *parents(inner)}.isdisjoint(tree.live):
                 return Obstacle("it is ignored or too large")
             for folder in parents(inner):
-                if (above := self._shelf.entry(tree, folder)) and not above.is_folder:
+                if (above := self._layer_store.entry(tree, folder)) and not above.is_folder:
                     return _not_a_folder(tree.outer(folder))
             return None
         if entry.is_folder:
-            below = (each for each in self._shelf.walk(tree, inner) if not each.is_folder)
+            below = (each for each in self._layer_store.walk(tree, inner) if not each.is_folder)
             return Obstacle("it is a folder", frozenset(tree.outer(each.path) for each in below))
         if entry.kind == "special" or entry.size > LARGE:
             return Obstacle("it is too large or not a regular file")
-        return Content.of(self._shelf, entry)
+        return Content.of(self._layer_store, entry)
 
 
 class NotAFolder(OSError):

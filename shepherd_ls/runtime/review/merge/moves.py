@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from shepherd_ls.runtime.layers.changes import changes
 from shepherd_ls.runtime.layers.snapshot import Snapshot
-from shepherd_ls.runtime.layers.store import Shelf
+from shepherd_ls.runtime.layers.store import LayerStore
 from shepherd_ls.runtime.review.hunks import renames
 from shepherd_ls.runtime.review.hunks.content import Content
 from shepherd_ls.runtime.review.hunks.cut import Changeset, FileChange
@@ -19,8 +19,8 @@ _PATIENCE = 2.0
 
 
 class Moves:
-    def __init__(self, shelf: Shelf, today: Callable[[], Snapshot]) -> None:
-        self._shelf = shelf
+    def __init__(self, layer_store: LayerStore, today: Callable[[], Snapshot]) -> None:
+        self._layer_store = layer_store
         self._today = today
         self._mutex = threading.Lock()
         self._missed: dict[str, float] = {}
@@ -42,7 +42,7 @@ class Moves:
                 if not searched:
                     if not (fresh or known) and now < self._missed.get(change.path, 0):
                         return None
-                    with self._shelf.store.busy():
+                    with self._layer_store.store.busy():
                         searched.append(self._search(changeset))
                 if found := searched[0].get(change.path):
                     self.known = self.known | {change.path: found}
@@ -54,10 +54,10 @@ class Moves:
         return find
 
     def _search(self, changeset: Changeset) -> dict[str, str]:
-        shelf, today = self._shelf, self._today()
-        since = changes(shelf, changeset.base, today).files
+        layer_store, today = self._layer_store, self._today()
+        since = changes(layer_store, changeset.base, today).files
         new = {
-            change.path: Content.of(shelf, change.new)
+            change.path: Content.of(layer_store, change.new)
             for change in since
             if change.new and not change.old and change.path not in changeset.by_path
         }
@@ -66,7 +66,7 @@ class Moves:
 
         def exists(path: str) -> bool:
             located = today.locate(path)
-            return bool(located and (entry := shelf.entry(*located)) and not entry.is_folder)
+            return bool(located and (entry := layer_store.entry(*located)) and not entry.is_folder)
 
         lost = [
             file
@@ -74,7 +74,7 @@ class Moves:
             if file.new and not exists(file.source) and not exists(file.path)
         ]
         # The user's other moves compete, so that a look-alike of another file is not taken.
-        gone = {c.path: Content.of(shelf, c.old) for c in since if c.old and not c.new}
+        gone = {c.path: Content.of(layer_store, c.old) for c in since if c.old and not c.new}
         pairs = renames.match(gone, new)
         found = {file.path: pairs[file.source] for file in lost if file.source in pairs}
         taken = set(pairs.values())

@@ -9,12 +9,12 @@ from shepherd_ls.runtime.review.hunks.cut import Changeset, FileChange, Hunk
 from shepherd_ls.runtime.review.hunks.placement import Spot
 from shepherd_ls.runtime.review.hunks.view import FileReview, HunkReview, HunkState
 from shepherd_ls.runtime.review.merge.decisions import Decisions
-from shepherd_ls.runtime.review.merge.file_status import Standing
+from shepherd_ls.runtime.review.merge.file_status import FileStatus
 from shepherd_ls.runtime.review.merge.files import Files
 from shepherd_ls.runtime.store import digest
 
 
-class Survey:
+class ReviewStatus:
     """Reads each file once, when it is first asked about. Make a new one to look again."""
 
     def __init__(
@@ -29,21 +29,21 @@ class Survey:
         self.files = files
         self.moved = moved
         self._final = decisions.final()
-        self._standings: dict[FileChange, Standing] = {}
+        self._statuses: dict[FileChange, FileStatus] = {}
 
-    def standing(self, change: FileChange) -> Standing:
-        if change not in self._standings:
+    def file_status(self, change: FileChange) -> FileStatus:
+        if change not in self._statuses:
             recorded = self.decisions.accepted
             accepted = {h.id: recorded[h.id].overrode for h in change.hunks if h.id in recorded}
             leaving = self.changeset.in_the_way(change)
-            standing = Standing(change, self.files, accepted, leaving, self.moved)
-            if any(accepted.values()) and standing.content and not standing.hidden:
+            file_status = FileStatus(change, self.files, accepted, leaving, self.moved)
+            if any(accepted.values()) and file_status.content and not file_status.hidden:
                 # An editor's undo of a resolved conflict brings back the user's text.
-                now = digest(standing.content.data)
+                now = digest(file_status.content.data)
                 left = {hunk for hunk, overrode in accepted.items() if overrode != now}
-                standing = Standing(change, self.files, left, leaving, self.moved)
-            self._standings[change] = standing
-        return self._standings[change]
+                file_status = FileStatus(change, self.files, left, leaving, self.moved)
+            self._statuses[change] = file_status
+        return self._statuses[change]
 
     def is_settled(self, change: FileChange) -> bool:
         """Whether nothing on the disk could change the state of the file's hunks."""
@@ -54,15 +54,17 @@ class Survey:
             return "discarded"
         if hunk.id in self._final:
             return "accepted"
-        standing = self.standing(change)
-        side = standing.spots[hunk.id].side
-        if side == "new" or (hunk.id in standing.accepted and (side is None or standing.hidden)):
+        file_status = self.file_status(change)
+        side = file_status.spots[hunk.id].side
+        if side == "new" or (
+            hunk.id in file_status.accepted and (side is None or file_status.hidden)
+        ):
             return "accepted"
-        return "pending" if side and not standing.hidden else "conflict"
+        return "pending" if side and not file_status.hidden else "conflict"
 
     def location(self, change: FileChange) -> str:
         if not self.is_settled(change):
-            return self.standing(change).location
+            return self.file_status(change).location
         return change.path if change.hunks[0].id in self._final else change.source
 
     def is_flagged(self, change: FileChange) -> bool:
@@ -70,11 +72,11 @@ class Survey:
         return change.flagged or (location != change.path and flags.runs_by_itself(location))
 
     def review(self, change: FileChange) -> FileReview:
-        standing = None if self.is_settled(change) else self.standing(change)
+        file_status = None if self.is_settled(change) else self.file_status(change)
         hunks = []
         for hunk in change.hunks:
             state = self.state(change, hunk)
-            spot = standing.spots[hunk.id] if standing else Spot(*hunk.edit[:2], None)
+            spot = file_status.spots[hunk.id] if file_status else Spot(*hunk.edit[:2], None)
             hunks.append(
                 HunkReview(
                     hunk.id,
@@ -86,7 +88,7 @@ class Survey:
                     hunk.edit.new_start,
                     hunk.summary,
                     self.decisions.comments.get(hunk.id, ()),
-                    standing.reason(hunk) if standing and state == "conflict" else "",
+                    file_status.reason(hunk) if file_status and state == "conflict" else "",
                 )
             )
         return FileReview(

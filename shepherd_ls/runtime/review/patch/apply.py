@@ -9,7 +9,7 @@ from dataclasses import replace
 from shepherd_ls.runtime.errors import UsageError
 from shepherd_ls.runtime.layers.ignore import is_git
 from shepherd_ls.runtime.layers.snapshot import LARGE, Snapshot, parents
-from shepherd_ls.runtime.layers.store import Shelf
+from shepherd_ls.runtime.layers.store import LayerStore
 from shepherd_ls.runtime.review.hunks.content import Content
 from shepherd_ls.runtime.review.hunks.diff import Lines
 from shepherd_ls.runtime.review.hunks.placement import join
@@ -19,17 +19,17 @@ from shepherd_ls.runtime.review.merge.stack import stack
 from shepherd_ls.runtime.review.patch.syntax import Block, FilePatch, parse
 
 
-def patched(shelf: Shelf, base: Snapshot, data: bytes) -> Snapshot:
-    patching = _Patching(shelf, base)
+def patched(layer_store: LayerStore, base: Snapshot, data: bytes) -> Snapshot:
+    patching = _Patching(layer_store, base)
     for file in parse(data):
         patching.apply(file)
-    return stack(shelf, base, patching.finish())
+    return stack(layer_store, base, patching.finish())
 
 
 class _Patching:
-    def __init__(self, shelf: Shelf, base: Snapshot) -> None:
+    def __init__(self, layer_store: LayerStore, base: Snapshot) -> None:
         self._base = base
-        self._files = FrozenFiles(shelf, base)
+        self._files = FrozenFiles(layer_store, base)
         self._writes: dict[str, Content | None] = {}
 
     def apply(self, file: FilePatch) -> None:

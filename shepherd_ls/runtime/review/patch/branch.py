@@ -11,7 +11,7 @@ from shepherd_ls.runtime.layers.changes import changes
 from shepherd_ls.runtime.layers.ignore import is_git
 from shepherd_ls.runtime.layers.repository import Repository
 from shepherd_ls.runtime.layers.snapshot import Entry, Tree, child, inside, parents
-from shepherd_ls.runtime.layers.store import Shelf
+from shepherd_ls.runtime.layers.store import LayerStore
 from shepherd_ls.runtime.trace.log import Log
 from shepherd_ls.runtime.trace.step import Step
 
@@ -19,11 +19,11 @@ if TYPE_CHECKING:
     import pygit2
 
 
-def export_branch(shelf: Shelf, log: Log, name: str) -> None:
+def export_branch(layer_store: LayerStore, log: Log, name: str) -> None:
     """Bytes go in as they are: libgit2 runs no hook, and no filter on a blob from memory."""
     import pygit2
 
-    root = shelf.store.root
+    root = layer_store.store.root
     if (found := Repository.around(root)) is None:
         raise UsageError(f"{root} is not in a Git repository. Export a patch instead.")
     reference = f"refs/heads/{name}"
@@ -33,7 +33,7 @@ def export_branch(shelf: Shelf, log: Log, name: str) -> None:
         git = pygit2.Repository(str(found.top))
         if reference in git.references or git.references["HEAD"].target == reference:
             raise UsageError(f"The branch {name} exists already. Choose another name.")
-        branch = _Branch(git, shelf, root.relative_to(found.top))
+        branch = _Branch(git, layer_store, root.relative_to(found.top))
         before = None
         for step in log.chain():
             base, after = log.snapshots(step)
@@ -41,7 +41,7 @@ def export_branch(shelf: Shelf, log: Log, name: str) -> None:
                 branch.mirror(base.tree())
                 branch.commit("Uncommitted changes that the run started from")
                 before = base
-            for change in changes(shelf, before, after, base).files:
+            for change in changes(layer_store, before, after, base).files:
                 branch.put(change.path, change.new)
             branch.commit(_message(step))
             before = after
@@ -53,10 +53,10 @@ def export_branch(shelf: Shelf, log: Log, name: str) -> None:
 
 
 class _Branch:
-    def __init__(self, git: pygit2.Repository, shelf: Shelf, folder: Path) -> None:
+    def __init__(self, git: pygit2.Repository, layer_store: LayerStore, folder: Path) -> None:
         import pygit2
 
-        self._git, self._shelf = git, shelf
+        self._git, self._layer_store = git, layer_store
         self._folder = "/".join(folder.parts)
         self._index = pygit2.Index()
         self._nested: set[str] = set()
@@ -68,7 +68,7 @@ class _Branch:
             self.tip = [head.id]
 
     def mirror(self, tree: Tree) -> None:
-        entries = {entry.path: entry for entry in self._shelf.walk(tree)}
+        entries = {entry.path: entry for entry in self._layer_store.walk(tree)}
         self._nested = {path[:-5] for path in entries if path.endswith("/.git")}
         for tracked in [each.path for each in self._index]:
             path = inside(self._folder or ".", tracked)
@@ -92,7 +92,7 @@ class _Branch:
                 self._index.remove(path)
             return
         mode = FileMode.BLOB_EXECUTABLE if entry.mode & 0o100 else FileMode.BLOB
-        blob = self._git.create_blob(self._shelf.read(entry))
+        blob = self._git.create_blob(self._layer_store.read(entry))
         self._index.add(
             pygit2.IndexEntry(path, blob, FileMode.LINK if entry.kind == "link" else mode)
         )

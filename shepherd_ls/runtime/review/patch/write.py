@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Iterator
 
 from shepherd_ls.runtime.layers.snapshot import Snapshot
-from shepherd_ls.runtime.layers.store import Shelf
+from shepherd_ls.runtime.layers.store import LayerStore
 from shepherd_ls.runtime.review.hunks.content import Content
 from shepherd_ls.runtime.review.hunks.cut import Changeset
 from shepherd_ls.runtime.review.hunks.diff import Edit, Lines, diff, split_lines
@@ -19,15 +19,15 @@ _CONTEXT = 3
 
 
 def write_patch(
-    shelf: Shelf, before: Snapshot, after: Snapshot, origin: Snapshot | None = None
+    layer_store: LayerStore, before: Snapshot, after: Snapshot, origin: Snapshot | None = None
 ) -> bytes:
     """`origin` holds the user's files, when `before` is itself a step of a run."""
-    return render_patch(Changeset(shelf, before, after, origin=origin))
+    return render_patch(Changeset(layer_store, before, after, origin=origin))
 
 
-def apply_patch(shelf: Shelf, base: Snapshot, data: bytes) -> Snapshot:
+def apply_patch(layer_store: LayerStore, base: Snapshot, data: bytes) -> Snapshot:
     """`base` with a Git or plain unified patch on top. One that does not fit is a UsageError."""
-    return patched(shelf, base, data)
+    return patched(layer_store, base, data)
 
 
 def render_patch(changeset: Changeset) -> bytes:

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NoReturn, Protocol
 
-from shepherd_ls.runtime.errors import LimitError, ModelError
+from shepherd_ls.runtime.errors import LimitError, ModelError, Rewound
 from shepherd_ls.runtime.providers.provider import ContextFull, Reply, Request
 from shepherd_ls.runtime.settings import Settings
 from shepherd_ls.runtime.tasks.shape import Misfit
@@ -26,10 +26,6 @@ _NUDGES = {
 }
 _MISFITS = 3
 _FULL = 0.8
-
-
-class Rewound(Exception):
-    """The head moved back, so whatever the loop was in the middle of no longer applies."""
 
 
 class Host(Protocol):

@@ -12,7 +12,7 @@ from shepherd_ls.runtime.driver.driver import Driver
 from shepherd_ls.runtime.driver.pending import Pending
 from shepherd_ls.runtime.driver.tool_calls import call_tool
 from shepherd_ls.runtime.errors import ModelError, ShepherdError
-from shepherd_ls.runtime.jail.backend import Outcome
+from shepherd_ls.runtime.jail.outcome import Outcome
 from shepherd_ls.runtime.providers.provider import Provider, Reply, Request, Stream
 from shepherd_ls.runtime.providers.scripted import Scripted
 from shepherd_ls.runtime.tasks.call import Call

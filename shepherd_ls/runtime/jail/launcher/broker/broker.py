@@ -23,9 +23,9 @@ _TARGET_ARGUMENT = {"fcntl": 2, "setpriority": 1, "ioprio_set": 1}
 
 
 class Broker:
-    def __init__(self, listener: int, warden: int, rights: Rights, sockets: Sockets) -> None:
+    def __init__(self, listener: int, init: int, rights: Rights, sockets: Sockets) -> None:
         self._listener = listener
-        self._warden = warden
+        self._init = init
         self._rights = rights
         self._sockets = sockets
         # Until we take a call, a signal can fail it with EINTR. This keeps that moment short.
@@ -92,12 +92,12 @@ class Broker:
 
     def _is_inside(self, pid: int) -> bool:
         while pid > 1:
-            if (pid := processes.parent(pid)) == self._warden:
+            if (pid := processes.parent(pid)) == self._init:
                 return True
         return False
 
     def _members(self) -> set[int]:
-        return processes.descendants().keys() - {self._warden}
+        return processes.descendants().keys() - {self._init}
 
 
 def _ends_own_child(call: Call) -> bool:
