@@ -1,0 +1,90 @@
+"""The shape of one row of the toolchain table.
+
+A path in a row is absolute or starts with `~`, and may be written as a shell would:
+`${CARGO_HOME:-~/.cargo}/registry`. Patterns are regular expressions that must match whole.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+Syntax = Literal["lines", "toml", "xml"]
+
+
+@dataclass(frozen=True)
+class Cache:
+    """A folder that a run sees copy-on-write."""
+
+    path: str
+    linked: str = ""
+    """Paths in it that never change in place. `clone` links to those and copies the rest."""
+    stored: bool = False
+    """Whether a run's writes are part of its steps: true of what a build cannot make again."""
+    child: str = ""
+    """Shows only the children whose names start so, for each folder that holds a marker file.
+
+    `{hash}` is eight characters of the URL-safe base 64 of the SHA-256 of that folder's path.
+    """
+
+
+@dataclass(frozen=True)
+class Config:
+    """A file of settings that a run sees with its credentials taken out."""
+
+    path: str
+    syntax: Syntax = "lines"
+    only: str = ""
+    """If any key can hold a secret, the keys that are known not to. All others are left out."""
+    defaults: str = ""
+    """Lines that go before the user's own. They may name paths as a row does."""
+
+
+@dataclass(frozen=True)
+class Sync:
+    """What the user runs to bring their environment in step with a changed manifest."""
+
+    command: str
+    """`{file}` is the manifest's name."""
+    manifests: str
+    lock: str = ""
+    """If set, the command applies only where this file lies beside the manifest or above it."""
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    name: str
+
+    programs: tuple[str, ...] = ()
+    """Folders that every run may read."""
+    selectors: tuple[str, ...] = ()
+    """Variables that choose an installation or a version. Every run gets them."""
+    secrets: tuple[str, ...] = ()
+    """What no run may read, even inside a folder that it is shown."""
+
+    markers: tuple[str, ...] = ()
+    """Names of files. The rest of the row applies to a project that holds one of them."""
+    commands: tuple[str, ...] = ()
+    """It also applies once a run calls one of these."""
+    installed: tuple[str, ...] = ()
+    """It also applies to every project if one of these paths exists."""
+
+    caches: tuple[Cache, ...] = ()
+    configs: tuple[Config, ...] = ()
+    keys: Mapping[str, str] = field(default_factory=dict)
+    """For a variable in the row's paths, the key that stands for it in the row's configuration."""
+    passed: str = ""
+    """The user's variables that come along, with their credentials taken out."""
+    env: Mapping[str, str] = field(default_factory=dict)
+    """Variables to set. `{root}` is the workspace."""
+
+    clone_env: Mapping[str, str] = field(default_factory=dict)
+    """More variables on `clone`. `{home}`, `{tmp}` and `{top}` are folders of the work folder:
+    the private two, and the one that stands for `/`."""
+    recorded: str = ""
+    """A variable whose folder builds record. `clone` names the user's own while it can."""
+    path_records: tuple[str, ...] = ()
+    """Paths in a project at which the tool writes down absolute paths, for `clone` to translate."""
+
+    sync: Sync | None = None
