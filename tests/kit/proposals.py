@@ -98,7 +98,7 @@ class Desk:
         today = self.today()
         rebased = follow_up(proposal, today, prompt)
         state = State(today.save(self.store), rebased.snapshot.save(self.store), "")
-        proposal.log.append(payloads.FollowUp(prompt, rebased.news, rebased.discarded), state)
+        proposal.log.append(payloads.FollowUp(prompt, rebased.report, rebased.discarded), state)
         return rebased
 
     def revert(self, proposal, step):

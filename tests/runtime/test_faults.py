@@ -29,7 +29,7 @@ with sp.open(".") as ws:
 """
 SMALL_DISK = """
 import os, sys
-from shepherd_ls.runtime.jail.launcher import linux
+from shepherd_ls.runtime.jail.launcher.kernel import linux
 from tests.kit.hosts import become_root
 become_root()
 linux.unshare(linux.NEWNS)

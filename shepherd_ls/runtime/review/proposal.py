@@ -166,7 +166,7 @@ class Proposal:
         decisions = self.head().decisions
         if not (step := decisions.last(self.log.id)):
             raise UsageError(f"Run {self.log.id} has no accept or discard to undo.")
-        hunks, then = decisions.file_status(step), self._at(made_on(step))
+        hunks, then = decisions.in_force(step), self._at(made_on(step))
         if isinstance(step.payload, payloads.Accept):
             status = self._status(then, buffers, fresh=True)
             plan = plans.undo(status, hunks, step.payload.details.get("kept", ()))
@@ -203,7 +203,7 @@ class Proposal:
                 continue
             made = self._at(made_on(each))
             status = self._status(made, None)
-            for key in made.decisions.file_status(each):
+            for key in made.decisions.in_force(each):
                 change = made.changeset.by_hunk[key]
                 hunk = next(hunk for hunk in change.hunks if hunk.id == key)
                 if key not in then.changeset.by_hunk and status.state(change, hunk) == "accepted":
@@ -245,7 +245,7 @@ class Proposal:
         if plan.undoes is None:
             chosen -= {hunk for hunk, when in decisions.accepted.items() if when.step > plan.on}
         else:
-            chosen.intersection_update(decisions.file_status(self.log.step(plan.undoes)))
+            chosen.intersection_update(decisions.in_force(self.log.step(plan.undoes)))
         hunks = [hunk for hunk in plan.hunks if hunk in chosen]
         files = sorted({plan.paths[hunk] for hunk in hunks if hunk in plan.paths})
         base, snapshot = self.log.snapshots(self.log.step(plan.on))

@@ -67,11 +67,11 @@ class Decisions:
                 for hunk in hunks:
                     # An undone accept also ends any earlier one that the editor had taken back.
                     self.accepted.pop(hunk, None)
-                for hunk in self.file_status(step):
+                for hunk in self.in_force(step):
                     self.accepted[hunk] = Accepted(step.n, step.time, overrode.get(hunk))
                     self._discarded.discard(hunk)
             case payloads.Discard():
-                for hunk in self.file_status(step):
+                for hunk in self.in_force(step):
                     self.accepted.pop(hunk, None)
                     self._discarded.add(hunk)
             case payloads.Comment(hunk=hunk, text=text):
@@ -86,7 +86,7 @@ class Decisions:
         limit = time.time() - FINAL_AFTER
         return {hunk for hunk, accepted in self.accepted.items() if accepted.time < limit}
 
-    def file_status(self, step: Step) -> list[str]:
+    def in_force(self, step: Step) -> list[str]:
         """The hunks of an accept or a discard that no undo has taken back."""
         if not isinstance(step.payload, payloads.Accept | payloads.Discard):
             return []
@@ -95,9 +95,7 @@ class Decisions:
 
     def last(self, run: str) -> Step | None:
         """The step that an undo takes back. What a fork inherited is its parent's to undo."""
-        return next(
-            (s for s in reversed(self._steps) if s.run == run and self.file_status(s)), None
-        )
+        return next((s for s in reversed(self._steps) if s.run == run and self.in_force(s)), None)
 
 
 def made_on(step: Step) -> int:
