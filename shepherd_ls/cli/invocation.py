@@ -44,12 +44,19 @@ class Invocation:
     def interactive(self) -> bool:
         return os.isatty(0) and self.screen.is_terminal
 
+    @property
+    def current_folder(self) -> Path:
+        try:
+            return Path.cwd()
+        except FileNotFoundError as error:
+            raise UsageError("The current folder no longer exists. Change to another.") from error
+
     @cached_property
     def root(self) -> Path:
         if self.folder is None:
             from shepherd_ls.runtime.workspace import find_root
 
-            return find_root(_current_folder())
+            return find_root(self.current_folder)
         folder = os.path.expanduser(self.folder)
         if not os.path.isdir(folder):
             raise UsageError(f"{self.folder!r} is not a folder. Give -C the workspace's folder.")
@@ -68,7 +75,7 @@ class Invocation:
         if os.path.isabs(given):
             folder, name = os.path.split(os.path.normpath(given))
             return os.path.relpath(os.path.join(os.path.realpath(folder), name), self.root)
-        here = _current_folder()
+        here = self.current_folder
         if here != self.root and here.is_relative_to(self.root):
             near = os.path.relpath(here / given, self.root)
             if exists(near) or given == ".":
@@ -105,10 +112,3 @@ class Invocation:
         self.screen.clear_status()
         if "workspace" in self.__dict__:
             self.workspace.close()
-
-
-def _current_folder() -> Path:
-    try:
-        return Path.cwd()
-    except FileNotFoundError as error:
-        raise UsageError("The current folder no longer exists. Change to another.") from error

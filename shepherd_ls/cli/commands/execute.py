@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import json
+import os
 from collections.abc import Sequence
+from typing import cast
 
+from shepherd_ls.cli.attachment import Attachment
 from shepherd_ls.cli.invocation import OUR_FAILURE, Invocation
 from shepherd_ls.cli.output import report
 from shepherd_ls.cli.output.live import follow
 from shepherd_ls.cli.output.raw import Relay
-from shepherd_ls.runtime.errors import Cancelled
+from shepherd_ls.runtime.errors import Cancelled, UsageError
+from shepherd_ls.runtime.plainfile import decode
 from shepherd_ls.runtime.trace.events import Activity, Event, Output
 
 BROKEN_PIPE = 141
@@ -46,29 +51,55 @@ def try_in(
     cli: Invocation,
     name: str,
     command: Sequence[str],
+    streams: Attachment,
+    *,
     step: int | None,
     hunks: Sequence[str] | None,
-    *,
     merged: bool,
+    buffers: str | None,
 ) -> int:
-    relay = Relay(cli.stdout)
-
     def listener(event: Event) -> None:
-        if isinstance(event, Output) and not cli.json:
-            relay.write(event.data)
+        if isinstance(event, Output):
+            streams.write(event.data)
             if cli.stdout.closed:
                 raise Cancelled
 
+    if buffers is not None and not merged:
+        raise UsageError("Unsaved text is part of today's files. Give --merged with --buffers.")
+    unsaved = None if buffers is None else _read_buffers(cli, buffers)
     run = cli.workspace.get(name)
     try:
-        outcome = run.try_(command, step=step, hunks=hunks, merged=merged, listener=listener)
+        outcome = run.try_(
+            command,
+            step=step,
+            hunks=hunks,
+            merged=merged,
+            buffers=unsaved,
+            stdin=cast(bytes, streams.stdio),
+            listener=listener,
+        )
     except Cancelled:
         return BROKEN_PIPE
     finally:
-        relay.close()
+        streams.close()
     if cli.json:
         output = outcome.output.decode(errors="replace")
         cli.emit({"output": output, "exit_code": outcome.exit_code})
     if outcome.timed_out:
         cli.fail("The command ran past `max_seconds` and was ended. Raise that setting.")
     return outcome.exit_code
+
+
+def _read_buffers(cli: Invocation, file: str) -> dict[str, str]:
+    from pydantic import TypeAdapter
+
+    try:
+        value = json.loads(decode(cli.read(file, "buffers"), file))
+        buffers = TypeAdapter(dict[str, str]).validate_python(value, strict=True)
+    except ValueError as error:
+        raise UsageError(
+            f'{file} does not hold buffers. Write JSON such as {{"src/a.py": "its text"}}.'
+        ) from error
+    if bad := [path for path in buffers if not path or os.path.isabs(path) or "\0" in path]:
+        raise UsageError(f"{file} names {bad[0]!r}. Use paths relative to the workspace.")
+    return {os.path.normpath(path): text for path, text in buffers.items()}

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
+from shepherd_ls.cli.attachment import Attachment
 from shepherd_ls.cli.commands import execute
 from shepherd_ls.cli.commands.agent_options import (
     Model,
@@ -24,6 +25,8 @@ from shepherd_ls.runtime.plainfile import decode
 Command = Annotated[
     list[str], typer.Argument(metavar="COMMAND", help="The program and its arguments, after `--`.")
 ]
+Tty = Annotated[bool, typer.Option("--tty", "-t", help="Give the command a terminal.")]
+Here = Annotated[bool, typer.Option("--here", help="Start in the current folder.")]
 
 
 def _supervision(metavar: str, help: str, **more: Any) -> Any:
@@ -160,6 +163,12 @@ def try_(
     merged: Annotated[
         bool, typer.Option("--merged", help="With the proposal merged into today's files.")
     ] = False,
+    buffers: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="With `--merged`: unsaved text, as JSON by path."),
+    ] = None,
+    tty: Tty = False,
+    here: Here = False,
 ) -> int:
     """Run a command inside a proposal, and keep nothing.
 
@@ -167,7 +176,11 @@ def try_(
 
     The exit status is the command's, or 125 if it could not run.
     """
-    return execute.try_in(Invocation.of(ctx), name, command, step, hunk, merged=merged)
+    cli = Invocation.of(ctx)
+    streams = Attachment(cli, tty=tty, here=here)
+    return execute.try_in(
+        cli, name, command, streams, step=step, hunks=hunk, merged=merged, buffers=buffers
+    )
 
 
 def _pairs(option: str, form: str, given: list[str] | None) -> dict[str, str]:

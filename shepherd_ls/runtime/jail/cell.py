@@ -8,14 +8,13 @@ import signal
 import socket
 import subprocess
 import sys
-import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from shepherd_ls.runtime.errors import JailError
 from shepherd_ls.runtime.jail.launcher import wire
@@ -24,6 +23,8 @@ from shepherd_ls.runtime.jail.launcher.kernel import linux
 from shepherd_ls.runtime.jail.limits import Limits
 from shepherd_ls.runtime.jail.outcome import Outcome
 from shepherd_ls.runtime.jail.output import Bounded
+from shepherd_ls.runtime.jail.stdio.request import Sink, Stdio
+from shepherd_ls.runtime.jail.stdio.streams import Streams
 
 _CHANNEL_LIMIT = 64 << 20
 _BOOT = (
@@ -95,6 +96,7 @@ class Cell:
 
     def __init__(self, plan: dict[str, Any]) -> None:
         self._socket = launcher.request(plan)
+        self._backend = plan["backend"]
         self._handles: list[int] = []
         self._late = Bounded(4000)
         self.listener: socket.socket | None = None
@@ -107,36 +109,38 @@ class Cell:
             raise
 
     def run(
-        self, argv: Sequence[str], env: Mapping[str, str], cwd: str, stdin: bytes, watch: Watch
+        self, argv: Sequence[str], env: Mapping[str, str], cwd: str, stdio: Stdio, watch: Watch
     ) -> Outcome:
         output, channel = Bounded(watch.limit), Bounded(_CHANNEL_LIMIT)
 
-        def printed(data: bytes) -> None:
-            output.add(data)
-            if watch.on_output:
-                watch.on_output(data)
+        def recorded(sink: Sink | None) -> Sink:
+            def take(data: bytes) -> None:
+                output.add(data)
+                if sink:
+                    sink(data)
 
-        with ExitStack() as stack:
-            pipes = [os.pipe(), os.pipe()]
-            sinks = {pipes[0][0]: printed, pipes[1][0]: channel.add}
-            for reader, _ in pipes:
-                os.set_blocking(reader, False)
-                stack.callback(os.close, reader)
-            with _spooled(stdin) as source:
-                try:
-                    request = {"do": "run", "argv": list(argv), "env": dict(env), "cwd": cwd}
-                    request["limits"] = watch.limits.of_cell if watch.limits else {}
-                    self._send(request, [source.fileno(), pipes[0][1], pipes[1][1]])
-                finally:
-                    os.close(pipes[0][1])
-                    os.close(pipes[1][1])
-            timed_out = self._attend(sinks, watch)
+            return take
+
+        request = {"do": "run", "argv": list(argv), "env": dict(env), "cwd": cwd}
+        limits = watch.limits.of_cell if watch.limits else {}
+        with Streams() as streams:
+            streams.open(stdio, recorded(watch.on_output), recorded(stdio.on_error), self._open_pty)
+            streams.add_pipe(channel.add)
+            self._send({**request, "limits": limits}, streams.theirs)
+            streams.sent()
+            timed_out = self._attend(streams, watch)
             ended = self._receive()
-            _drain(pipes[1][0], channel.add)
-            if not _drain(pipes[0][0], printed):
-                self._follow(os.dup(pipes[0][0]))
-        crowded = bool(ended.get("crowded"))
-        return Outcome(output.value(), int(ended["exit"]), channel.value(), timed_out, crowded)
+            for fd in streams.sinks:
+                if not streams.drain(fd) and fd in streams.printing:
+                    self._follow(os.dup(fd))
+        return Outcome(
+            output.value(),
+            int(ended["exit"]),
+            channel.value(),
+            timed_out,
+            bool(ended.get("crowded")),
+            streams.input_bytes,
+        )
 
     def late_output(self) -> bytes:
         """What background processes printed since the last call."""
@@ -187,21 +191,27 @@ class Cell:
                 selector.select()
             os.close(handle)
 
-    def _attend(self, sinks: Mapping[int, Callable[[bytes], None]], watch: Watch) -> bool:
+    def _open_pty(self) -> list[int]:
+        """Both ends of a new pty."""
+        if self._backend == "clone":  # Its ptys are the host's, and its init may open none.
+            return list(os.openpty())
+        self._send({"do": "pty"})
+        return self._receive_with_fds()[1]
+
+    def _attend(self, streams: Streams, watch: Watch) -> bool:
         """Pass output on until the command ends. Returns whether it ran out of time."""
         deadline = None if watch.timeout is None else time.monotonic() + watch.timeout
         timed_out = killed = False
         with selectors.PollSelector() as selector:
-            for fd in (self._socket.fileno(), *sinks):
+            for fd in (self._socket.fileno(), *streams.sinks):
                 selector.register(fd, selectors.EVENT_READ)
             while True:
                 for key, _ in selector.select(0.02):
-                    if key.fd not in sinks:
+                    if key.fd not in streams.sinks:
                         return timed_out
-                    if data := os.read(key.fd, 1 << 16):
-                        sinks[key.fd](data)
-                    else:
-                        selector.unregister(key.fd)
+                    with suppress(BlockingIOError):  # Ctrl-C empties a pty.
+                        if not streams.pass_on(key.fd):
+                            selector.unregister(key.fd)
                 late = deadline is not None and time.monotonic() > deadline
                 cancelled = watch.cancel and watch.cancel.is_set()
                 full = watch.limits and watch.limits.is_overdrawn()
@@ -225,36 +235,19 @@ class Cell:
             wire.send(self._socket, message, fds)
 
     def _receive(self) -> dict[str, Any]:
+        message, fds = self._receive_with_fds()
+        if "listener" in message:
+            self.listener = socket.socket(fileno=fds.pop())
+        self._handles += fds
+        return message
+
+    def _receive_with_fds(self) -> tuple[dict[str, Any], list[int]]:
         try:
             message, fds = wire.receive(self._socket)
         except EOFError:
             message, fds = {"error": "its first process died"}, []
-        if "listener" in message:
-            self.listener = socket.socket(fileno=fds.pop())
-        self._handles += fds
         if "error" in message:
             raise CellError(message["error"])
         if "unfit" in message:
             raise Unfit(message["unfit"])
-        return message
-
-
-def _drain(pipe: int, sink: Callable[[bytes], None]) -> bool:
-    """Read what a pipe holds now. Returns whether all its writers are gone."""
-    with suppress(BlockingIOError):
-        for _ in range(32):  # Enough for any pipe; a background writer could go on for ever.
-            if not (data := os.read(pipe, 1 << 16)):
-                return True
-            sink(data)
-    return False
-
-
-def _spooled(data: bytes) -> IO[bytes]:
-    """A nameless file, which unlike a pipe needs no feeding."""
-    if hasattr(os, "memfd_create"):
-        file: IO[bytes] = os.fdopen(os.memfd_create("input"), "w+b")
-    else:
-        file = tempfile.TemporaryFile()  # noqa: SIM115
-    file.write(data)
-    file.seek(0)
-    return file
+        return message, fds

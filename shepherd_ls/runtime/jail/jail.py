@@ -20,6 +20,7 @@ from shepherd_ls.runtime.jail.live import Job, Live
 from shepherd_ls.runtime.jail.outcome import Outcome
 from shepherd_ls.runtime.jail.policy import Policy
 from shepherd_ls.runtime.jail.shell import BASH, Saved, feed, parse, quote
+from shepherd_ls.runtime.jail.stdio.request import Sink, Stdio
 from shepherd_ls.runtime.jail.toolchains.environment import environment
 from shepherd_ls.runtime.layers.draft import squash
 from shepherd_ls.runtime.layers.snapshot import PRIVATE, Snapshot
@@ -87,20 +88,23 @@ class Jail:
             return str(unfit)
         return None
 
-    def run(self, argv: Sequence[str], stdin: bytes = b"", watch: Watch | None = None) -> Outcome:
+    def run(
+        self, argv: Sequence[str], stdin: bytes | Stdio = b"", watch: Watch | None = None
+    ) -> Outcome:
         """Run a program in the workspace. Its input and its channel pass untouched."""
         self._cell = self._cell or self.backend.enter(self.snapshot)
         self._limits.start(self.backend.folder)
         watch = replace(watch or Watch(), limits=self._limits)
+        stdio = stdin if isinstance(stdin, Stdio) else Stdio(stdin)
         outcome = self._cell.run(
             [self._inward(word) for word in argv],
-            self._environment(),
-            self._inward(str(self._layer_store.store.root)),
-            stdin,
-            self._translated(watch),
+            stdio.environment(self._environment()),
+            self._inward(str(self._layer_store.store.root / stdio.folder)),
+            replace(stdio, on_error=self._translated(stdio.on_error)),
+            replace(watch, on_output=self._translated(watch.on_output)),
         )
-        if (notice := self._limits.notice(outcome)) and watch.on_output:
-            watch.on_output(notice)
+        if (notice := self._limits.notice(outcome)) and (sink := stdio.on_error or watch.on_output):
+            sink(notice)
         return replace(outcome, output=self.backend.outward(outcome.output) + notice)
 
     def shell(self, command: str, watch: Watch | None = None) -> Outcome:
@@ -247,10 +251,8 @@ class Jail:
             **self.backend.env
         }
 
-    def _translated(self, watch: Watch) -> Watch:
-        if (sink := watch.on_output) is None:
-            return watch
-        return replace(watch, on_output=lambda data: sink(self.backend.outward(data)))
+    def _translated(self, sink: Sink | None) -> Sink | None:
+        return (lambda data: sink(self.backend.outward(data))) if sink else None
 
     def _inward(self, text: str) -> str:
         return os.fsdecode(self.backend.inward(os.fsencode(text)))

@@ -13,3 +13,5 @@ class Outcome:
     timed_out: bool = False
     crowded: bool = False
     """The jail had too many processes, so all of them were ended."""
+    input_bytes: int = 0
+    """How much the command took of an input that was passed on live."""

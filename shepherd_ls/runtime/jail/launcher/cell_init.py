@@ -15,10 +15,17 @@ from contextlib import suppress
 from shepherd_ls.runtime.jail.launcher import processes, wire
 from shepherd_ls.runtime.jail.launcher.criu.imager import Imager
 from shepherd_ls.runtime.jail.launcher.criu.images import Unfit
-from shepherd_ls.runtime.jail.launcher.spawning import spawn
+from shepherd_ls.runtime.jail.launcher.spawning import spawn, spawn_on_terminal
 
 _ORPHANS_LEAVE = sys.platform == "darwin"
 _COUNT_EVERY = 0.1
+
+
+class _NotStarted(Exception):
+    """The command's standard error has been told why."""
+
+    def __init__(self, status: int) -> None:
+        self.status = status
 
 
 class CellInit:
@@ -53,6 +60,11 @@ class CellInit:
         match request["do"]:
             case "run":
                 self._start(request, fds)
+            case "pty":
+                ends = os.openpty()
+                wire.send(self._host, {}, ends)
+                for fd in ends:
+                    os.close(fd)
             case "kill" if self._command:
                 with suppress(ProcessLookupError):
                     os.killpg(self._command, signal.SIGKILL)
@@ -88,24 +100,15 @@ class CellInit:
                 os.close(fd)
 
     def _start(self, request: wire.Message, fds: list[int]) -> None:
-        stdin, output, channel = fds
+        """`fds` become the command's descriptors, from 0 up."""
         if self._imager:
-            self._imager.note_stream(output)
-            self._imager.note_stream(channel)
-        argv, env = request["argv"], request["env"]
-        places = ((stdin, 0), (output, 1), (output, 2), (channel, 3))
+            for fd in fds[1:]:
+                self._imager.note_stream(fd)
         self._limit(request.get("limits", {}))
         try:
-            os.chdir(request["cwd"])
-            self._command = spawn(argv, env, places)
-        except (OSError, ValueError) as error:
-            missing = getattr(error, "errno", None) == errno.ENOENT
-            cause = "command not found" if missing else getattr(error, "strerror", error)
-            os.write(output, os.fsencode(f"{argv[0]}: {cause}\n"))
-            wire.send(self._host, {"exit": 127 if missing else 126})
-        finally:
-            for fd in fds:
-                os.close(fd)
+            self._command = _launch(request, fds)
+        except _NotStarted as failure:
+            wire.send(self._host, {"exit": failure.status})
 
     def _limit(self, limits: dict[str, int]) -> None:
         if limits and not self._limits:
@@ -139,6 +142,25 @@ class CellInit:
             if pid == self._command:
                 code = os.waitstatus_to_exitcode(status)
                 self._report(code if code >= 0 else 128 - code)
+
+
+def _launch(request: wire.Message, fds: list[int]) -> int:
+    argv, start = request["argv"], spawn_on_terminal if os.isatty(fds[0]) else spawn
+    try:
+        try:
+            os.chdir(request["cwd"])
+        except OSError as error:
+            os.write(fds[2], os.fsencode(f"Cannot start in {request['cwd']}: {error.strerror}\n"))
+            raise _NotStarted(125) from error
+        return start(argv, request["env"], [(fd, place) for place, fd in enumerate(fds)])
+    except (OSError, ValueError) as error:
+        missing = getattr(error, "errno", None) == errno.ENOENT
+        cause = "command not found" if missing else getattr(error, "strerror", error)
+        os.write(fds[2], os.fsencode(f"{argv[0]}: {cause}\n"))
+        raise _NotStarted(127 if missing else 126) from error
+    finally:
+        for fd in fds:
+            os.close(fd)
 
 
 def _lower(kind: int, value: int) -> None:

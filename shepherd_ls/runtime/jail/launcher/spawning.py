@@ -6,9 +6,12 @@ import errno
 import fcntl
 import os
 import signal
+import termios
 from collections.abc import Mapping, Sequence
 
 _IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
+# The host may have inherited these as ignored, from `nohup` or a shell's `&`.
+_FROM_A_TERMINAL = (signal.SIGHUP, signal.SIGQUIT, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU)
 
 
 def spawn(argv: Sequence[str], env: Mapping[str, str], places: Sequence[tuple[int, int]]) -> int:
@@ -23,8 +26,19 @@ def spawn(argv: Sequence[str], env: Mapping[str, str], places: Sequence[tuple[in
         return _fork_and_exec(argv, env, places)
 
 
-def _fork_and_exec(
+def spawn_on_terminal(
     argv: Sequence[str], env: Mapping[str, str], places: Sequence[tuple[int, int]]
+) -> int:
+    """Its standard input becomes its controlling terminal, which job control needs."""
+    return _fork_and_exec(argv, env, places, terminal=True)
+
+
+def _fork_and_exec(
+    argv: Sequence[str],
+    env: Mapping[str, str],
+    places: Sequence[tuple[int, int]],
+    *,
+    terminal: bool = False,
 ) -> int:
     reader, low = os.pipe()
     writer = fcntl.fcntl(low, fcntl.F_DUPFD_CLOEXEC, 256)  # Out of the way of `places`.
@@ -37,6 +51,8 @@ def _fork_and_exec(
             for fd, place in places:
                 os.dup2(fd, place)
                 os.set_inheritable(place, True)
+            if terminal:
+                _take_terminal()
             os.execvpe(argv[0], [*argv], env)
         except (OSError, ValueError) as error:
             os.write(writer, b"%d" % (getattr(error, "errno", None) or errno.EINVAL))
@@ -48,3 +64,16 @@ def _fork_and_exec(
             os.waitpid(pid, 0)
             raise OSError(int(code), os.strerror(int(code)))
     return pid
+
+
+def _take_terminal() -> None:
+    for number in _FROM_A_TERMINAL:
+        signal.signal(number, signal.SIG_DFL)
+    fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+    try:
+        os.close(os.open(os.ttyname(0), os.O_RDWR))
+    except PermissionError:
+        # On `clone` no pty opens by name, so `> /dev/stderr` would fail. This name is allowed.
+        own = os.open("/dev/tty", os.O_RDWR)
+        for place in range(3):
+            os.dup2(own, place)

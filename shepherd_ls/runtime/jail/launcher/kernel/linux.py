@@ -47,6 +47,14 @@ def pidfd_send_signal(handle: int, number: int) -> None:
     syscall("pidfd_send_signal", _PIDFD_SEND_SIGNAL, handle, number, None, 0)
 
 
+def peek_pipe(pipe: int, size: int) -> bytes:
+    """What a pipe holds, up to `size` bytes, without taking it out."""
+    reader, writer = os.pipe()
+    with open(reader, "rb", 0) as copy, open(writer, "wb", 0):
+        count = _libc.tee(pipe, writer, ctypes.c_size_t(size), os.SPLICE_F_NONBLOCK)
+        return copy.read(count) if count > 0 else b""
+
+
 def unshare(flags: int) -> None:
     _checked(_libc.unshare(flags), "unshare")
 

@@ -1,0 +1,1 @@
+"""The standard input, output and error of a jailed command."""
