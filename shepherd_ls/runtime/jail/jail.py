@@ -13,6 +13,7 @@ from typing import Any
 
 from shepherd_ls.runtime.errors import ShepherdError
 from shepherd_ls.runtime.jail.backend import Backend
+from shepherd_ls.runtime.jail.build_watch import BuildWatch
 from shepherd_ls.runtime.jail.cell import Cell, Process, Watch
 from shepherd_ls.runtime.jail.launcher.criu.images import Unfit
 from shepherd_ls.runtime.jail.limits import Limits
@@ -58,6 +59,7 @@ class Jail:
         self._shell = ""
         self._jobs: dict[int, Job] = {}
         self._limits = Limits(layer_store, settings)
+        self._builds = BuildWatch(layer_store)
         self.holds = ExitStack()
         """What is let go of when the jail is closed."""
         self.holds.enter_context(layer_store.store.busy())
@@ -74,6 +76,7 @@ class Jail:
         self._limits.inherit(
             layer for tree in snapshot.trees for layer in tree.layers[self._floor(tree.area) :]
         )
+        self._builds.loaded(base, snapshot)
         self.backend.load(snapshot)
 
     def revive(self, live: Live) -> str | None:
@@ -92,6 +95,8 @@ class Jail:
         self, argv: Sequence[str], stdin: bytes | Stdio = b"", watch: Watch | None = None
     ) -> Outcome:
         """Run a program in the workspace. Its input and its channel pass untouched."""
+        if self._builds.due:
+            self._follow_builds()
         self._cell = self._cell or self.backend.enter(self.snapshot)
         self._limits.start(self.backend.folder)
         watch = replace(watch or Watch(), limits=self._limits)
@@ -109,6 +114,7 @@ class Jail:
 
     def shell(self, command: str, watch: Watch | None = None) -> Outcome:
         """Run a command in the shell that keeps its folder, variables and functions."""
+        self._follow_builds()
         late = self.backend.outward(self._cell.late_output()) if self._cell else b""
         outcome, saved = self._bash(self._shell, command, watch)
         if saved:
@@ -178,6 +184,11 @@ class Jail:
 
     def _floor(self, area: str) -> int:
         return len(self.base.tree(area).layers)
+
+    def _follow_builds(self) -> None:
+        """Only between cells: one that background processes keep alive has its files already."""
+        if self._cell is None:
+            self.snapshot = self._builds.look(self.base, self.snapshot)
 
     def _leave(self) -> None:
         cell, self._cell, self._jobs = self._cell, None, {}

@@ -40,7 +40,7 @@ def changes(
         if tree.area == PRIVATE or tree.git or tree.layers == base.layers:
             continue
         scope = Scope(layer_store, (origin or before).tree(tree.area), tree)
-        for path, touched in _candidates(layer_store, base, tree, scope).items():
+        for path, touched in candidates(layer_store, base, tree, scope).items():
             if scope.is_cache(path):
                 continue
             if scope.is_foreign(path):
@@ -108,7 +108,8 @@ class Scope:
         return self._layer_store.read(entry) if entry and fit else None
 
 
-def _candidates(layer_store: LayerStore, base: Tree, tree: Tree, scope: Scope) -> dict[str, Entry]:
+def candidates(layer_store: LayerStore, base: Tree, tree: Tree, scope: Scope) -> dict[str, Entry]:
+    """Every path at which the two trees may differ, with what the later one to speak says of it."""
     shared = 0
     for one, other in zip(base.layers, tree.layers, strict=False):
         if one != other:

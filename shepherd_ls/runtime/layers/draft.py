@@ -99,6 +99,12 @@ class Draft:
                 os.link(source, self._place(entry.path), follow_symlinks=False)
             self._entries[entry.path] = entry
 
+    def redate(self, entry: Entry, modified: int) -> None:
+        """Take a file of a sealed layer with another mtime. A hard link would share the old one."""
+        with disk.reachable(self._layer_store.folder(entry.layer), entry.path) as source:
+            self.copy(entry.path, source, stat.S_IFREG | entry.mode, ignored=entry.ignored)
+        os.utime(f"{self._root}/{entry.path}", ns=(modified, modified))
+
     def seal(self) -> str | None:
         """The new layer's id, or None if it would be empty."""
         if not self._entries:

@@ -20,6 +20,8 @@ class LayerStore:
     def __init__(self, store: Store) -> None:
         self.store = store
         self.path = f"{store.path}/layers"
+        self.last_frozen: dict[str, tuple[tuple[str, ...], float]] = {}
+        """By area, the layers that this process last froze it to, and the monotonic time."""
 
     def seal(self, folder: str, entries: Sequence[Entry]) -> str:
         """Move a finished folder into the store. It is durable when its id is returned."""
@@ -68,6 +70,11 @@ class LayerStore:
             f"SELECT id, entries, bytes FROM layers WHERE id IN ({_marks(layers)})", layers
         )
         return {layer: (count, size) for layer, count, size in rows}
+
+    def created(self, layers: Sequence[str]) -> int:
+        """When the youngest of these layers was sealed, in nanoseconds; 0 if there is none."""
+        sql = f"SELECT max(created) FROM layers WHERE id IN ({_marks(layers)})"
+        return int((self.store.query(sql, layers)[0][0] or 0) * 1e9)
 
     def manifest(self, layer: str, under: str = "") -> list[Entry]:
         """A layer's entries below a folder, parents first."""
@@ -152,6 +159,14 @@ class LayerStore:
                 return os.fsencode(os.readlink(path))
         with self.open(entry) as file:
             return file.read()
+
+    def modified(self, entry: Entry) -> int:
+        """An entry's mtime, in nanoseconds."""
+        try:
+            with disk.reachable(self.folder(entry.layer), entry.path) as path:
+                return os.lstat(path).st_mtime_ns
+        except FileNotFoundError as error:
+            raise self.store.damaged(f"layer {entry.layer} lacks {entry.path!r}") from error
 
     def same_content(self, one: Entry, other: Entry) -> bool:
         if (one.kind, one.size) != (other.kind, other.size):

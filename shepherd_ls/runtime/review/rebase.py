@@ -12,6 +12,7 @@ from shepherd_ls.runtime.layers.changes import Scope
 from shepherd_ls.runtime.layers.draft import merge
 from shepherd_ls.runtime.layers.ignore import is_git
 from shepherd_ls.runtime.layers.snapshot import LARGE, PRIVATE, Entry, Snapshot, Tree, parents
+from shepherd_ls.runtime.layers.source_times import after_rebase
 from shepherd_ls.runtime.layers.store import LayerStore
 from shepherd_ls.runtime.review.apply import plan as plans
 from shepherd_ls.runtime.review.follow_up_report import report
@@ -118,7 +119,7 @@ def _carry(
     layer_store: LayerStore, changeset: Changeset, ground: Snapshot, edits: Collection[FileEdit]
 ) -> Snapshot:
     """`ground` with the edits, and with all that the run made but does not propose."""
-    areas = {tree.area for tree in ground.trees}
+    areas, bare_ground = {tree.area for tree in ground.trees}, ground
     for tree in changeset.snapshot.trees:
         if tree.area == PRIVATE:
             ground = ground.with_tree(tree)
@@ -134,7 +135,8 @@ def _carry(
         found = files.read(folder) if folder not in filled and not made.read(folder) else None
         if isinstance(found, Obstacle) and found.files and found.files <= writes.keys():
             writes.setdefault(folder, None)
-    return stack(layer_store, ground, writes)
+    view = stack(layer_store, ground, writes)
+    return after_rebase(layer_store, view, changeset.base, changeset.snapshot, bare_ground)
 
 
 def _left_out(layer_store: LayerStore, base: Tree, tree: Tree, below: Tree) -> str | None:
