@@ -11,6 +11,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from shepherd_ls.runtime.effects.python import Effect, compensable, irreversible
     from shepherd_ls.runtime.errors import (
+        CommitError,
         ConflictError,
         JailError,
         ShepherdError,
@@ -51,6 +52,7 @@ __all__ = [
     "Approve",
     "BestOf",
     "Collision",
+    "CommitError",
     "ConflictError",
     "Deny",
     "Effect",
@@ -92,7 +94,7 @@ __all__ = [
 _HOMES = {
     "providers.provider": "Provider Reply Request Stream",
     "providers.scripted": "Scripted",
-    "errors": "ConflictError JailError ShepherdError StoreError UsageError",
+    "errors": "CommitError ConflictError JailError ShepherdError StoreError UsageError",
     "review.proposal": "Proposal",
     "run": "Run",
     "supervision.best_of": "BestOf",

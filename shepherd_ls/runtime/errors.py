@@ -17,6 +17,16 @@ class ConflictError(ShepherdError):
     """The user's text and the proposal overlap. Nothing was written."""
 
 
+class CommitError(ShepherdError):
+    """Git made no commit. `output` is what it and the user's hooks printed."""
+
+    def __init__(self, message: str, output: str = "") -> None:
+        super().__init__(message)
+        self.output = output
+        if output:
+            self.add_note(output)
+
+
 class JailError(ShepherdError):
     """No jail could be set up, so nothing ran."""
 

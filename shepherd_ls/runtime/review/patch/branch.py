@@ -26,13 +26,9 @@ def export_branch(layer_store: LayerStore, log: Log, name: str) -> None:
     root = layer_store.store.root
     if (found := Repository.around(root)) is None:
         raise UsageError(f"{root} is not in a Git repository. Export a patch instead.")
-    reference = f"refs/heads/{name}"
-    if not pygit2.reference_is_valid_name(reference):
-        raise UsageError(f"{name!r} cannot be a branch's name. Choose another.")
     try:
         git = pygit2.Repository(str(found.top))
-        if reference in git.references or git.references["HEAD"].target == reference:
-            raise UsageError(f"The branch {name} exists already. Choose another name.")
+        reference = new_branch(git, name)
         branch = _Branch(git, layer_store, root.relative_to(found.top))
         before = None
         for step in log.chain():
@@ -50,6 +46,18 @@ def export_branch(layer_store: LayerStore, log: Log, name: str) -> None:
         git.references.create(reference, branch.tip[0])
     except (pygit2.GitError, OSError, ValueError) as error:
         raise UsageError(f"Git cannot take the branch: {error}. Export a patch instead.") from error
+
+
+def new_branch(git: pygit2.Repository, name: str) -> str:
+    """The reference for a branch of this name, which must be free."""
+    import pygit2
+
+    reference = f"refs/heads/{name}"
+    if name == "HEAD" or name.startswith("-") or not pygit2.reference_is_valid_name(reference):
+        raise UsageError(f"{name!r} cannot be a branch's name. Choose another.")
+    if reference in git.references or git.references["HEAD"].target == reference:
+        raise UsageError(f"The branch {name} exists already. Choose another name.")
+    return reference
 
 
 class _Branch:
