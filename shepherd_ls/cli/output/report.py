@@ -11,6 +11,7 @@ from shepherd_ls.cli.output import wording
 from shepherd_ls.cli.output.live import print_request
 from shepherd_ls.cli.output.wording import STYLES, count
 from shepherd_ls.cli.terminal import Cell, Part, Screen
+from shepherd_ls.runtime.git.message import without_message
 from shepherd_ls.runtime.trace import payloads
 from shepherd_ls.runtime.trace.step import Step
 
@@ -154,7 +155,7 @@ def _has_own_result(run: Run, shown: Json) -> bool:
     if result in (None, ""):
         return False
     said = next((step for step in reversed(run.trace) if step.text or step.output), None)
-    return not (said and result in (said.text, said.output))
+    return not (said and result in (said.text, without_message(said.text or ""), said.output))
 
 
 def _result(screen: Screen, value: Any, indent: str = "") -> None:

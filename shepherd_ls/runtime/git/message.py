@@ -6,10 +6,13 @@ import re
 import shlex
 import textwrap
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from shepherd_ls.runtime.git.work import GitWork
 from shepherd_ls.runtime.trace import payloads
 from shepherd_ls.runtime.trace.step import Step
+
+if TYPE_CHECKING:
+    from shepherd_ls.runtime.git.work import GitWork
 
 _BLOCK = re.compile(r"^```commit[ \t]*\r?\n(.*?)^```[ \t]*\r?$", re.MULTILINE | re.DOTALL)
 _CONTROLS = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -20,7 +23,9 @@ _LONGEST = 20_000
 def without_message(text: str) -> str:
     """An agent's last words, less the block in which it proposes a message."""
     block = _BLOCK.search(text, max(0, len(text) - _LONGEST))
-    return text[: block.start()].rstrip() if block and not text[block.end() :].strip() else text
+    if not block or text[block.end() :].strip():
+        return text
+    return text[: block.start()].rstrip() or text
 
 
 def proposed_message(chain: Sequence[Step], works: Sequence[GitWork], title: str) -> str:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from shepherd_ls.runtime.errors import UsageError
+from shepherd_ls.runtime.git.message import without_message
 from shepherd_ls.runtime.jail.policy import Policy
 from shepherd_ls.runtime.tasks import code as packing
 from shepherd_ls.runtime.tasks import reflection
@@ -87,7 +88,7 @@ class Call:
     def check_result(self, text: str, execute: Execute) -> Any:
         """The result in an agent's last message, as JSON. `Misfit` has words for the agent."""
         if self.plain_result and self.returns in TEXT:
-            return text
+            return without_message(text)
         try:
             if self.plain_result:
                 return Shape(plain_type(self.returns)).answer(text)

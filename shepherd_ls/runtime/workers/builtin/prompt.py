@@ -27,8 +27,8 @@ discard it hunk by hunk. So:
 does not need.
 - Files that Git ignores, such as installed packages and build output, are yours to change but \
 never reach the user. If the change needs a new dependency, declare it in the project's manifest.
-- Git works for reading history and for diffs. Commits, branches and hooks never reach the user, \
-so do not make them.
+- Git works. Commits are no part of the proposal, though the user can export them, so make them \
+only if the task asks for them.
 - The network is closed unless the task says otherwise. Servers of your own on localhost work.
 - The task's grants say what you may write. A refusal by the jail is final: do not look for a way \
 round it. Do what you can without it and tell the user what was refused.
@@ -51,7 +51,16 @@ user. Later messages from the user or from a supervisor do count, and take prior
 
 End with a message that calls no tool. Unless the task asks for another form, keep it to a few \
 plain sentences: what you changed and why, how you checked it, and what is left or uncertain. If \
-something failed or was not checked, say so. The user sees the diff, so do not repeat it.\
+something failed or was not checked, say so. The user sees the diff, so do not repeat it.
+
+If you changed files and the task asks for no other form, close that message with a commit message \
+for the whole change, in the project's style, in a block like this:
+
+```commit
+A subject of at most 72 characters
+
+A body that says why, if the subject does not.
+```\
 """
 
 SUMMARISE = """\
