@@ -109,8 +109,16 @@ class Cell:
             raise
 
     def run(
-        self, argv: Sequence[str], env: Mapping[str, str], cwd: str, stdio: Stdio, watch: Watch
+        self,
+        argv: Sequence[str],
+        env: Mapping[str, str],
+        cwd: str,
+        stdio: Stdio,
+        watch: Watch,
+        *,
+        redirected: bool = False,
     ) -> Outcome:
+        """`redirected`: on `clone`, the broker leads the user's paths into the work folder."""
         output, channel = Bounded(watch.limit), Bounded(_CHANNEL_LIMIT)
 
         def recorded(sink: Sink | None) -> Sink:
@@ -126,7 +134,7 @@ class Cell:
         with Streams() as streams:
             streams.open(stdio, recorded(watch.on_output), recorded(stdio.on_error), self._open_pty)
             streams.add_pipe(channel.add)
-            self._send({**request, "limits": limits}, streams.theirs)
+            self._send({**request, "limits": limits, "redirected": redirected}, streams.theirs)
             streams.sent()
             timed_out = self._attend(streams, watch)
             ended = self._receive()

@@ -39,11 +39,7 @@ def _bash(
         command = f'eval {quote(command)} >{log} 2>&1 & echo "Started as process $!. Log:" {log}'
     if timeout and timeout > 0:
         watch = replace(watch, timeout=timeout)
-    result = report(jail.shell(command, watch), watch.timeout)
-    if re.search("Invalid cross-device link|EXDEV", result.output):
-        hint = "[A folder from an earlier step cannot be renamed in place. Use `move` or `mv`.]"
-        return result._replace(output=f"{result.output}\n{hint}")
-    return result
+    return report(jail.shell(command, watch), watch.timeout)
 
 
 BASH = Tool(

@@ -21,6 +21,7 @@ def test_call_numbers_are_those_of_the_kernels_headers():
     for column, pattern in enumerate(("**/asm/unistd_64.h", "asm-generic/unistd.h")):
         for header in Path("/usr/include").glob(pattern):
             known = dict(re.findall(r"#define __NR(?:3264)?_(\w+)\s+(\d+)", header.read_text()))
+            known.setdefault("newfstatat", known.get("fstatat"))
             if column == 0 and known.get("read") != "0":
                 continue
             for name, numbers in seccomp.CALLS.items():

@@ -112,9 +112,3 @@ def test_file_tools_reach_no_further_than_the_shell(ws, project, home, backend):
     run = play(ws, call("view", path="link"), call("create", path="link", content="x"))
     assert "TOKEN" not in outputs(run)[0]
     assert (home / "secret").read_text() == "TOKEN"
-
-
-def test_the_agent_is_told_how_to_rename_a_folder(ws, project):
-    write(project, {"old/a": ""})
-    (output,) = outputs(play(ws, 'python3 -c \'import os; os.rename("old", "new")\''))
-    assert "Use `move` or `mv`" in output

@@ -13,8 +13,8 @@ import time
 from contextlib import suppress
 
 from shepherd_ls.runtime.jail.launcher import processes, wire
-from shepherd_ls.runtime.jail.launcher.criu.imager import Imager
 from shepherd_ls.runtime.jail.launcher.criu.images import Unfit
+from shepherd_ls.runtime.jail.launcher.facilities import Facilities
 from shepherd_ls.runtime.jail.launcher.spawning import spawn, spawn_on_terminal
 
 _ORPHANS_LEAVE = sys.platform == "darwin"
@@ -29,9 +29,10 @@ class _NotStarted(Exception):
 
 
 class CellInit:
-    def __init__(self, host: socket.socket, imager: Imager | None) -> None:
+    def __init__(self, host: socket.socket, facilities: Facilities) -> None:
         self._host = host
-        self._imager = imager
+        self._imager, self._renames = facilities.imager, facilities.renames
+        self._redirected = facilities.redirected
         self._command: int | None = None
         self._paused: set[int] = set()
         self._limits: dict[str, int] = {}
@@ -46,13 +47,16 @@ class CellInit:
         signal.signal(signal.SIGCHLD, lambda *_: None)
         signal.siginterrupt(signal.SIGCHLD, False)
         wire.send(self._host, {"ready": True})
+        watched = [self._host.fileno(), woken, *([self._renames.listener] if self._renames else [])]
         while True:
-            ready = select.select([self._host.fileno(), woken], [], [], _COUNT_EVERY)[0]
+            ready = select.select(watched, [], [], _COUNT_EVERY)[0]
             if woken in ready:
                 os.read(woken, 4096)
                 self._reap()
-            elif ready:
+            elif self._host.fileno() in ready:
                 self._answer(*wire.receive(self._host))
+            elif ready and self._renames:
+                self._renames.answer()
             if self._limits and time.monotonic() > self._next_count:
                 self._count()
 
@@ -106,7 +110,10 @@ class CellInit:
                 self._imager.note_stream(fd)
         self._limit(request.get("limits", {}))
         try:
-            self._command = _launch(request, fds)
+            if request.get("redirected"):
+                self._command = self._redirected(lambda: _launch(request, fds))
+            else:
+                self._command = _launch(request, fds)
         except _NotStarted as failure:
             wire.send(self._host, {"exit": failure.status})
 

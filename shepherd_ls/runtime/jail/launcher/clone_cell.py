@@ -2,27 +2,35 @@
 
 The broker's process is the parent of the cell's init and stays outside the filter. When the
 init or the host goes, it ends every process of the cell.
+
+A thread can have only one filter with a listener. So commands whose paths are redirected start
+from a second thread of the init, which loads the same rules and more when the first one comes.
 """
 
 from __future__ import annotations
 
+import _thread
 import os
 import select
 import signal
 import socket
+from collections.abc import Callable
 from contextlib import suppress
 
 from shepherd_ls.runtime.jail.launcher import filters, processes, wire
 from shepherd_ls.runtime.jail.launcher.broker.broker import Broker
+from shepherd_ls.runtime.jail.launcher.broker.places import Places
 from shepherd_ls.runtime.jail.launcher.broker.sockets import Sockets
+from shepherd_ls.runtime.jail.launcher.facilities import Facilities
 from shepherd_ls.runtime.jail.launcher.kernel import landlock, linux, seccomp
+from shepherd_ls.runtime.jail.launcher.own_thread import OwnThread
 from shepherd_ls.runtime.jail.launcher.rights import Rights
 
 _DEVICES = ("null", "zero", "full", "random", "urandom", "tty", "ptmx")
 _KERNEL_FOLDERS = ("/proc", "/sys/devices/system", "/sys/fs/cgroup", "/sys/kernel/mm")
 
 
-def confine(host: socket.socket, plan: wire.Message) -> None:
+def confine(host: socket.socket, plan: wire.Message) -> Facilities:
     """Returns in a new, confined process."""
     rights = Rights(plan["marks"])
     version = plan["landlock"]
@@ -36,28 +44,57 @@ def confine(host: socket.socket, plan: wire.Message) -> None:
     ours, theirs = socket.socketpair()
     if init := os.fork():
         theirs.close()
+        broker = Broker(init, rights, Sockets(rights, plan["proxy"]))
         try:
             with suppress(EOFError):  # The init has told the host why.
-                (listener,) = wire.receive(ours)[1]
-                broker = Broker(listener, init, rights, Sockets(rights, plan["proxy"]))
-                broker.start()
+                broker.start(wire.receive(ours)[1][0])
+                _thread.start_new_thread(_await_redirection, (ours, broker, plan, readable))
                 _keep(host, init)
         finally:
             processes.end_all()
+            broker.close()
             os._exit(0)
     ours.close()
     os.setsid()
     linux.die_with_parent()
     linux.adopt_orphans()
     landlock.restrict(version, readable, writable, *partly)
-    rules = filters.clone(
-        os.getpid(), scoped=version >= landlock.SCOPED, guarded=bool(rights.guarded)
-    )
-    listener = seccomp.load(seccomp.assemble(rules), brokered=True)
-    with theirs:
-        wire.send(theirs, {}, [listener])
-    os.close(listener)
+    scoped = version >= landlock.SCOPED
+    rules = list(filters.clone(os.getpid(), scoped=scoped, guarded=bool(rights.guarded)))
+    redirected = _Redirected(theirs, rules)
+    _load(theirs, rules)
     linux.shield()
+    return Facilities(redirected=redirected.start)
+
+
+class _Redirected:
+    def __init__(self, broker: socket.socket, rules: list[seccomp.Rule]) -> None:
+        self._broker, self._rules = broker, rules
+        self._thread = OwnThread()
+        self._is_filtered = False
+
+    def start(self, launch: Callable[[], int]) -> int:
+        def filtered() -> int:
+            if not self._is_filtered:
+                _load(self._broker, [*self._rules, *filters.redirecting()])
+                self._is_filtered = True
+            return launch()
+
+        return self._thread.run(filtered)
+
+
+def _load(broker: socket.socket, rules: list[seccomp.Rule]) -> None:
+    listener = seccomp.load(seccomp.assemble(rules), seccomp.LISTENED | seccomp.UNINTERRUPTED)
+    wire.send(broker, {}, [listener])
+    os.close(listener)
+
+
+def _await_redirection(
+    init: socket.socket, broker: Broker, plan: wire.Message, readable: list[str]
+) -> None:
+    with suppress(EOFError):
+        (listener,) = wire.receive(init)[1]
+        broker.start(listener, Places(plan["moved"], readable))
 
 
 def _keep(host: socket.socket, init: int) -> None:

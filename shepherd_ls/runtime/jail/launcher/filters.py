@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from errno import EACCES, EAFNOSUPPORT, ENOENT, ENOSYS, ENOTTY, EPERM
 from socket import AF_INET, AF_INET6, AF_UNIX, IPPROTO_TCP, SOCK_DGRAM, SOCK_SEQPACKET, SOCK_STREAM
 
-from shepherd_ls.runtime.jail.launcher.broker import files
+from shepherd_ls.runtime.jail.launcher.broker import files, redirect, renames, system_v
 from shepherd_ls.runtime.jail.launcher.kernel import linux
 from shepherd_ls.runtime.jail.launcher.kernel.seccomp import ALLOW, BROKER, Rule, equals, fail
 
@@ -25,10 +25,7 @@ _UNDIVIDED = (
     *("add_key", "request_key", "keyctl", "io_uring_setup", "io_uring_enter", "io_uring_register"),
     *("bpf", "perf_event_open", "userfaultfd", "syslog", "fanotify_init", "open_by_handle_at"),
 )
-_SHARED_WITH_THE_HOST = (
-    *("shmget", "shmat", "shmctl", "semget", "semop", "semtimedop", "semctl"),
-    *("msgget", "msgsnd", "msgrcv", "msgctl", "mq_open", "mq_unlink"),
-)
+_SHARED_WITH_THE_HOST = ("mq_open", "mq_unlink")
 _TUNING = (
     "prlimit64",
     "sched_setaffinity",
@@ -45,6 +42,11 @@ def overlay() -> Iterator[Rule]:
     yield "socket", fail(EAFNOSUPPORT)  # AF_VSOCK, for one, leaves a network namespace.
 
 
+def renaming() -> Iterator[Rule]:
+    yield "renameat2", ALLOW, equals(5, renames.OWN)
+    yield from ((name, BROKER) for name in renames.CALLS)
+
+
 def dumping() -> Iterator[Rule]:
     """Answers that let CRIU go on where it would give up. They allow nothing."""
     # Only root may suspend or read a filter. Ours lets CRIU's calls through, and need not be read.
@@ -59,7 +61,7 @@ def dumping() -> Iterator[Rule]:
 def clone(init: int, *, scoped: bool, guarded: bool) -> Iterator[Rule]:
     """`scoped`: Landlock keeps signals in. `guarded`: a read-only path lies in a writable one."""
     yield from ((name, fail(ENOSYS)) for name in (*_UNDIVIDED, *_SHARED_WITH_THE_HOST))
-    yield from ((name, BROKER) for name in files.METADATA)
+    yield from ((name, BROKER) for name in (*files.METADATA, *system_v.CALLS))
     if guarded:
         yield from ((name, BROKER) for name in files.NAMES)
     # In new namespaces, paths and process ids would mean something else than to the broker.
@@ -72,6 +74,15 @@ def clone(init: int, *, scoped: bool, guarded: bool) -> Iterator[Rule]:
     yield from _controls()
 
 
+def redirecting() -> Iterator[Rule]:
+    """To follow `clone`. A path given with a folder's descriptor is hardly ever absolute."""
+    for name in redirect.PATHS:
+        if name in redirect.FROM_A_FOLDER:
+            yield name, BROKER, equals(0, files.HERE & 0xFFFFFFFF)
+        else:
+            yield name, BROKER
+
+
 def _sockets() -> Iterator[Rule]:
     """Streams only: a datagram names its target in memory, where no filter can look."""
     for name in ("socket", "socketpair"):
@@ -82,7 +93,9 @@ def _sockets() -> Iterator[Rule]:
         for protocol in (0, IPPROTO_TCP):
             stream = equals(1, SOCK_STREAM, 0xF)
             yield "socket", BROKER, equals(0, family), stream, equals(2, protocol)
-    yield "socket", ALLOW, equals(0, _NETLINK), equals(2, 0)  # Listing the interfaces.
+        # Programs list the interfaces through netlink, or by ioctl on a socket asked for just so.
+        yield "socket", BROKER, equals(0, family), equals(1, SOCK_DGRAM), equals(2, 0)
+    yield "socket", ALLOW, equals(0, _NETLINK), equals(2, 0)
     yield "socket", fail(EACCES)
     yield "socketpair", fail(EACCES)
     yield "connect", BROKER

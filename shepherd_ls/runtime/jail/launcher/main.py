@@ -10,6 +10,7 @@ from contextlib import suppress
 
 from shepherd_ls.runtime.jail.launcher import clone_cell, darwin, overlay_cell, processes, wire
 from shepherd_ls.runtime.jail.launcher.cell_init import CellInit
+from shepherd_ls.runtime.jail.launcher.facilities import Facilities
 
 _CONFINE = {
     "overlay": overlay_cell.confine,
@@ -79,7 +80,7 @@ def _run_cell(host: socket.socket, plan: wire.Message) -> None:
     try:
         if "occupied" in plan:
             processes.occupy(plan["occupied"])
-        CellInit(host, _CONFINE[plan["backend"]](host, plan)).serve()
+        CellInit(host, _CONFINE[plan["backend"]](host, plan) or Facilities()).serve()
     except EOFError:
         pass
     except Exception as error:

@@ -11,11 +11,14 @@ import struct
 from contextlib import suppress
 
 from shepherd_ls.runtime.jail.launcher import filters, wire
+from shepherd_ls.runtime.jail.launcher.broker.renames import Renames
 from shepherd_ls.runtime.jail.launcher.criu.imager import CAPABILITIES, Imager
+from shepherd_ls.runtime.jail.launcher.facilities import Facilities
 from shepherd_ls.runtime.jail.launcher.kernel import landlock, linux, seccomp
 from shepherd_ls.runtime.jail.launcher.kernel.linux import BIND, NODEV, NOEXEC, NOSUID, RDONLY, REC
 
 _FILTER = seccomp.assemble(filters.overlay())
+_WITH_RENAMES = seccomp.assemble((*filters.overlay(), *filters.renaming()))
 _DEVICES = ("null", "zero", "full", "random", "urandom", "tty")
 _DEVICE_LINKS = {
     "fd": "/proc/self/fd",
@@ -45,7 +48,7 @@ def isolate(line: socket.socket) -> None:
     _raise_loopback()
 
 
-def confine(host: socket.socket, plan: wire.Message) -> Imager | None:
+def confine(host: socket.socket, plan: wire.Message) -> Facilities:
     """Returns in a confined process that is the first of its PID namespace."""
     if not plan.get("isolated"):
         isolate(host)
@@ -62,12 +65,20 @@ def confine(host: socket.socket, plan: wire.Message) -> Imager | None:
     linux.drop_privileges(namespaced=True, keep=0 if last_pid is None else CAPABILITIES)
     if plan["landlock"]:
         landlock.restrict(plan["landlock"], ["/"], [*plan["writable"], "/dev"])
-    if seccomp.SUPPORTED:
-        seccomp.load(_FILTER)
+    renames = _filter_calls(plan) if seccomp.SUPPORTED else None
     linux.shield()
     imager = None if last_pid is None else Imager(plan["criu"], last_pid)
     linux.set_capabilities(0)
-    return imager
+    return Facilities(imager, renames)
+
+
+def _filter_calls(plan: wire.Message) -> Renames | None:
+    """The second flag needs Linux 5.19. Where an outer sandbox listens, nobody else may."""
+    for flags in (seccomp.LISTENED | seccomp.UNINTERRUPTED, seccomp.LISTENED):
+        with suppress(OSError):
+            return Renames(seccomp.load(_WITH_RENAMES, flags), [bind[1] for bind in plan["binds"]])
+    seccomp.load(_FILTER)
+    return None
 
 
 def _open_last_pid() -> int | None:

@@ -4,45 +4,57 @@ from __future__ import annotations
 
 import _thread
 import errno
-import fcntl
 import os
 import select
 import signal
 from contextlib import suppress
 
 from shepherd_ls.runtime.jail.launcher import processes
-from shepherd_ls.runtime.jail.launcher.broker import files
-from shepherd_ls.runtime.jail.launcher.broker.call import Call, refusal, signed
+from shepherd_ls.runtime.jail.launcher.broker import files, redirect, system_v
+from shepherd_ls.runtime.jail.launcher.broker.call import Call, refusal, signed, wake_at_once
+from shepherd_ls.runtime.jail.launcher.broker.places import Places
 from shepherd_ls.runtime.jail.launcher.broker.sockets import Sockets
 from shepherd_ls.runtime.jail.launcher.kernel import linux
 from shepherd_ls.runtime.jail.launcher.rights import Rights
 
-_SET_FLAGS, _WAKE_AT_ONCE = 0x40082104, 1
 _ENDING = (signal.SIGHUP, signal.SIGINT, signal.SIGKILL, signal.SIGTERM)
 _TARGET_ARGUMENT = {"fcntl": 2, "setpriority": 1, "ioprio_set": 1}
 
 
 class Broker:
-    def __init__(self, listener: int, init: int, rights: Rights, sockets: Sockets) -> None:
-        self._listener = listener
+    def __init__(self, init: int, rights: Rights, sockets: Sockets) -> None:
         self._init = init
         self._rights = rights
         self._sockets = sockets
-        # Until we take a call, a signal can fail it with EINTR. This keeps that moment short.
-        with suppress(OSError):
-            fcntl.ioctl(listener, _SET_FLAGS, _WAKE_AT_ONCE)
+        judged = ("connect", *files.METADATA, *(files.NAMES if rights.guarded else ()))
+        self._unjudged = redirect.PATHS.keys() - judged
+        """Calls that come only to be redirected. Landlock judges them."""
+        self._system_v = system_v.SystemV()
 
-    def start(self) -> None:
-        _thread.start_new_thread(self._serve, ())
+    def start(self, listener: int, places: Places | None = None) -> None:
+        """Serve one filter. With `places`, it is the one that also hands over paths."""
+        wake_at_once(listener)
+        redirector = redirect.Redirector(places, self._answer) if places else None
+        _thread.start_new_thread(self._serve, (listener, redirector))
 
-    def _serve(self) -> None:
+    def close(self) -> None:
+        self._system_v.remove_all()
+
+    def _serve(self, listener: int, redirector: redirect.Redirector | None) -> None:
         while True:
             try:
-                call = Call(self._listener)
+                call = Call(listener)
             except OSError:  # Its caller was interrupted, or the cell is ending.
                 os.sched_yield()
                 continue
-            if call.name == "connect":  # It may block on a listener that is waiting for us.
+            if redirector and redirector.takes(call):
+                continue
+            if call.name in self._unjudged:
+                try:  # noqa: SIM105 (This is the busiest path, and `suppress` is slower.)
+                    call.answer(proceed=True)
+                except OSError:
+                    pass
+            elif call.name == "connect":  # It may block on a listener that is waiting for us.
                 try:
                     _thread.start_new_thread(self._answer, (call,))
                 except RuntimeError:
@@ -54,7 +66,9 @@ class Broker:
     def _answer(self, call: Call) -> None:
         value, error, proceed = 0, 0, False
         try:
-            if call.name in files.METADATA:
+            if call.name in self._unjudged:
+                proceed = True
+            elif call.name in files.METADATA:
                 files.change_metadata(call, self._rights)
             elif call.name in files.NAMES:
                 files.change_name(call, self._rights)
@@ -64,13 +78,16 @@ class Broker:
                 value = self._sockets.create(call)
             elif call.name == "socketpair":
                 self._sockets.pair(call)
+            elif call.name in system_v.CALLS:
+                result = self._system_v.answer(call)
+                value, proceed = result or 0, result is None
             elif call.name == "ioctl":
                 value = files.open_terminal(call)
             elif _ends_own_child(call):
                 _end_child(call)
             else:
-                # These alone go on in the kernel. They are judged by a process id in a register,
-                # which unlike memory cannot change, and a signal must come from its real sender.
+                # These may go on in the kernel, as they are judged by a process id in a register,
+                # which unlike memory cannot change. A signal must come from its real sender.
                 self._check_target(call)
                 proceed = True
         except Exception as failure:  # Whatever went wrong, the caller must not wait for ever.

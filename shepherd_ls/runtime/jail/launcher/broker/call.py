@@ -7,12 +7,19 @@ import errno
 import fcntl
 import os
 import struct
+from contextlib import suppress
 
-from shepherd_ls.runtime.jail.launcher.kernel import linux, seccomp
+from shepherd_ls.runtime.jail.launcher.kernel import memory, seccomp
 
 _RECEIVE, _SEND, _STILL_WAITS, _ADD_FD = 0xC0502100, 0xC0182101, 0x40082102, 0x40182103
 _NAMES = {number: name for name, number in seccomp.NUMBERS.items()}
-_PAGE = _PATH_MAX = 4096
+_SET_FLAGS, _WAKE_AT_ONCE = 0x40082104, 1
+
+
+def wake_at_once(listener: int) -> None:
+    """Until we take a call, a signal can fail it with EINTR. This keeps that moment short."""
+    with suppress(OSError):
+        fcntl.ioctl(listener, _SET_FLAGS, _WAKE_AT_ONCE)
 
 
 def refusal(code: int = errno.EACCES) -> OSError:
@@ -52,22 +59,18 @@ class Call:
         fcntl.ioctl(self._listener, _STILL_WAITS, struct.pack("Q", self._id))
 
     def read(self, address: int, size: int) -> bytes:
-        buffer = ctypes.create_string_buffer(size)
-        self._transfer("process_vm_readv", buffer, address)
+        data = memory.read(self.pid, address, size)
         self.confirm()
-        return buffer.raw
+        return data
 
     def write(self, address: int, data: bytes) -> None:
         self.confirm()
-        self._transfer("process_vm_writev", ctypes.create_string_buffer(data, len(data)), address)
+        memory.write(self.pid, address, data)
 
     def text(self, address: int) -> bytes:
-        data = b""
-        while b"\0" not in data:
-            if len(data) >= _PATH_MAX:
-                raise refusal(errno.ENAMETOOLONG)
-            data += self.read(address + len(data), _PAGE - (address + len(data)) % _PAGE)
-        return data.partition(b"\0")[0]
+        data = memory.text(self.pid, address)
+        self.confirm()
+        return data
 
     def give(self, fd: int, flags: int, *, at: int | None = None) -> int:
         """Put a copy of our descriptor in the caller. Returns its number there."""
@@ -80,9 +83,3 @@ class Call:
         with open(f"/proc/{self.pid}/{name}", "rb") as file:
             rows = (os.fsdecode(line).partition(":") for line in file)
             return {key: value.strip() for key, _, value in rows}
-
-    def _transfer(self, name: str, buffer: ctypes.Array[ctypes.c_char], address: int) -> None:
-        size = len(buffer)
-        ours, theirs = (struct.pack("QQ", at, size) for at in (ctypes.addressof(buffer), address))
-        if linux.syscall(name, seccomp.NUMBERS[name], self.pid, ours, 1, theirs, 1, 0) != size:
-            raise refusal(errno.EFAULT)

@@ -26,8 +26,11 @@ class Sockets:
         self._made: set[int] = set()
 
     def create(self, call: Call) -> int:
-        """A TCP socket that is tied to the loopback device, whatever address it listens on."""
-        kind = signed(call.args[1])
+        """A TCP socket that is tied to the loopback device, whatever address it listens on.
+
+        It also stands in for the datagram socket on which a program asks about the interfaces.
+        """
+        kind = signed(call.args[1]) & ~0xF | socket.SOCK_STREAM
         return call.give(self._socket(call, signed(call.args[0]), kind), kind)
 
     def pair(self, call: Call) -> None:

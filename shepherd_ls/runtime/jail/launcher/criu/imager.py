@@ -6,18 +6,17 @@ restores inherits them, with the mounts and namespaces. No image can ask for mor
 
 from __future__ import annotations
 
-import _thread
 import os
 import re
 import signal
-from _queue import SimpleQueue  # `queue` would bring in `threading`, which slows every fork.
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 
 from shepherd_ls.runtime.jail.launcher import filters, processes, wire
 from shepherd_ls.runtime.jail.launcher.criu import images
 from shepherd_ls.runtime.jail.launcher.criu.images import Unfit
 from shepherd_ls.runtime.jail.launcher.kernel import linux, seccomp
+from shepherd_ls.runtime.jail.launcher.own_thread import OwnThread
 from shepherd_ls.runtime.jail.launcher.spawning import spawn
 
 FOLDER = "/tmp/.shepherd-images"
@@ -37,9 +36,7 @@ class Imager:
         self._criu, self._last_pid = criu, last_pid
         self._streams: set[int] = set()
         self._has_dumped = False
-        self._calls: SimpleQueue[Callable[[], int]] = SimpleQueue()
-        self._results: SimpleQueue[int | OSError] = SimpleQueue()
-        _thread.start_new_thread(self._serve, ())
+        self._privileged = OwnThread().run
 
     def note_stream(self, fd: int) -> None:
         """This pipe leads to the host, so it is no part of an image."""
@@ -103,19 +100,6 @@ class Imager:
             self._has_dumped = True
         linux.pass_on(CAPABILITIES if dumps else _CHECKPOINT_RESTORE)
         return spawn(argv, {}, [(fd, n) for n, fd in enumerate(fds, _FIRST_STREAM)])
-
-    def _privileged(self, call: Callable[[], int]) -> int:
-        self._calls.put(call)
-        if isinstance(result := self._results.get(), OSError):
-            raise result
-        return result
-
-    def _serve(self) -> None:
-        while True:
-            try:
-                self._results.put(self._calls.get()())
-            except OSError as error:
-                self._results.put(error)
 
 
 def _session(root: int) -> list[str]:

@@ -11,6 +11,9 @@ from collections.abc import Iterable
 from shepherd_ls.runtime.jail.launcher.kernel import linux
 
 ALLOW, BROKER = 0x7FFF0000, 0x7FC00000
+LISTENED = 8
+UNINTERRUPTED = 32
+"""Once the broker has a call, no signal restarts it, which would have it carried out twice."""
 
 Test = tuple[int, int, int]
 """An argument's index, a mask, and what the argument's masked low word must equal."""
@@ -47,6 +50,14 @@ CALLS: dict[str, tuple[int, int | None]] = {
     "syslog": (103, 116), "fanotify_init": (300, 262), "open_by_handle_at": (304, 265),
     "process_vm_readv": (310, 270), "process_vm_writev": (311, 271),
     "ptrace": (101, 117), "getsockopt": (55, 209),
+    "open": (2, None), "creat": (85, None), "openat": (257, 56), "openat2": (437, 437),
+    "stat": (4, None), "lstat": (6, None), "newfstatat": (262, 79), "statx": (332, 291),
+    "access": (21, None), "faccessat": (269, 48), "faccessat2": (439, 439),
+    "readlink": (89, None), "readlinkat": (267, 78), "symlink": (88, None), "symlinkat": (266, 36),
+    "mkdir": (83, None), "mkdirat": (258, 34), "mknod": (133, None), "mknodat": (259, 33),
+    "getxattr": (191, 8), "lgetxattr": (192, 9), "listxattr": (194, 11), "llistxattr": (195, 12),
+    "execve": (59, 221), "execveat": (322, 281), "chdir": (80, 49), "truncate": (76, 45),
+    "statfs": (137, 43), "inotify_add_watch": (254, 27), "bind": (49, 200),
 }
 # fmt: on
 _NEWEST = 462
@@ -58,7 +69,7 @@ SUPPORTED = bool(_ARCHITECTURE) and struct.calcsize("P") == 8
 NUMBERS = {name: number for name, row in CALLS.items() if (number := row[_COLUMN]) is not None}
 
 _LOAD, _AND, _IF_EQUAL, _IF_ABOVE, _RETURN = 0x20, 0x54, 0x15, 0x25, 0x06
-_SET_FILTER, _NEW_LISTENER, _WAIT_KILLABLE = 1, 8, 32
+_SET_FILTER = 1
 
 
 def fail(code: int) -> int:
@@ -88,10 +99,8 @@ def assemble(rules: Iterable[Rule]) -> bytes:
     return b"".join(struct.pack("HBBI", *step) for step in (*code, allowed))
 
 
-def load(program: bytes, *, brokered: bool = False) -> int:
-    """Bind this process and its children. With `brokered`, returns where the calls arrive."""
+def load(program: bytes, flags: int = 0) -> int:
+    """Bind this thread and its children. With `LISTENED`, returns where the calls arrive."""
     code = ctypes.create_string_buffer(program)
     header = struct.pack("HP", len(program) // 8, ctypes.addressof(code))
-    # Once the broker has a call, no signal may restart it: it would be carried out twice.
-    flags = _NEW_LISTENER | _WAIT_KILLABLE if brokered else 0
     return linux.syscall("seccomp", NUMBERS["seccomp"], _SET_FILTER, flags, header)

@@ -1,0 +1,47 @@
+"""Where in the work folder a path of the user's leads."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+
+
+class Places:
+    """The deepest place that holds a path decides. What the cell can read as it is stays put."""
+
+    def __init__(self, moved: Mapping[str, str], readable: Iterable[str]) -> None:
+        places = {path: path for path in readable} | dict(moved)
+        self._places = {os.fsencode(old): os.fsencode(new) for old, new in places.items()}
+        self._roots = tuple(old for old, new in self._places.items() if old != new)
+        self._ways = {way for place in self._places for way in _above(place)}
+        # `mkdir -p` enters one folder at a time, so it reaches a place by its last name alone.
+        self._doors: dict[bytes, dict[bytes, bytes]] = {}
+        for old, new in self._places.items():
+            folder, name = os.path.split(old)
+            for holder in map(os.path.realpath, {folder, self._moved(folder)}):
+                if os.path.join(holder, name) != new:
+                    self._doors.setdefault(name, {})[holder] = new
+
+    def concerns(self, start: bytes) -> bool:
+        """A quick test, on the start of a path. Most paths fail it."""
+        return start.startswith(self._roots) or start in self._doors
+
+    def find(self, path: bytes, pid: int, *, probing: bool) -> bytes:
+        """`probing`: the caller only asks whether it is a link, as `realpath` does of each step."""
+        if doors := self._doors.get(path):
+            return doors.get(os.readlink(b"/proc/%d/cwd" % pid), path)
+        bare = path.rstrip(b"/")
+        if bare in self._ways and (probing or bare not in self._places):
+            return path
+        return self._moved(path)
+
+    def _moved(self, path: bytes) -> bytes:
+        place = path
+        while place and place not in self._places:
+            place = place.rpartition(b"/")[0]
+        return self._places[place] + path[len(place) :] if place else path
+
+
+def _above(path: bytes) -> Iterable[bytes]:
+    while path := path.rpartition(b"/")[0]:
+        yield path
