@@ -96,11 +96,14 @@ class Cell:
 
     def __init__(self, plan: dict[str, Any]) -> None:
         self._socket = launcher.request(plan)
+        self._sending = threading.Lock()
         self._backend = plan["backend"]
         self._handles: list[int] = []
         self._late = Bounded(4000)
         self.listener: socket.socket | None = None
         """The proxy's port on the cell's own loopback, if it has one."""
+        self.watchers: list[socket.socket] = []
+        """Raw sockets of that network. Whoever takes `listener` closes these too."""
         try:
             while not self._receive().get("ready"):
                 pass
@@ -150,6 +153,17 @@ class Cell:
             streams.input_bytes,
         )
 
+    def new_socket(self, family: int) -> socket.socket:
+        """A TCP socket in the cell's own network. Any thread may ask, also during a command."""
+        ours, theirs = socket.socketpair()
+        with ours:
+            with theirs:
+                self._send({"do": "socket", "family": family}, [theirs.fileno()])
+            try:
+                return socket.socket(fileno=wire.receive(ours)[1][0])
+            except EOFError as error:
+                raise ConnectionError("The cell made no socket.") from error
+
     def late_output(self) -> bytes:
         """What background processes printed since the last call."""
         late, self._late = self._late, Bounded(4000)
@@ -185,7 +199,7 @@ class Cell:
 
     def close(self) -> None:
         """Returns once every process and mount of the cell is gone."""
-        with self._socket, suppress(OSError):
+        with self._sending, self._socket, suppress(OSError):
             if not self._handles:  # With no PID namespace, the cell hangs up when it is empty.
                 self._socket.shutdown(socket.SHUT_WR)
                 while self._socket.recv(1 << 16):
@@ -239,14 +253,15 @@ class Cell:
         threading.Thread(target=read, name="background output", daemon=True).start()
 
     def _send(self, message: dict[str, Any], fds: Sequence[int] = ()) -> None:
-        with suppress(ConnectionError):  # The next receive says why.
+        with self._sending, suppress(ConnectionError):  # The next receive says why.
             wire.send(self._socket, message, fds)
 
     def _receive(self) -> dict[str, Any]:
         message, fds = self._receive_with_fds()
         if "listener" in message:
-            self.listener = socket.socket(fileno=fds.pop())
-        self._handles += fds
+            self.listener, *self.watchers = (socket.socket(fileno=fd) for fd in fds)
+        else:
+            self._handles += fds
         return message
 
     def _receive_with_fds(self) -> tuple[dict[str, Any], list[int]]:

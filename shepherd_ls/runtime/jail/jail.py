@@ -98,6 +98,7 @@ class Jail:
         if self._builds.due:
             self._follow_builds()
         self._cell = self._cell or self.backend.enter(self.snapshot)
+        self.backend.proxy.refresh()
         self._limits.start(self.backend.folder)
         watch = replace(watch or Watch(), limits=self._limits)
         stdio = stdin if isinstance(stdin, Stdio) else Stdio(stdin)

@@ -174,7 +174,8 @@ class Clone:
             secrets += (self._home for tool in tools if holds(tool, self._home))
         plan = {"marks": rights.marks, "occupied": f"{folder.path}/occupied"}
         if sys.platform == "darwin":
-            ports = seatbelt.host_ports(self._port)
+            if ports := seatbelt.host_ports(self._port):
+                ports -= {port for _, port in self.proxy.access.refresh().loopback()}
             profile = seatbelt.profile(tools, secrets, folder.path, rights, self._port, ports)
             return plan | {"backend": "seatbelt", "profile": profile}
         secrets += system_secrets()

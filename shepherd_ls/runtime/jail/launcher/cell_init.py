@@ -69,6 +69,11 @@ class CellInit:
                 wire.send(self._host, {}, ends)
                 for fd in ends:
                     os.close(fd)
+            case "socket":  # It has a line of its own for the answer, since a command may run.
+                with socket.socket(fileno=fds[0]) as line, suppress(OSError):
+                    made = socket.socket(request["family"])
+                    with made:
+                        wire.send(line, {}, [made.fileno()])
             case "kill" if self._command:
                 with suppress(ProcessLookupError):
                     os.killpg(self._command, signal.SIGKILL)

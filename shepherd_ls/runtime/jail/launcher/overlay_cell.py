@@ -8,6 +8,7 @@ import os
 import socket
 import stat
 import struct
+from collections.abc import Iterator
 from contextlib import suppress
 
 from shepherd_ls.runtime.jail.launcher import filters, wire
@@ -59,7 +60,10 @@ def confine(host: socket.socket, plan: wire.Message) -> Facilities:
     linux.mount("", "/", flags=REC | linux.PRIVATE)
     _build_root(plan)
     with socket.create_server(("127.0.0.1", plan["proxy"])) as listener:
-        wire.send(host, {"listener": True}, [listener.fileno()])
+        watchers = list(_watch_connections())
+        wire.send(host, {"listener": True}, [listener.fileno(), *watchers])
+    for fd in watchers:
+        os.close(fd)
     last_pid = _open_last_pid() if plan["criu"] else None
     linux.pivot_into(plan["root"])
     linux.drop_privileges(namespaced=True, keep=0 if last_pid is None else CAPABILITIES)
@@ -79,6 +83,13 @@ def _filter_calls(plan: wire.Message) -> Renames | None:
             return Renames(seccomp.load(_WITH_RENAMES, flags), [bind[1] for bind in plan["binds"]])
     seccomp.load(_FILTER)
     return None
+
+
+def _watch_connections() -> Iterator[int]:
+    """Raw sockets, with which the host learns of refused ports. It can do without them."""
+    for family in (socket.AF_INET, socket.AF_INET6):
+        with suppress(OSError):
+            yield socket.socket(family, socket.SOCK_RAW, socket.IPPROTO_TCP).detach()
 
 
 def _open_last_pid() -> int | None:

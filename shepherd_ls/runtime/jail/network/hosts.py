@@ -15,6 +15,9 @@ REGISTRIES = (
     *("repo.maven.apache.org", "repo1.maven.org"),
     "api.nuget.org",
 )
+LOOPBACK = ("127.0.0.1", "::1")
+THIS_MACHINE = ("localhost", *LOOPBACK)
+"""An entry for one of these is one for all: clients and servers pick among them as they like."""
 _WEB_PORTS = (80, 443)
 _AUTHORITY = re.compile(
     r"(?:((?:\*\.)?[a-z0-9_-]+(?:\.[a-z0-9_-]+)*)\.?|\[([0-9a-f:.]+)\])(?::([0-9]{1,5}))?"
@@ -22,9 +25,9 @@ _AUTHORITY = re.compile(
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 
 
-def split(authority: str) -> tuple[str, int | None] | None:
+def split(text: str) -> tuple[str, int | None] | None:
     """`host[:port]` in its one spelling, or None if it is malformed."""
-    match = _AUTHORITY.fullmatch(authority.lower()) if len(authority) < 260 else None
+    match = _AUTHORITY.fullmatch(text.lower()) if len(text) < 260 else None
     if match is None or (match[3] and not 0 < int(match[3]) < 1 << 16):
         return None
     try:
@@ -36,8 +39,19 @@ def split(authority: str) -> tuple[str, int | None] | None:
 
 def spell(host: str, port: int) -> str:
     """The shortest entry that allows this."""
-    name = f"[{host}]" if ":" in host else host
-    return name if port in _WEB_PORTS else f"{name}:{port}"
+    full = authority(host, port)
+    return full.rpartition(":")[0] if port in _WEB_PORTS else full
+
+
+def authority(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
 
 
 class Hosts:
@@ -45,10 +59,20 @@ class Hosts:
 
     def __init__(self, entries: Iterable[str]) -> None:
         names = (n for each in entries for n in (REGISTRIES if each == "registries" else [each]))
-        self._entries = [entry for name in names if (entry := split(name))]
+        self._entries = [
+            (host, port)
+            for name, port in filter(None, map(split, names))
+            for host in (THIS_MACHINE if name in THIS_MACHINE else [name])
+        ]
 
-    def names(self, host: str) -> bool:
-        return any(host == name for name, _ in self._entries)
+    def loopback(self) -> set[tuple[str, int]]:
+        """The allowed ports of this machine, each with its address."""
+        return {
+            (host, port)
+            for host, only in self._entries
+            if host != "localhost" and is_loopback(host)
+            for port in (_WEB_PORTS if only is None else (only,))
+        }
 
     def allows(self, host: str, port: int) -> bool:
         return any(

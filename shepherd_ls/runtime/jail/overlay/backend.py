@@ -113,6 +113,7 @@ class Overlay:
         )
         if cell.listener:
             self.proxy.serve(cell.listener)
+            self.proxy.serve_ports(cell.new_socket, cell.watchers)
         return cell
 
     def capture(self, snapshot: Snapshot, *, running: bool) -> dict[str, str]:

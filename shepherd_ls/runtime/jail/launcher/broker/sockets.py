@@ -1,4 +1,4 @@
-"""Sockets on the host's network stack: the broker connects them, to the cell's own listeners."""
+"""Sockets on the host's network stack: the broker connects them, to own or allowed listeners."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from shepherd_ls.runtime.jail.launcher import processes
 from shepherd_ls.runtime.jail.launcher.broker import files
 from shepherd_ls.runtime.jail.launcher.broker.call import Call, refusal, signed
 from shepherd_ls.runtime.jail.launcher.kernel import linux, seccomp
+from shepherd_ls.runtime.jail.launcher.kernel.ports import tcp_listeners
 from shepherd_ls.runtime.jail.launcher.rights import Rights
 
 _PIDFD_GETFD = 438
@@ -91,8 +92,18 @@ class Sockets:
         port = int.from_bytes(address[2:4], "big")
         if (host, port) == (b"\x7f\0\0\1", self._proxy_as_seen):
             return address[:2] + self._proxy.to_bytes(2, "big") + address[4:]
-        _check_owned(set(_tcp_listeners(port)), self._made)
+        listeners = {inode for each, inode in tcp_listeners() if each == port}
+        if listeners <= self._made or not self._is_allowed(host, port):
+            _check_owned(listeners, self._made)
         return address
+
+    def _is_allowed(self, host: bytes, port: int) -> bool:
+        """Ask the host, which knows what the user has allowed by now, and records the answer."""
+        name = socket.inet_ntoa(host) if len(host) == 4 and any(host) else "127.0.0.1"
+        with socket.socket() as proxy:
+            proxy.connect((b"127.0.0.1", self._proxy))  # As text, it would need a codec's import.
+            proxy.sendall(f"CHECK {name}:{port} HTTP/1.1\r\n\r\n".encode())
+            return proxy.recv(12, socket.MSG_WAITALL) == b"HTTP/1.1 200"
 
 
 def _check_owned(listeners: set[int], ours: set[int]) -> None:
@@ -100,17 +111,6 @@ def _check_owned(listeners: set[int], ours: set[int]) -> None:
         raise refusal(errno.ECONNREFUSED)
     if not listeners <= ours:
         raise refusal()
-
-
-def _tcp_listeners(port: int) -> Iterator[int]:
-    for table in ("tcp", "tcp6"):
-        with suppress(FileNotFoundError), open(f"/proc/net/{table}", "rb") as file:
-            next(file)
-            for fields in map(bytes.split, file):
-                if fields[3] != b"0A":  # Listeners come first.
-                    break
-                if fields[1].endswith(b":%04X" % port):
-                    yield int(fields[9])
 
 
 def _abstract_listeners(name: bytes) -> Iterator[int]:

@@ -1,14 +1,10 @@
 """The way out to named hosts. Every server here is a fixture on loopback."""
 
-import socket
 import sys
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 from shepherd_ls.runtime.jail.network.hosts import Hosts
-from shepherd_ls.runtime.jail.network.proxy import Proxy
 from shepherd_ls.runtime.settings import config_home
 from tests.kit.folders import write
 from tests.kit.scripts import outputs, play, script, tools
@@ -37,28 +33,6 @@ except OSError as error:
 """
 
 
-@pytest.fixture
-def site():
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            server.requests.append((self.path, dict(self.headers)))
-            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            self.send_response(200)
-            self.end_headers()
-            self.wfile.write(body or f"served {self.path}".encode())
-
-        do_POST = do_GET
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.requests = []
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield server
-        server.shutdown()
-
-
 def fetches(project, port, *ways):
     write(project, {"fetch.py": FETCH})
     return [f"{sys.executable} -S fetch.py {way} {port}" for way in ways]
@@ -76,10 +50,10 @@ def test_a_refusal_is_in_the_trace_with_a_cure_that_works(backend, ws, project, 
 
     write(config_home(), {"config.toml": f'network = ["127.0.0.1:{port}"]'})
     run = play(ws, *fetches(project, port, "default", "tunnel", "direct"))
-    assert [each[:7] for each in outputs(run)] == ["served ", "served ", "failed:"]
+    assert [each[:7] for each in outputs(run)] == ["served "] * 3
     allowed = [{"host": "127.0.0.1", "port": port, "allowed": True}]
-    assert [step.payload.network for step in tools(run)] == [allowed, allowed, []]
-    assert [path for path, _ in site.requests] == ["/default", "/tunnel"]
+    assert [step.payload.network for step in tools(run)] == [allowed] * 3
+    assert [path for path, _ in site.requests] == ["/default", "/tunnel", "/direct"]
 
 
 def test_a_grant_opens_its_host_for_that_task_alone(backend, ws, project, site):
@@ -92,32 +66,6 @@ def test_a_grant_opens_its_host_for_that_task_alone(backend, ws, project, site):
     (command,) = fetches(project, site.server_port, "tunnel")
     assert outputs(ws.run("get", provider=script(command))) == ["served /tunnel\n"]
     assert "403" in outputs(play(ws, command))[0]
-
-
-@pytest.fixture
-def ask(monkeypatch):
-    """Send raw bytes to a proxy, in a world where every name leads to this machine."""
-    real, looked_up = socket.getaddrinfo, []
-
-    def resolve(host, *rest, **options):
-        looked_up.append(host)
-        return real("127.0.0.1", *rest, **options)
-
-    monkeypatch.setattr(socket, "getaddrinfo", resolve)
-
-    def ask(hosts, request):
-        proxy, listener = Proxy(hosts), socket.create_server(("127.0.0.1", 0))
-        with socket.socket() as client:
-            client.connect(listener.getsockname())
-            proxy.serve(listener)
-            client.sendall(request)
-            client.shutdown(socket.SHUT_WR)
-            answer = client.makefile("rb").read()
-        proxy.close()
-        return answer, proxy.take_connections()
-
-    ask.looked_up = looked_up
-    return ask
 
 
 def test_an_allowed_name_is_no_way_to_this_machine(ask, site):

@@ -1,0 +1,108 @@
+"""What one jail may reach at this moment, and the record of what it asked for."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from shepherd_ls.runtime.errors import ShepherdError
+from shepherd_ls.runtime.jail.network.hosts import REGISTRIES, Hosts, spell
+from shepherd_ls.runtime.settings import config_home
+
+Record = dict[str, Any]
+"""A connection as a step stores it: `host`, `port`, `allowed`, and a refusal's other fields."""
+
+_MAX_RECORDS = 1000
+
+
+@dataclass(frozen=True)
+class Refusal:
+    cause: str
+    entry: str
+    """What the user would allow to lift it."""
+
+    @staticmethod
+    def of(record: Mapping[str, Any]) -> Refusal:
+        """A record of format 1 names neither."""
+        usual = Refusal.unlisted(record["host"], record["port"])
+        return Refusal(record.get("cause", usual.cause), record.get("entry", usual.entry))
+
+    @staticmethod
+    def unlisted(host: str, port: int) -> Refusal:
+        entry = "registries" if spell(host, port) in REGISTRIES else spell(host, port)
+        return Refusal(f"{host}:{port} is not an allowed host", entry)
+
+    def cure(self, run: str = "RUN") -> str:
+        word = f"'{self.entry}'" if "[" in self.entry else self.entry
+        return f"{self.cause}. To allow it, run `shepherd-ls allow {run} {word}`"
+
+
+class Access:
+    """Any thread may use it."""
+
+    def __init__(self, entries: Iterable[str]) -> None:
+        self._granted = tuple(entries)
+        self._later: Callable[[], Iterable[str]] = tuple
+        self._on_refusal: Callable[[Refusal], None] = lambda _: None
+        self._mutex = threading.Lock()
+        self._records: list[Record] = []
+        self.hosts = Hosts(self._granted)
+
+    def follow(
+        self, later: Callable[[], Iterable[str]], on_refusal: Callable[[Refusal], None]
+    ) -> None:
+        """`later` gives what the user has allowed beyond the grants, from whichever process."""
+        self._later, self._on_refusal = later, on_refusal
+
+    def refresh(self) -> Hosts:
+        with suppress(ShepherdError):  # With no store to ask, what was allowed stays so.
+            self.hosts = Hosts((*self._granted, *self._later()))
+        return self.hosts
+
+    def allows(self, host: str, port: int) -> bool:
+        return self.hosts.allows(host, port) or self.refresh().allows(host, port)
+
+    def passed(self, host: str, port: int) -> None:
+        self._record({"host": host, "port": port, "allowed": True})
+
+    def refused(self, host: str, port: int, refusal: Refusal) -> str:
+        """Record it. Returns the words for whoever asked."""
+        cure = (
+            f'{refusal.cure()}, or add "{refusal.entry}" to the `network` list in '
+            f"{config_home() / 'config.toml'} or to the task's grants."
+        )
+        fields = {"cure": cure, "cause": refusal.cause, "entry": refusal.entry}
+        if self._record({"host": host, "port": port, "allowed": False, **fields}):
+            self._on_refusal(refusal)
+        return cure
+
+    def refused_port(self, address: str, port: int) -> None:
+        """A direct connection to a server of the user's."""
+        entry = spell(address, port)
+        cause = f"{entry} is a server on the user's machine, and is not allowed"
+        self.refused(address, port, Refusal(cause, entry))
+
+    def withdraw(self, address: str, port: int) -> None:
+        """It turned out that the jail was waiting for a server of its own."""
+        with self._mutex:
+            self._records = [
+                each
+                for each in self._records
+                if (each["host"], each["port"], each["allowed"]) != (address, port, False)
+            ]
+
+    def take_records(self) -> list[Record]:
+        with self._mutex:
+            records, self._records = self._records, []
+        return records
+
+    def _record(self, record: Record) -> bool:
+        """Returns whether it is the first of its kind."""
+        with self._mutex:
+            count, new = len(self._records), record not in self._records
+            if kept := count < _MAX_RECORDS or (count < 2 * _MAX_RECORDS and new):
+                self._records.append(record)
+        return new and kept
