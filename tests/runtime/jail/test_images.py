@@ -100,7 +100,7 @@ def test_nothing_outside_the_grant_can_be_reached_from_a_restored_process(
 
         fork = play(ws, SERVE).fork(3, provider=script(ASK + "reach_out.py"))
         assert comeback(fork) == ("restored", "")
-        attempts = json.loads(outputs(fork)[-1])
+        attempts = json.loads(outputs(fork)[-1].partition("\n")[0])  # A hint on the port follows.
         assert len(attempts) > 40
         assert [name for name, worked in attempts.items() if worked] == []
         assert around.arrivals() == set()

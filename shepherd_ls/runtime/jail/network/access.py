@@ -68,6 +68,10 @@ class Access:
     def passed(self, host: str, port: int) -> None:
         self._record({"host": host, "port": port, "allowed": True})
 
+    def passed_port(self, address: str, port: int) -> None:
+        """Once for a step, since a pool of database connections would fill the record."""
+        self._record({"host": address, "port": port, "allowed": True}, once=True)
+
     def refused(self, host: str, port: int, refusal: Refusal) -> str:
         """Record it. Returns the words for whoever asked."""
         cure = (
@@ -99,10 +103,10 @@ class Access:
             records, self._records = self._records, []
         return records
 
-    def _record(self, record: Record) -> bool:
+    def _record(self, record: Record, *, once: bool = False) -> bool:
         """Returns whether it is the first of its kind."""
         with self._mutex:
             count, new = len(self._records), record not in self._records
-            if kept := count < _MAX_RECORDS or (count < 2 * _MAX_RECORDS and new):
+            if kept := count < (2 * _MAX_RECORDS if new else 0 if once else _MAX_RECORDS):
                 self._records.append(record)
         return new and kept

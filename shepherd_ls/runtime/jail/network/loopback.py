@@ -123,7 +123,7 @@ class Loopback:
         address, port = client.getsockname()[:2]
         # Inside, both addresses answer, so the client will not try the other one itself.
         addresses = dict.fromkeys((address, *LOOPBACK)) if address in LOOPBACK else [address]
-        self._access.passed(LOOPBACK[0] if address in LOOPBACK else address, port)
+        self._access.passed_port(LOOPBACK[0] if address in LOOPBACK else address, port)
         for each in addresses:
             with suppress(OSError):
                 with self._connections.held(

@@ -92,7 +92,7 @@ class Proxy:
         if not self.access.allows(address, port):
             self.access.refused_port(address, port)
             return Answer("403 Forbidden", "")
-        self.access.passed(address, port)
+        self.access.passed_port(address, port)
         return Answer("200 OK", "")
 
     def _forward(self, client: socket.socket, request: Request) -> None:
