@@ -22,6 +22,7 @@ HARMLESS = frozenset({"model", "thinking", "effort"})
 RETENTION = frozenset({"keep_days", "max_store_bytes"})
 """Lowering these deletes the user's history, so a project needs consent either way."""
 MAY_BE_ZERO = frozenset({"retries", "max_reverts"})
+ToolchainColumn = Literal["markers", "commands", "programs", "caches", "configs", "sync"]
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,10 @@ class Settings:
     """Hosts that every run may reach."""
     toolchain: tuple[str, ...] = ()
     """More folders that the jail may read."""
+    caches: tuple[str, ...] = ()
+    """More folders that the jail sees copy-on-write."""
+    toolchains: dict[str, dict[ToolchainColumn, tuple[str, ...]]] = field(default_factory=dict)
+    """More rows for the table of toolchains, by name."""
     pass_env: tuple[str, ...] = ()
     env: dict[str, str] = field(default_factory=dict)
 
@@ -183,8 +188,15 @@ def _checked(key: str, value: Any, base: Path) -> Any:
     elif key in ("env", "pass_env"):
         if bad := [name for name in value if not name or "=" in name]:
             raise ValueError(f"should name variables, not {bad[0]!r}")
-    elif key == "toolchain":
+    elif key in ("toolchain", "caches", "programs", "configs"):
+        if "" in value:
+            raise ValueError("should name paths, not ''")
         return tuple(os.path.normpath(base / os.path.expanduser(folder)) for folder in value)
+    elif key == "toolchains":
+        return {
+            name: {column: _checked(column, words, base) for column, words in row.items()}
+            for name, row in value.items()
+        }
     elif key == "criu":
         return os.path.expanduser(value)
     return value

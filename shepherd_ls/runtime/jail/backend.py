@@ -11,6 +11,7 @@ from shepherd_ls.runtime.layers.snapshot import Snapshot
 if TYPE_CHECKING:
     from shepherd_ls.runtime.jail.cell import Cell
     from shepherd_ls.runtime.jail.network.proxy import Proxy
+    from shepherd_ls.runtime.jail.toolchains.view import Toolchains
 
 
 class Backend(Protocol):
@@ -25,7 +26,10 @@ class Backend(Protocol):
 
     @property
     def env(self) -> Mapping[str, str]:
-        """Variables that it adds to the jail's environment."""
+        """Variables that it adds to the environment of the last cell that it started."""
+
+    @property
+    def toolchains(self) -> Toolchains: ...
 
     @property
     def folder(self) -> str:
@@ -45,6 +49,9 @@ class Backend(Protocol):
 
         With `running`, the cell's processes are paused and go on afterwards. Else it is closed.
         """
+
+    def explain(self, output: bytes) -> str | None:
+        """Hear that a command failed. Returns the cause and the cure, if it was the backend."""
 
     def inward(self, text: bytes) -> bytes:
         """Text that names the user's paths, respelled as the jail's processes know them."""

@@ -97,6 +97,7 @@ class Jail:
         """Run a program in the workspace. Its input and its channel pass untouched."""
         if self._builds.due:
             self._follow_builds()
+        self.backend.toolchains.notice(" ".join(argv))
         self._cell = self._cell or self.backend.enter(self.snapshot)
         self.backend.proxy.refresh()
         self._limits.start(self.backend.folder)
@@ -109,7 +110,10 @@ class Jail:
             replace(stdio, on_error=self._translated(stdio.on_error)),
             replace(watch, on_output=self._translated(watch.on_output)),
         )
-        if (notice := self._limits.notice(outcome)) and (sink := stdio.on_error or watch.on_output):
+        notice = self._limits.notice(outcome)
+        if outcome.exit_code and (cause := self.backend.explain(outcome.output)):
+            notice += os.fsencode(f"\n[{cause}]\n")
+        if notice and (sink := stdio.on_error or watch.on_output):
             sink(notice)
         return replace(outcome, output=self.backend.outward(outcome.output) + notice)
 
@@ -219,6 +223,7 @@ class Jail:
         self._image = live.image
 
     def _bash(self, state: str, command: str, watch: Watch | None) -> tuple[Outcome, Saved | None]:
+        self.backend.toolchains.notice(command)
         stdin = self.backend.inward(feed(state, command))
         outcome = self.run(BASH, stdin, watch)
         saved = parse(self.backend.outward(outcome.channel))

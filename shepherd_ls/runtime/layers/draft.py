@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from shepherd_ls.runtime.layers import disk
 from shepherd_ls.runtime.layers.copiers import Copiers
-from shepherd_ls.runtime.layers.snapshot import Entry, Tree, parents
+from shepherd_ls.runtime.layers.snapshot import PRIVATE, Entry, Tree, parents
 from shepherd_ls.runtime.layers.store import LayerStore
 from shepherd_ls.runtime.store import remove_tree
 
@@ -156,7 +156,8 @@ def merge(
 
 
 def _holds(layer_store: LayerStore, tree: Tree, path: str) -> bool:
-    shows_through = not {*parents(path), path}.isdisjoint(tree.live)
+    live = ("home",) if tree.area == PRIVATE else tree.live  # The user's toolchains show in it.
+    shows_through = not {*parents(path), path}.isdisjoint(live)
     return shows_through or layer_store.entry(tree, path) is not None
 
 

@@ -8,6 +8,7 @@ import socket
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from shepherd_ls.runtime.errors import JailError, StoreError
 from shepherd_ls.runtime.jail.cell import Cell
 from shepherd_ls.runtime.jail.clone import seatbelt
 from shepherd_ls.runtime.jail.clone.file_index import FileIndex
+from shepherd_ls.runtime.jail.clone.home import Home, Layout
 from shepherd_ls.runtime.jail.clone.mirror import Mirror
 from shepherd_ls.runtime.jail.clone.paths import Spelling
 from shepherd_ls.runtime.jail.clone.pool import WorkFolder
@@ -22,7 +24,8 @@ from shepherd_ls.runtime.jail.launcher.kernel import landlock, seccomp
 from shepherd_ls.runtime.jail.launcher.rights import Rights, holds
 from shepherd_ls.runtime.jail.network.proxy import PORT, Proxy
 from shepherd_ls.runtime.jail.policy import Policy
-from shepherd_ls.runtime.jail.toolchains.folders import system_secrets, toolchain
+from shepherd_ls.runtime.jail.toolchains.folders import system_secrets
+from shepherd_ls.runtime.jail.toolchains.view import Toolchains, View
 from shepherd_ls.runtime.layers.snapshot import PRIVATE, WORKSPACE, Snapshot, Tree, inside
 from shepherd_ls.runtime.layers.store import LayerStore
 from shepherd_ls.runtime.settings import Settings
@@ -50,7 +53,11 @@ class Clone:
         self._layer_store = layer_store
         self._policy = policy
         self._home = os.path.realpath(Path.home())
-        self._tools = toolchain(layer_store.store.root, (*settings.toolchain, *policy.toolchain))
+        self.toolchains = Toolchains(layer_store, settings, policy.toolchain)
+        self._own = Home(
+            layer_store, self.toolchains, online=bool(policy.hosts or settings.network)
+        )
+        self._layout = Layout(View(self._home, []))
         self._folder: WorkFolder | None = None
         self._spelling: Spelling | None = None
         self._mirrors: dict[str, Mirror] = {}
@@ -65,7 +72,7 @@ class Clone:
 
     @property
     def env(self) -> Mapping[str, str]:
-        return {}
+        return self._layout.env
 
     @property
     def folder(self) -> str:
@@ -78,13 +85,15 @@ class Clone:
             # With nothing to copy, a pooled folder would only lose what it has.
             empty = not any(tree.layers for tree in snapshot.trees)
             self._folder = WorkFolder(store.scratch(), None) if empty else WorkFolder.claim(store)
-        self._spelling = self._spell(self._folder, self._areas(snapshot))
+        self._own.forget_writes()
+        self._lay_out(self._folder, snapshot)
         self._refresh = True
 
     def enter(self, snapshot: Snapshot) -> Cell:
         folder = self._folder
         assert folder, "load comes first"
         trees = snapshot.with_tree(snapshot.tree()).with_tree(snapshot.tree(PRIVATE)).trees
+        self._lay_out(folder, snapshot)
         rights = Rights(mark for tree in trees for mark in self._marks(folder, tree))
         try:
             try:
@@ -117,6 +126,9 @@ class Clone:
             self._folder.outwait()
         return layers
 
+    def explain(self, output: bytes) -> str | None:
+        return self._own.after_failure(self._layout, output)
+
     def inward(self, text: bytes) -> bytes:
         if sys.platform == "darwin":  # On Linux the broker redirects the port.
             text = text.replace(b"127.0.0.1:%d" % PORT, b"127.0.0.1:%d" % self._port)
@@ -132,8 +144,16 @@ class Clone:
         if folder:
             folder.release()
 
+    def _lay_out(self, folder: WorkFolder, snapshot: Snapshot) -> None:
+        own, tmp = f"{_plain(folder)}/own", f"{folder.alias}/own/tmp"
+        self._layout = self._own.lay_out(snapshot, folder.path, own, tmp)
+        self._spelling = self._spell(folder, self._areas(snapshot))
+        self._own.finish(self._layout, folder.path, self.inward)
+
     def _move(self, folder: WorkFolder, trees: tuple[Tree, ...], rights: Rights) -> None:
         assert self._spelling, "load comes first"
+        self._own.furnish(self._layout)
+        originals = self._layout.originals
         roots = {tree.area: self._root(folder, tree.area) for tree in trees}
         for area in folder.indexes.keys() - roots.keys():
             old = self._root(folder, area)
@@ -160,7 +180,8 @@ class Clone:
             if os.path.lexists(root) and (tree.area in fresh or not reviewed):
                 mirror.review()
             links = self._links(folder, areas) if tree.area == PRIVATE else {}
-            mirror.move(tree, links, refresh=self._refresh)
+            shown = replace(tree, live=tuple(originals.places)) if tree.area == PRIVATE else tree
+            mirror.move(shown, links, originals, refresh=self._refresh)
             self._mirrors[tree.area] = mirror
         self._refresh, folder.reviewed = False, True
         if fresh:
@@ -169,7 +190,10 @@ class Clone:
 
     def _plan(self, folder: WorkFolder, areas: list[str], rights: Rights) -> dict[str, Any]:
         secrets = [*areas, str(self._layer_store.store.path.parent)]
-        tools = [os.path.realpath(path) for path in self._readable_tools(areas)]
+        secrets += self._layout.view.secrets
+        tools = [
+            os.path.realpath(p) for p in (*self._readable_tools(areas), *self._layout.readable)
+        ]
         if self._home not in tools:  # It may lie in a system folder.
             secrets += (self._home for tool in tools if holds(tool, self._home))
         plan = {"marks": rights.marks, "occupied": f"{folder.path}/occupied"}
@@ -197,6 +221,7 @@ class Clone:
         root, policy = self._root(folder, tree.area), self._policy
         if tree.area == PRIVATE:
             yield from ((f"{root}/{name}", True) for name in ("tmp", "home"))
+            yield from ((farm.path, True) for farm in self._layout.farms.values())
             return
         yield root, policy.allows_write(WORKSPACE if tree.git else tree.area)
         for path in {*policy.writable, *policy.readonly, *policy.hidden}:
@@ -205,22 +230,23 @@ class Clone:
                 yield f"{root}/{inner}", writable
 
     def _spell(self, folder: WorkFolder, areas: list[str]) -> Spelling:
-        # Tools do best with one name for a file, so the alias is used only where it must be.
-        plain = folder.path if re.fullmatch(r"[\w/.+-]+", folder.path) else folder.alias
+        plain = _plain(folder)
         inner = {"/tmp": f"{folder.alias}/own/tmp", self._home: f"{plain}/own/home"}
         inner |= {path: path for path in (*self._readable_tools(areas), folder.path, folder.alias)}
         inner |= {path: f"{plain}/fs{path}" for path in areas}
+        inner |= self._layout.elsewhere
         inner.pop("/", None)
-        outer: dict[str, str] = {}
+        outer = self._layout.outer()
         for name in (folder.path, folder.alias):
             outer |= {f"{name}/fs": "", f"{name}/own/tmp": "/tmp", f"{name}/own/home": self._home}
         return Spelling(inner, outer)
 
     def _links(self, folder: WorkFolder, areas: list[str]) -> dict[str, str]:
         """Tools look for themselves under $HOME, and `~/project` should be the workspace."""
-        targets = {path: path for path in self._readable_tools(areas)}
+        is_cached = self._layout.view.is_cached
+        targets = {path: path for path in self._readable_tools(areas) if not is_cached(path)}
         targets |= {path: f"{folder.path}/fs{path}" for path in areas}
-        return {
+        return self._layout.links | {
             f"home{path.removeprefix(self._home)}": target
             for path, target in sorted(targets.items())
             if path.startswith(self._home + "/")
@@ -229,7 +255,7 @@ class Clone:
     def _readable_tools(self, areas: list[str]) -> list[str]:
         return [
             path
-            for path in self._tools
+            for path in self._layout.view.readable
             if not any(holds(area, os.path.realpath(path)) for area in areas)
         ]
 
@@ -242,6 +268,11 @@ class Clone:
 
     def _real(self, area: str) -> str:
         return os.path.normpath(self._layer_store.store.root / area)
+
+
+def _plain(folder: WorkFolder) -> str:
+    """Tools do best with one name for a file, so the alias is used only where it must be."""
+    return folder.path if re.fullmatch(r"[\w/.+-]+", folder.path) else folder.alias
 
 
 def _required_landlock() -> int:

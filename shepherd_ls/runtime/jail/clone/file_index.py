@@ -19,6 +19,8 @@ class FileIndex:
 
     layers: tuple[str, ...] | None = None
     live: tuple[str, ...] = ()
+    links: dict[str, str] = field(default_factory=dict)
+    """The links of our own making, with their targets."""
     stamps: dict[str, dict[str, disk.Stamp]] = field(default_factory=lambda: {"": {}})
     """By folder and name. A folder's own stamp is just its mode."""
     origins: dict[str, Origin] = field(default_factory=dict)

@@ -13,6 +13,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from itertools import takewhile
 
 from shepherd_ls.runtime.jail.clone.file_index import FileIndex
+from shepherd_ls.runtime.jail.clone.home import Originals
 from shepherd_ls.runtime.jail.clone.paths import Spelling
 from shepherd_ls.runtime.jail.clone.sources import Origin, Source, Sources
 from shepherd_ls.runtime.jail.launcher.rights import Rights, holds
@@ -49,12 +50,15 @@ class Mirror:
         for _ in self._changes():
             pass
 
-    def move(self, tree: Tree, links: Mapping[str, str], *, refresh: bool) -> None:
+    def move(
+        self, tree: Tree, links: Mapping[str, str], originals: Originals, *, refresh: bool
+    ) -> None:
         """Copy what differs. With `refresh`, look at the user's live folders too."""
-        index, sources = self._index, Sources(self._layer_store, tree, links)
+        index, sources = self._index, Sources(self._layer_store, tree, links, originals)
         self._adopt_terms(tree)
         if refresh or tree.live != index.live:
             index.strays.update(index.live, tree.live)
+        index.strays.update(path for path, _ in links.items() ^ index.links.items())
         folders = self._compare(tree)
         self._check_root()
         os.makedirs(self._root, exist_ok=True)
@@ -74,6 +78,7 @@ class Mirror:
                 self._settle(sources.under(top), index.under(top), sources)
         os.chmod(self._root, self._mode("", 0o755))
         index.layers, index.live, index.strays = tree.layers, tree.live, set()
+        index.links = dict(links)
 
     def capture(self, below: Tree) -> str | None:
         index = self._index
@@ -236,7 +241,7 @@ class Mirror:
                 self._relocate(path, mode, source, sources)
         else:
             try:
-                self._relocate(path, mode, f"{sources.real}/{path}", sources)
+                self._relocate(path, mode, sources.original(path), sources)
             except (FileNotFoundError, PermissionError):
                 return  # The user's file went away, or is not theirs to read.
         status = os.lstat(target)

@@ -10,6 +10,7 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 
+from shepherd_ls.runtime.jail.clone.home import Originals
 from shepherd_ls.runtime.layers import disk
 from shepherd_ls.runtime.layers.snapshot import PRIVATE, Entry, Tree, parents
 from shepherd_ls.runtime.layers.store import LayerStore
@@ -28,11 +29,14 @@ _GIT_LOCATORS = ("gitdir", "commondir", "alternates", "config", "config.worktree
 
 
 class Sources:
-    def __init__(self, layer_store: LayerStore, tree: Tree, links: Mapping[str, str]) -> None:
+    def __init__(
+        self, layer_store: LayerStore, tree: Tree, links: Mapping[str, str], originals: Originals
+    ) -> None:
         self.tree = tree
         self.real = os.path.normpath(layer_store.store.root / tree.area)
         self._layer_store = layer_store
         self._links = links
+        self._originals = originals
         self._live = set(tree.live)
         self._stores = str(layer_store.store.path.parent)
         self._started = time.time_ns()
@@ -56,7 +60,7 @@ class Sources:
 
     def is_locator(self, path: str) -> bool:
         """Whether tools find their way by the absolute paths in this file."""
-        if self.tree.area == PRIVATE:
+        if self.tree.area == PRIVATE and not self._is_live(path):
             return not path.startswith("home/.")  # Caches check their files by hash.
         folder, _, name = path.rpartition("/")
         above, _, holder = folder.rpartition("/")
@@ -67,6 +71,10 @@ class Sources:
             return self._is_live(path) or self._layer_store.entry(self.tree, config) is not None
         return _LOCATORS.fullmatch(name) is not None
 
+    def original(self, path: str) -> str:
+        """The user's file that shows through at a path."""
+        return self._originals.real(path) if self.tree.area == PRIVATE else f"{self.real}/{path}"
+
     def _is_live(self, path: str) -> bool:
         return not self._live.isdisjoint((*parents(path), path))
 
@@ -74,6 +82,9 @@ class Sources:
         if any(
             entry.kind != "folder" for entry in self._layer_store.history(self.tree.layers, top)
         ):
+            return
+        if self.tree.area == PRIVATE:
+            found.update(self._originals.under(top, said))
             return
         above = os.path.dirname(f"{self.real}/{top}")
         if os.path.realpath(above) != above:
@@ -101,7 +112,12 @@ class Sources:
 
     def _add_skeleton(self, top: str, found: dict[str, Source]) -> None:
         """The private folders, with links to what lies in the user's and can be read."""
-        for path in ("tmp", "home", *self._links):
+        for path in (
+            "tmp",
+            "home",
+            *self._links,
+            *(parent for parent, _ in map(os.path.split, self._live)),
+        ):
             ways = [way for way in parents(path) if _within(top, way)]
             if _within(top, path) and all(stat.S_ISDIR(found.get(w, _FOLDER)[0]) for w in ways):
                 for way in ways:

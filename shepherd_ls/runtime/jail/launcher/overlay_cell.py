@@ -104,7 +104,12 @@ def _build_root(plan: wire.Message) -> None:
     root = plan["root"]
     os.chdir(plan["layers"])  # Mount options hold one page, so layers go by short relative names.
     for overlay in plan["overlays"]:
-        _mount_overlay(overlay)
+        try:
+            _mount_overlay(overlay)
+        except OSError:
+            if not overlay.get("optional"):
+                raise
+            _mount_overlay(overlay | {"live": None})  # A cache that holds a mount starts empty.
     linux.mount("tmpfs", root, "tmpfs", NOSUID | NODEV, "mode=755")
     _mount_kernel_folders(root)
     for name, target in plan["links"].items():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
 from shepherd_ls.runtime.layers import disk
@@ -26,21 +26,22 @@ def live_mask(layer_store: LayerStore, tree: Tree, real: str) -> str:
     for folder in ways:
         with suppress(OSError):
             hidden += (child(folder, name) for name in os.listdir(f"{real}/{folder}"))
-    return _build(layer_store, ways - {""}, (), set(hidden) - shown)
+    return _build(layer_store, ways - {""}, {}, set(hidden) - shown)
 
 
-def skeleton(layer_store: LayerStore, folders: Iterable[str], files: Iterable[str]) -> str:
-    """Mount points for the private area. Made in its upper, they would count as changes."""
-    files = set(files)
+def skeleton(layer_store: LayerStore, folders: Iterable[str], files: Mapping[str, bytes]) -> str:
+    """The private area's mount points and made-up files. In its upper they would be changes."""
     ways = {way for path in (*folders, *files) for way in (*parents(path), path)}
-    return _build(layer_store, ways - files, files, ())
+    return _build(layer_store, ways - files.keys(), files, ())
 
 
 def _build(
-    layer_store: LayerStore, folders: Iterable[str], files: Iterable[str], gone: Iterable[str]
+    layer_store: LayerStore, folders: Iterable[str], files: Mapping[str, bytes], gone: Iterable[str]
 ) -> str:
     plan = sorted(folders), sorted(files), sorted(gone)
-    name = PREFIX + digest(json.dumps(plan).encode())[:16]
+    name = (
+        PREFIX + digest(json.dumps([plan, [digest(files[path]) for path in plan[1]]]).encode())[:16]
+    )
     with suppress(FileNotFoundError):
         os.utime(layer_store.folder(name))  # Its age tells whether it is still in use.
         return name
@@ -48,10 +49,10 @@ def _build(
     for path in plan[0]:
         (root / path).mkdir()
     for path in plan[1]:
-        (root / path).touch()
+        (root / path).write_bytes(files[path])
     for path in plan[2]:
         disk.whiteout(f"{root}/{path}")
-    disk.make_durable(str(root), plan[0])
+    disk.make_durable(str(root), (*plan[0], *filter(files.get, files)))
     try:
         root.rename(layer_store.folder(name))
     except OSError:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import stat
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from shepherd_ls.runtime.layers import disk
 from shepherd_ls.runtime.layers.draft import Draft
@@ -14,14 +14,16 @@ from shepherd_ls.runtime.layers.store import LayerStore
 
 
 class Upper:
-    def __init__(self, layer_store: LayerStore, path: str) -> None:
+    def __init__(self, layer_store: LayerStore, path: str, inner: Mapping[str, str]) -> None:
+        """`inner` gives the upper folders of other mounts that count as paths of this one."""
         self._layer_store = layer_store
         self._path = path
+        self._inner = inner
         self._copied: dict[str, disk.Stamp] | None = None
 
     def seal(self, below: Tree) -> str | None:
         """After the unmount: the folder itself becomes the layer, unless part is stored already."""
-        if self._copied is not None:
+        if self._copied is not None or any(map(_is_used, self._inner.values())):
             return self.copy_changes(below)
         entries = [entry for entry, _ in self._entries()]
         return self._layer_store.seal(self._path, entries) if entries else None
@@ -51,7 +53,7 @@ class Upper:
                 if entry.kind == "deleted":
                     draft.delete(path)
                 else:
-                    folder, name = os.path.split(full := f"{self._path}/{path}")
+                    folder, name = os.path.split(full := "/".join(self._locate(path)))
                     with disk.permitted(full, 0o400), disk.pinned(folder) as held:
                         draft.copy(path, f"{held}/{name}", status.st_mode)
             # A path that leaves the upper with no whiteout was never in a lower layer.
@@ -69,12 +71,12 @@ class Upper:
             return False
         with (
             disk.reachable(self._layer_store.folder(stored.layer), stored.path) as copy,
-            disk.reachable(self._path, entry.path) as source,
+            disk.reachable(*self._locate(entry.path)) as source,
         ):
             return disk.same_content(copy, source)
 
     def _entries(self) -> Iterator[tuple[Entry, os.stat_result]]:
-        for path, status in disk.walk(self._path):
+        for path, status in self._walk():
             kind: Kind = disk.kind_of(status.st_mode)
             if stat.S_ISCHR(status.st_mode):
                 kind = "deleted"
@@ -83,6 +85,22 @@ class Upper:
             size = status.st_size if kind in ("file", "link") else 0
             yield Entry("", path, kind, stat.S_IMODE(status.st_mode), size), status
 
+    def _walk(self) -> Iterator[tuple[str, os.stat_result]]:
+        yield from disk.walk(self._path)
+        for top, folder in self._inner.items():
+            yield from ((f"{top}/{path}", status) for path, status in disk.walk(folder))
+
+    def _locate(self, path: str) -> tuple[str, str]:
+        """The upper folder that holds a path, and the path inside it."""
+        for top, folder in self._inner.items():
+            if path.startswith(top + "/"):
+                return folder, path[len(top) + 1 :]
+        return self._path, path
+
     def _is_opaque(self, path: str) -> bool:
-        full = f"{self._path}/{path}"
+        full = "/".join(self._locate(path))
         return disk.OPAQUE in os.listxattr(full) and os.getxattr(full, disk.OPAQUE) == b"y"
+
+
+def _is_used(upper: str) -> bool:
+    return next(disk.walk(upper), None) is not None

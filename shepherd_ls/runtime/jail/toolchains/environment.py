@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
+from shepherd_ls.runtime.jail.toolchains.table import TABLE
 from shepherd_ls.runtime.settings import Settings
 
 _PASSED = (
-    *("LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "TZ", "USER", "LOGNAME", "VIRTUAL_ENV"),
-    *("PYENV_ROOT", "PYENV_VERSION", "CONDA_PREFIX", "NVM_DIR", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN"),
-    *("JAVA_HOME", "GOROOT", "ASDF_DATA_DIR", "DEVELOPER_DIR", "SDKROOT"),
-    *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS", "PIP_CERT"),
+    *("LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "TZ", "USER", "LOGNAME"),
+    *("DEVELOPER_DIR", "SDKROOT", "SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE"),
+    *(name for row in TABLE for name in row.selectors),
 )
 _GIT_CONFIG = {
     # A frozen copy has new inodes and ctimes; without these, `git status` rehashes every file.
@@ -35,9 +35,7 @@ def environment(root: Path, settings: Settings) -> dict[str, str]:
         "TMPDIR": "/tmp",
         "TERM": "dumb",
         "PAGER": "cat",
-        # Their checks for an update would mark an innocent step as refused by the proxy.
-        "npm_config_update_notifier": "false",
-        "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+        **{name: value for row in TABLE for name, value in row.quiet.items()},
         "GIT_PAGER": "cat",
         "GIT_EDITOR": "true",
         "GIT_TERMINAL_PROMPT": "0",
@@ -53,7 +51,7 @@ def environment(root: Path, settings: Settings) -> dict[str, str]:
 
 def _search_path(root: Path) -> str:
     """The user's, after the project's own tools: an editor rarely has those activated."""
-    own = [f"{root}/{name}" for name in (".venv/bin", "venv/bin", "node_modules/.bin")]
+    own = [f"{root}/{name}" for row in TABLE for name in row.project_programs]
     users = os.environ.get("PATH", os.defpath).split(":")
     folders = [*filter(os.path.isdir, own), *filter(os.path.isabs, users), "/usr/bin", "/bin"]
     return ":".join(dict.fromkeys(folders))

@@ -19,36 +19,34 @@ SYSTEM = (
 )
 _KEY_FOLDERS = ("/etc/ssh", "/etc/ssl/private", "/etc/pki/tls/private", "/etc/letsencrypt")
 
-# Never a whole `.cargo`, `.gem` or `.m2`: registry tokens are kept there.
-_USUAL_HOMES = (
-    *(".pyenv", ".nvm", ".rustup", ".cargo/bin", ".cargo/registry", ".cargo/git", ".volta"),
-    *(".asdf", ".rbenv", ".sdkman/candidates", ".bun/bin", ".deno/bin", "go/bin", "go/pkg/mod"),
-    *(".local/bin", ".local/lib", ".local/pipx", ".local/share/pipx", ".local/share/fnm"),
-    *(".local/share/uv/python", ".local/share/uv/tools", ".local/share/mise"),
-)
 _PARTS_OF_A_PREFIX = ("bin", "lib", "lib64", "libexec", "include")
-_ROOT_VARIABLES = ("PYENV_ROOT", "NVM_DIR", "RUSTUP_HOME", "JAVA_HOME", "GOROOT", "ASDF_DATA_DIR")
 
 
-def toolchain(root: Path, extra: Iterable[str]) -> list[str]:
+def toolchain(root: Path, programs: Iterable[str], asked: Iterable[str]) -> list[str]:
     """Existing paths, outermost only, as they are spelled and as they really are."""
+    found = (*programs, *_discover(os.environ.get("PATH", "")), *_project_interpreter(root))
+    named = _resolved(tuple(os.path.expanduser(path) for path in asked))
+    system = filter(os.path.exists, SYSTEM)
+    return outermost((*system, *guessed(root, found), *(path for path, _ in named)))
+
+
+def guessed(root: Path, paths: Iterable[str]) -> list[str]:
+    """A folder that was only guessed must not bring the user's other files with it."""
     home = os.path.realpath(Path.home())
-    roots = tuple(os.environ.get(name, "") for name in _ROOT_VARIABLES)
-    found = _resolved(_discover(os.environ.get("PATH", ""), home, roots))
-    found += _resolved(tuple(_project_interpreter(root)))
-    # A folder that was only guessed must not bring the user's other files with it.
     private = (home, str(root), "/tmp", "/var/tmp", "/run", "/proc", "/dev", "/sys")
-    safe = [
+    return [
         path
-        for path, real in found
+        for path, real in _resolved(tuple(dict.fromkeys(paths)))
         if not any(holds(real, each) for each in private) and not holds(str(root), real)
     ]
-    asked = _resolved(tuple(os.path.expanduser(path) for path in extra))
-    outermost: list[str] = []
-    for path in sorted({*filter(os.path.exists, SYSTEM), *safe, *(path for path, _ in asked)}):
-        if not any(holds(each, path) for each in outermost):
-            outermost.append(path)
-    return outermost
+
+
+def outermost(paths: Iterable[str]) -> list[str]:
+    found: list[str] = []
+    for path in sorted(set(paths), key=lambda path: path.split("/")):
+        if not (found and holds(found[-1], path)):
+            found.append(path)
+    return found
 
 
 @lru_cache(maxsize=1)
@@ -74,8 +72,8 @@ def _resolved(paths: tuple[str, ...]) -> list[tuple[str, str]]:
 
 
 @lru_cache(maxsize=8)
-def _discover(search_path: str, home: str, roots: tuple[str, ...]) -> tuple[str, ...]:
-    found = {sys.prefix, sys.base_prefix, *roots, *(f"{home}/{name}" for name in _USUAL_HOMES)}
+def _discover(search_path: str) -> tuple[str, ...]:
+    found = {sys.prefix, sys.base_prefix}
     for folder in {
         os.path.normpath(each) for each in search_path.split(":") if os.path.isabs(each)
     }:
@@ -105,7 +103,7 @@ def _installation(folder: str) -> Iterator[str]:
         yield match[0]
     elif os.path.isfile(f"{prefix}/pyvenv.cfg"):
         yield prefix
-        yield from _base_interpreter(prefix)
+        yield from base_interpreter(prefix)
     elif os.path.isdir(f"{prefix}/conda-meta"):
         yield prefix
     elif folder.endswith("/bin") and prefix != "/":
@@ -114,10 +112,10 @@ def _installation(folder: str) -> Iterator[str]:
 
 def _project_interpreter(root: Path) -> Iterator[str]:
     for name in (".venv", "venv", "env"):
-        yield from _base_interpreter(f"{root}/{name}")
+        yield from base_interpreter(f"{root}/{name}")
 
 
-def _base_interpreter(environment: str) -> Iterator[str]:
+def base_interpreter(environment: str) -> Iterator[str]:
     config = os.fsdecode(read_small(f"{environment}/pyvenv.cfg") or b"")
     match = re.search(r"^home\s*=\s*(/[^\0\n]*)/bin\s*$", config, re.MULTILINE)
     # The file is the project's word, so it may only lead to a real Python.

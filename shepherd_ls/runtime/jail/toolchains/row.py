@@ -22,10 +22,12 @@ class Cache:
     """Paths in it that never change in place. `clone` links to those and copies the rest."""
     stored: bool = False
     """Whether a run's writes are part of its steps: true of what a build cannot make again."""
+    needed_by: str = ""
+    """If only installing needs it: a command and its next word. `clone` fills it for those."""
     child: str = ""
-    """Shows only the children whose names start so, for each folder that holds a marker file.
+    """If it holds a folder for each project, the names of this project's.
 
-    `{hash}` is eight characters of the URL-safe base 64 of the SHA-256 of that folder's path.
+    `{hash}` is eight characters of the URL-safe base 64 of the SHA-256 of the project's path.
     """
 
 
@@ -37,8 +39,10 @@ class Config:
     syntax: Syntax = "lines"
     only: str = ""
     """If any key can hold a secret, the keys that are known not to. All others are left out."""
+    without: str = ""
+    """Keys that would send a tool where a jail cannot write."""
     defaults: str = ""
-    """Lines that go before the user's own. They may name paths as a row does."""
+    """Lines that go before the user's own. `{0}` is the row's first cache."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +62,10 @@ class Toolchain:
 
     programs: tuple[str, ...] = ()
     """Folders that every run may read."""
+    project_programs: tuple[str, ...] = ()
+    """Folders of a project that go first on its `PATH`."""
+    quiet: Mapping[str, str] = field(default_factory=dict)
+    """Variables that stop a check for updates, which the proxy would report as a refusal."""
     selectors: tuple[str, ...] = ()
     """Variables that choose an installation or a version. Every run gets them."""
     secrets: tuple[str, ...] = ()
@@ -77,7 +85,7 @@ class Toolchain:
     passed: str = ""
     """The user's variables that come along, with their credentials taken out."""
     env: Mapping[str, str] = field(default_factory=dict)
-    """Variables to set. `{root}` is the workspace."""
+    """Variables to set. `{root}` is the workspace, and `{0}` the row's first cache."""
 
     clone_env: Mapping[str, str] = field(default_factory=dict)
     """More variables on `clone`. `{home}`, `{tmp}` and `{top}` are folders of the work folder:

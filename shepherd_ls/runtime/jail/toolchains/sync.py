@@ -7,18 +7,19 @@ import shlex
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
+from shepherd_ls.runtime.jail.toolchains.custom import all_rows
 from shepherd_ls.runtime.jail.toolchains.row import Sync
-from shepherd_ls.runtime.jail.toolchains.table import TABLE
+from shepherd_ls.runtime.settings import Settings
 
 
-def sync_advice(root: Path, paths: Iterable[str]) -> list[str]:
+def sync_advice(root: Path, paths: Iterable[str], settings: Settings | None = None) -> list[str]:
     """Shell commands to run in the workspace, given the paths that were just written there.
 
     A tool that fetches what it lacks at its next build, as cargo and Go do, needs none.
     """
     commands = []
     for path in sorted(map(PurePosixPath, paths)):
-        for sync in (row.sync for row in TABLE if row.sync):
+        for sync in (row.sync for row in all_rows(settings or Settings()) if row.sync):
             if (folder := _folder_to_sync(root, path, sync)) is not None:
                 command = sync.command.format(file=shlex.quote(path.name))
                 place = shlex.quote(f"./{folder}" if str(folder)[0] == "-" else str(folder))

@@ -32,6 +32,7 @@ _ASDF = "${ASDF_DATA_DIR:-~/.asdf}"
 
 _MAVEN_FILES = ("pom.xml",)
 _GRADLE_FILES = ("build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts")
+_INSTALLING = "(?!(t|test|run|start)$).*"
 _NODE_MANIFESTS = r"package\.json"
 
 TABLE = (
@@ -64,8 +65,16 @@ TABLE = (
         markers=("poetry.lock",),
         commands=("poetry",),
         caches=(
-            Cache(f"{_POETRY_CACHE}/cache", linked=r".*/[0-9a-f]{40,}"),
-            Cache(f"{_POETRY_CACHE}/artifacts", linked=r"[^/]+/[^/]+/[^/]+/[^/]+"),
+            Cache(
+                f"{_POETRY_CACHE}/cache",
+                linked=r".*/[0-9a-f]{40,}",
+                needed_by=f"poetry {_INSTALLING}",
+            ),
+            Cache(
+                f"{_POETRY_CACHE}/artifacts",
+                linked=r"[^/]+/[^/]+/[^/]+/[^/]+",
+                needed_by=f"poetry {_INSTALLING}",
+            ),
             Cache(_POETRY_ENVS, stored=True, child=r".*-{hash}-py[\d.]+"),
         ),
         configs=(
@@ -80,10 +89,18 @@ TABLE = (
     Toolchain(
         "pip",
         programs=("~/.local/bin", "~/.local/lib", "~/.local/pipx", f"{_XDG_DATA}/pipx"),
+        project_programs=(".venv/bin", "venv/bin"),
+        quiet={"PIP_DISABLE_PIP_VERSION_CHECK": "1"},
         selectors=("VIRTUAL_ENV", "PIP_CERT"),
         markers=("requirements.txt",),
         commands=("pip", "pip3", "pipx", "tox", "nox"),
-        caches=(Cache(f"${{PIP_CACHE_DIR:-{_CACHE}/pip}}", linked=r".*/[0-9a-f]{40,}(\.body)?"),),
+        caches=(
+            Cache(
+                f"${{PIP_CACHE_DIR:-{_CACHE}/pip}}",
+                linked=r".*/[0-9a-f]{40,}(\.body)?",
+                needed_by="(pip[3x]?|tox|nox) .*",
+            ),
+        ),
         configs=(
             Config(f"{_XDG_CONFIG}/pip/pip.conf"),
             Config("~/.pip/pip.conf"),
@@ -124,21 +141,29 @@ TABLE = (
         markers=("pnpm-lock.yaml", "pnpm-workspace.yaml"),
         commands=("pnpm", "pnpx"),
         caches=(
-            Cache(_PNPM_STORE, linked=r"v\d+/(files|index)/[^/]+/[^/]+|v\d+/links/[^/]+"),
-            Cache(f"{_CACHE}/pnpm", linked=r".*\.json|dlx/[^/]+"),
+            Cache(
+                _PNPM_STORE,
+                linked=r"v\d+/(files|index)/[^/]+/[^/]+|v\d+/links/[^/]+",
+                needed_by=f"pnpx .*|pnpm {_INSTALLING}",
+            ),
+            Cache(
+                f"{_CACHE}/pnpm",
+                linked=r".*\.json|dlx/[^/]+",
+                needed_by=f"pnpx .*|pnpm {_INSTALLING}",
+            ),
         ),
         configs=(
             # Left to itself it would start a second store, since no hard link reaches this one.
             Config(
                 f"{_PNPM_CONFIG}/rc",
-                defaults=f"store-dir={_PNPM_STORE}\npackage-import-method=clone-or-copy\n",
+                defaults="store-dir={0}\npackage-import-method=clone-or-copy\n",
             ),
             Config(f"{_PNPM_CONFIG}/config.yaml"),
             Config("~/.npmrc"),
         ),
         keys={"pnpm_config_store_dir": "store-dir"},
         env={
-            "pnpm_config_store_dir": _PNPM_STORE,
+            "pnpm_config_store_dir": "{0}",
             "pnpm_config_package_import_method": "clone-or-copy",
         },
         path_records=(r"(.*/)?node_modules/\.(modules\.yaml|pnpm-workspace-state[^/]*\.json)",),
@@ -149,7 +174,11 @@ TABLE = (
         markers=("yarn.lock",),
         commands=("yarn",),
         caches=(
-            Cache("~/Library/Caches/Yarn" if _MAC else f"{_XDG_CACHE}/yarn", linked=r"v\d+/npm-.*"),
+            Cache(
+                "~/Library/Caches/Yarn" if _MAC else f"{_XDG_CACHE}/yarn",
+                linked=r"v\d+/npm-.*",
+                needed_by=f"yarn {_INSTALLING}",
+            ),
             Cache("${YARN_GLOBAL_FOLDER:-~/.yarn/berry}", linked=r".*\.(zip|json|dat)"),
         ),
         configs=(Config("~/.yarnrc"), Config("~/.yarnrc.yml")),
@@ -165,6 +194,7 @@ TABLE = (
             Cache(
                 "${BUN_INSTALL_CACHE_DIR:-${BUN_INSTALL:-~/.bun}/install/cache}",
                 linked=r"(@[^/]+/)?[^/@]+@[^/]+|[^/]+\.npm",
+                needed_by=f"bunx .*|bun {_INSTALLING}",
             ),
         ),
         configs=(Config("~/.bunfig.toml", "toml"),),
@@ -173,11 +203,17 @@ TABLE = (
     Toolchain(
         "npm",
         programs=("~/.deno/bin",),
+        project_programs=("node_modules/.bin",),
+        quiet={"npm_config_update_notifier": "false"},
         selectors=("NODE_EXTRA_CA_CERTS",),
         markers=("package.json",),
         commands=("npm", "npx", "corepack"),
         caches=(
-            Cache("${npm_config_cache:-~/.npm}/_cacache", linked=r"content-v2/.*/[0-9a-f]{30,}"),
+            Cache(
+                "${npm_config_cache:-~/.npm}/_cacache",
+                linked=r"content-v2/.*/[0-9a-f]{30,}",
+                needed_by=f"npx .*|npm {_INSTALLING}",
+            ),
             Cache("${npm_config_cache:-~/.npm}/_npx", linked=r"[^/]+/node_modules"),
             Cache(f"${{COREPACK_HOME:-{_XDG_CACHE}/node/corepack}}", linked="v1/[^/]+/[^/]+"),
         ),
@@ -198,7 +234,10 @@ TABLE = (
             Cache(f"{_CARGO}/registry", linked=r"(src|cache)/[^/]+/[^/]+", stored=True),
             Cache(f"{_CARGO}/git", linked=r"checkouts/[^/]+/[^/]+|.*\.(pack|idx)", stored=True),
         ),
-        configs=(Config(f"{_CARGO}/config.toml", "toml"), Config(f"{_CARGO}/config", "toml")),
+        configs=tuple(
+            Config(f"{_CARGO}/{name}", "toml", without="(target|build)-dir")
+            for name in ("config.toml", "config")
+        ),
         passed="RUST(DOC)?FLAGS|CARGO_(INCREMENTAL|NET_OFFLINE|BUILD_(JOBS|TARGET)|PROFILE_.*)",
         # It reads `.cargo/config.toml` in every folder above, and the work folder lies in the home.
         clone_env={"__CARGO_TEST_ROOT": "{top}"},
@@ -218,7 +257,7 @@ TABLE = (
                 stored=True,
             ),
         ),
-        configs=(Config(f"{_CONFIG}/go/env"),),
+        configs=(Config(f"{_CONFIG}/go/env", without="GO(TMPDIR|BIN|CACHEPROG)"),),
         keys={name: name for name in ("GOCACHE", "GOMODCACHE", "GOPATH")},
         passed="GO(FLAGS|PROXY|PRIVATE|NOPROXY|NOSUMDB|SUMDB|TOOLCHAIN|EXPERIMENT|OS|ARCH|AMD64)"
         "|CGO_(ENABLED|[A-Z]+FLAGS)",
@@ -286,7 +325,11 @@ TABLE = (
         markers=("CMakeLists.txt", "meson.build", "configure.ac"),
         commands=("ccache", "cmake", "make", "ninja"),
         caches=(Cache(f"${{CCACHE_DIR:-{_CACHE}/ccache}}", linked=r"././(?!stats$)[^/]+"),),
-        configs=(Config(f"{_CONFIG}/ccache/ccache.conf"),),
+        configs=(
+            Config(
+                f"{_CONFIG}/ccache/ccache.conf", without="remote_storage|log_file|temporary_dir"
+            ),
+        ),
         keys={"CCACHE_DIR": "cache_dir"},
     ),
     Toolchain(
@@ -322,7 +365,12 @@ TABLE = (
         "mise",
         programs=(_MISE_DATA,),
         installed=(_MISE_DATA,),  # Its shims choose the version in every project.
-        configs=(Config(f"{_MISE_CONFIG}/config.toml", "toml"), Config("~/.tool-versions")),
+        configs=(
+            Config(
+                f"{_MISE_CONFIG}/config.toml", "toml", only="tools|settings|(tool_)?alias|plugins"
+            ),
+            Config("~/.tool-versions"),
+        ),
         passed="MISE_(ENV|[A-Z]+_VERSION)",
         # Its trust guards the host against a project's code, as the jail does.
         env={"MISE_TRUSTED_CONFIG_PATHS": "{root}"},

@@ -1,0 +1,55 @@
+"""Showing the user's caches on `overlay`: each is an overlay with the real folder at the bottom.
+
+Most keep one upper folder for as long as the jail stays in one line of history, and no step holds
+it. A stored cache belongs to the private area: the area's layers lie over the real folder, and its
+upper folder is captured as part of the area's.
+"""
+
+from __future__ import annotations
+
+import os
+
+from shepherd_ls.runtime.jail.toolchains.view import ShownCache
+from shepherd_ls.runtime.layers.snapshot import Tree
+from shepherd_ls.runtime.layers.store import LayerStore
+from shepherd_ls.runtime.store import digest, remove_tree
+
+
+class CacheMounts:
+    def __init__(self, layer_store: LayerStore, scratch: str) -> None:
+        self._layer_store = layer_store
+        self._scratch = scratch
+        self._written = f"{scratch}/caches"
+
+    def forget_writes(self) -> None:
+        remove_tree(self._written)
+
+    def plan(self, shown: ShownCache, private: Tree, folder: str) -> dict[str, object]:
+        """The mount, which appears at `view` in a folder that lasts as long as the cell."""
+        upper, lowers = f"{folder}/upper", list[str]()
+        if shown.cache.stored:
+            history = self._layer_store.history(private.layers, shown.slot)
+            holders = {entry.layer for entry in history if entry.path == shown.slot}
+            lowers = [
+                f"{each}/{shown.slot}" for each in reversed(private.layers) if each in holders
+            ]
+        else:
+            upper = f"{self._written}/{digest(os.fsencode(shown.target))[:16]}"
+        for path in (upper, f"{folder}/work", f"{folder}/view"):
+            os.makedirs(path, exist_ok=True)
+        exists = os.path.isdir(shown.source)
+        return {
+            "lowers": [*map(_escaped, lowers), self._near(f"{self._scratch}/empty")],
+            "live": shown.source if exists else None,
+            "upper": self._near(upper),
+            "work": self._near(f"{folder}/work"),
+            "at": f"{folder}/view",
+            "optional": True,
+        }
+
+    def _near(self, path: str) -> str:
+        return os.path.relpath(path, self._layer_store.path)
+
+
+def _escaped(path: str) -> str:
+    return path.replace("\\", "\\\\").replace(":", "\\:").replace(",", "\\,")
