@@ -32,6 +32,7 @@ PANELS = {
     "Decide": {
         "accept": "commands.review:accept",
         "discard": "commands.review:discard",
+        "amend": "commands.review:amend",
         "comment": "commands.review:comment",
         "undo": "commands.review:undo",
     },

@@ -111,4 +111,8 @@ class Invocation:
     def close(self) -> None:
         self.screen.clear_status()
         if "workspace" in self.__dict__:
+            from shepherd_ls.runtime.review.apply import notices
+
+            for notice in notices.take(self.workspace.store):
+                self.stderr.line(("warning: ", "bold yellow"), notice)
             self.workspace.close()

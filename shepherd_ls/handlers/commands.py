@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
 from dataclasses import asdict
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from shepherd_ls.handlers.apply import decisions
+from shepherd_ls.handlers.apply.turn import Turn
 from shepherd_ls.handlers.features import progress
 from shepherd_ls.handlers.protocol import arguments
 from shepherd_ls.handlers.protocol.arguments import parse
@@ -17,8 +20,6 @@ from shepherd_ls.runtime.errors import UsageError
 
 if TYPE_CHECKING:
     from shepherd_ls import Scripted
-    from shepherd_ls.handlers.apply.accept import Verb
-    from shepherd_ls.runtime.review.proposal import Plan
     from shepherd_ls.runtime.run import Run
 
 Handler = Callable[[Editor, Any], Awaitable[Any]]
@@ -62,36 +63,17 @@ async def start(editor: Editor, given: arguments.Start) -> Json:
     return await _started(editor, folder, await off_loop(begin))
 
 
-async def accept(editor: Editor, given: arguments.Accept) -> Json:
-    folder, run = await editor.folders.find(given.run)
-    paths, hunks = given.chosen()
-    plan = await _carry_out(
-        editor,
-        folder,
-        run,
-        "accept",
-        lambda buffers: run.proposal.plan_accept(
-            paths, hunks, resolve=given.resolve, buffers=buffers
-        ),
+@decisions.in_turn
+async def redo(turn: Turn, given: arguments.Redo) -> Json:
+    from shepherd_ls.runtime.lifecycle.redo import redo
+
+    folder, run = await turn.editor.folders.find(given.run)
+    provider, buffers = await off_loop(_provider, given.script), turn.editor.buffers(folder)
+    go_on = partial(
+        run.resume, provider=provider, model=given.model, buffers=buffers, attended=True, wait=False
     )
-    if plan.held and editor.client.options.hints:
-        editor.say(f"Left pending: {', '.join(plan.held)}. Accept by name what runs by itself.")
-    return {**await _changed(editor, folder, run), "held": list(plan.held)}
-
-
-async def discard(editor: Editor, given: arguments.Choice) -> Json:
-    async with editor.settling:
-        return await _tell(editor, given, lambda run: run.proposal.discard(*given.chosen()))
-
-
-async def undo(editor: Editor, given: arguments.OnRun) -> Json:
-    folder, run = await editor.folders.find(given.run)
-    await _carry_out(editor, folder, run, "undo", run.proposal.plan_undo)
-    return await _changed(editor, folder, run)
-
-
-async def comment(editor: Editor, given: arguments.Comment) -> Json:
-    return await _tell(editor, given, lambda run: run.proposal.comment(given.hunk, given.text))
+    await off_loop(redo, run, given.hunk, given.text, go_on)
+    return await _started(turn.editor, folder, run)
 
 
 async def try_(editor: Editor, given: arguments.Try) -> Json:
@@ -173,10 +155,12 @@ async def deny(editor: Editor, given: arguments.Prompted) -> Json:
 
 COMMANDS: dict[str, tuple[type[Any], Handler]] = {
     "shepherd.run": (arguments.Start, start),
-    "shepherd.accept": (arguments.Accept, accept),
-    "shepherd.discard": (arguments.Choice, discard),
-    "shepherd.undo": (arguments.OnRun, undo),
-    "shepherd.comment": (arguments.Comment, comment),
+    "shepherd.accept": (arguments.Accept, decisions.accept),
+    "shepherd.discard": (arguments.Choice, decisions.discard),
+    "shepherd.undo": (arguments.Undo, decisions.undo),
+    "shepherd.amend": (arguments.Amend, decisions.amend),
+    "shepherd.comment": (arguments.Comment, decisions.comment),
+    "shepherd.redo": (arguments.Redo, redo),
     "shepherd.try": (arguments.Try, try_),
     "shepherd.fork": (arguments.Fork, fork),
     "shepherd.revert": (arguments.Revert, revert),
@@ -187,14 +171,6 @@ COMMANDS: dict[str, tuple[type[Any], Handler]] = {
     "shepherd.approve": (arguments.OnRun, approve),
     "shepherd.deny": (arguments.Prompted, deny),
 }
-
-
-async def _carry_out(
-    editor: Editor, folder: Folder, run: Run, verb: Verb, make: Callable[[dict[str, str]], Plan]
-) -> Plan:
-    from shepherd_ls.handlers.apply.accept import carry_out
-
-    return await carry_out(editor, folder, run, verb, make)
 
 
 async def _tell(editor: Editor, given: arguments.OnRun, act: Callable[[Run], object]) -> Json:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from shepherd_ls.handlers.protocol import arguments
 from shepherd_ls.handlers.protocol.wire import Json, off_loop
 from shepherd_ls.handlers.state.editor import Editor, review
-from shepherd_ls.handlers.state.folder import OPEN, Folder, Seen
+from shepherd_ls.handlers.state.folder import Folder, Seen
 from shepherd_ls.runtime.errors import UsageError
 
 if TYPE_CHECKING:
@@ -86,10 +86,10 @@ async def hunks(editor: Editor, given: arguments.Hunks) -> Json:
     return {"uri": given.uri, "version": document.version, "runs": entries}
 
 
-async def preview(editor: Editor, given: arguments.OnFile) -> Json:
+async def preview(editor: Editor, given: arguments.Preview) -> Json:
     folder, found = await editor.folders.find(given.run)
     held = editor.documents.held()
-    file = await off_loop(_preview, folder, found, given.path, folder.buffers(held))
+    file = await off_loop(_preview, folder, found, given, folder.buffers(held))
     document = held.get(folder.path(file["location"]))
     version = document.version if document else None
     return {"run": found.id, "uri": editor.file_uri(folder, file), "version": version, **file}
@@ -103,7 +103,7 @@ REQUESTS: dict[str, tuple[type[Any], Handler]] = {
     "shepherd/diff": (arguments.Diff, diff),
     "shepherd/content": (arguments.Content, content),
     "shepherd/hunks": (arguments.Hunks, hunks),
-    "shepherd/preview": (arguments.OnFile, preview),
+    "shepherd/preview": (arguments.Preview, preview),
 }
 
 
@@ -115,26 +115,14 @@ async def _seen(editor: Editor, folder: Folder, found: Run) -> Seen:
     return folder.seen[found.id]
 
 
-def _preview(folder: Folder, found: Run, path: str, buffers: dict[str, str]) -> Json:
-    from shepherd_ls.runtime.review.hunks.content import Content
-    from shepherd_ls.runtime.review.merge.files import LiveFiles
-
-    if (file := found.proposal.review_file(path, buffers)) is None:
-        raise UsageError(f"Run {found.id} does not change {path!r}. Name one of its files.")
-    today = LiveFiles(folder.workspace.store, buffers).read(file.location)
-    before = after = today if isinstance(today, Content) else None
-    pending = [each.id for each in file.hunks if each.state == "pending"]
-    if pending:
-        plan = found.proposal.plan_accept(hunks=pending, resolve="clean", buffers=buffers)
-        after = next((e.after for e in plan.edits if not set(pending).isdisjoint(e.hunks)), after)
-    placed, shift = [], 0
-    for hunk in (each for each in file.hunks if each.state in OPEN):
-        size = len(hunk.new) if hunk.state == "pending" else hunk.end - hunk.start
-        start = hunk.start + shift if hunk.kind == "text" else 0
-        shift += size - (hunk.end - hunk.start)
-        placed.append(
-            {**hunk.to_json(lines=True), "preview_start": start, "preview_end": start + size}
-        )
+def _preview(folder: Folder, found: Run, given: arguments.Preview, buffers: dict[str, str]) -> Json:
+    preview = found.proposal.preview(given.path, buffers, conflicts=given.resolve == "theirs")
+    file, before, after = preview.file, preview.current, preview.proposed
+    placed = [
+        {**hunk.to_json(lines=True), "preview_start": span.start, "preview_end": span.stop}
+        for hunk in file.hunks
+        if (span := preview.spans.get(hunk.id)) is not None
+    ]
     current, text = (_text(e.data) if e and not file.binary else None for e in (before, after))
     return {**file.to_json(), "current": current, "text": text, "hunks": placed}
 

@@ -300,8 +300,9 @@ class Run:
         warnings = [*record.details.get("warnings", ()), *self._warnings(steps)]
         try:
             left_out, files = self.proposal.left_out, self.proposal.review(buffers)
+            earlier = self.proposal.earlier
         except StoreError as damage:  # One damaged run must not hide the others from a list.
-            left_out, files, warnings = 0, [], [str(damage), *warnings]
+            left_out, files, earlier, warnings = 0, [], [], [str(damage), *warnings]
         return {
             "id": self.id,
             "status": record.status,
@@ -317,6 +318,7 @@ class Run:
             "warnings": warnings,
             "left_out": left_out,
             "files": [file.to_json() for file in files],
+            "earlier": [file.to_json() for file in earlier],
         }
 
     def _warnings(self, steps: Sequence[Step]) -> list[str]:
@@ -344,7 +346,7 @@ class _Proposal(Proposal):
         super().__init__(run.log, run.workspace.layer_store, run.workspace.freeze)
         self._workspace = run.workspace
 
-    def discard(self, paths: Names = (), hunks: Names = ()) -> Plan:
+    def discard(self, paths: Names | None = None, hunks: Names | None = None) -> Plan:
         plan = super().discard(paths, hunks)
         acted = any(step.kind == "effect" for step in self.log.steps())
         if acted and all(file.state == "discarded" for file in self.files):

@@ -106,3 +106,20 @@ def test_try_takes_chosen_hunks_or_todays_files(project, run):
     assert shepherd(project, "try", "latest", "--hunk", hunk, *command).out == text(n2="agent")
     merged = text(n2="agent", n8="mine", n14="agent", n26="agent")
     assert shepherd(project, "try", "latest", "--merged", *command).out == merged
+
+
+def test_stdin_amends_a_file_and_undo_takes_that_back(project, run):
+    mine = text(n2="agent", n14="better", n26="agent")
+    out = shepherd(project, "amend", "latest", "src/a.txt", input=mine.encode()).out
+    assert "Amended the proposed text of src/a.txt" in out
+    assert shepherd(project, "try", "latest", "--", "cat", "src/a.txt").out == mine
+    assert "Undid the amendment" in shepherd(project, "undo", "latest").out
+    assert b"better" not in run.read("src/a.txt")
+    assert (project / "src/a.txt").read_text() == text()
+
+
+def test_picking_accepts_a_hunk_as_it_was_edited(project, run, monkeypatch):
+    monkeypatch.setenv("VISUAL", r"sed -i 's/agent/one\ntwo/'")
+    out = shepherd(project, "accept", "latest", "-p", input=b"e\nn\ne\n").out
+    assert "Accepted 2 hunks in src/a.txt" in out
+    assert (project / "src/a.txt").read_text() == text(n2="one\ntwo", n26="one\ntwo")

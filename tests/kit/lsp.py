@@ -138,15 +138,17 @@ class Editor:
         self.notifications = []
         self.before_edit = None
         """Called once when an edit arrives, to stage a race. It may raise `Failed`."""
+        self.gate = None
+        """An event for which the next edit waits, as a busy editor's would."""
         self.client = pytest_lsp.LanguageClient(converter_factory=_converter)
         register_lsp_features(self.client)
-        self.client.feature(types.WORKSPACE_APPLY_EDIT)(lambda params: self._apply(params.edit))
+        self.client.feature(types.WORKSPACE_APPLY_EDIT)(self._answerer())
         self._record(types.WORKSPACE_CODE_LENS_REFRESH)
         for name in ("didChangeRun", "didChangeHunks", "didEdit"):
             self._record(f"shepherd/{name}")
 
-    async def start(self, folders, options, env):
-        await self.client.start_io(*SERVER, env=env or dict(os.environ))
+    async def start(self, folders, options, env, server):
+        await self.client.start_io(*server, env=env or dict(os.environ))
         edit = self.behaviour.workspace_edit
         literals = {"codeActionKind": {"valueSet": ["quickfix", "refactor", "source"]}}
         params = {
@@ -303,6 +305,15 @@ class Editor:
 
     # How the editor applies a workspace edit.
 
+    def _answerer(self):
+        async def answer(params):
+            if gate := self.gate:
+                self.gate = None
+                await gate.wait()
+            return self._apply(params.edit)
+
+        return answer
+
     def _apply(self, edit):
         self.edits.append(_plain.unstructure(edit))
         changes = edit.document_changes or [
@@ -413,10 +424,10 @@ class Editor:
 
 
 @asynccontextmanager
-async def editing(root, behaviour=VSCODE, *, folders=None, options=None, env=None):
+async def editing(root, behaviour=VSCODE, *, folders=None, options=None, env=None, server=SERVER):
     """An editor on `root` with a server of its own."""
     editor = Editor(behaviour, root)
-    await editor.start([root] if folders is None else folders, options, env)
+    await editor.start([root] if folders is None else folders, options, env, server)
     try:
         yield editor
     finally:

@@ -92,7 +92,7 @@ class Desk:
         writes = {path: content(value) for path, value in files.items()}
         snapshot = stack(self.layer_store, proposal.log.snapshots(head)[1], writes)
         state = head.state._replace(snapshot=snapshot.save(self.store))
-        return proposal.log.append(payloads.Tool("call", "bash", {}, "", 0), state)
+        return proposal.log.append(payloads.Tool("call", "bash", {}, "", 0, sorted(files)), state)
 
     def resume(self, proposal, prompt="Go on."):
         today = self.today()

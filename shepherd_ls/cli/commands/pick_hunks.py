@@ -1,16 +1,20 @@
-"""Going through a proposal hunk by hunk. Nothing is written until the last answer."""
+"""Going through a proposal hunk by hunk. The user's files are written after the last answer."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from shepherd_ls.cli.commands.edit_hunk import edit_hunk
+from shepherd_ls.cli.output.wording import count
 from shepherd_ls.cli.terminal import Screen
 from shepherd_ls.runtime.errors import UsageError
 from shepherd_ls.runtime.layers.snapshot import inside
+from shepherd_ls.runtime.review.apply.refusals import Refused
 
 if TYPE_CHECKING:
-    from shepherd_ls.runtime.review.proposal import FileReview, HunkReview
+    from shepherd_ls.runtime.review.merge.file_status import Resolve
+    from shepherd_ls.runtime.review.proposal import FileReview, HunkReview, Plan
     from shepherd_ls.runtime.run import Run
 
 CONTEXT = 3
@@ -21,13 +25,17 @@ KEYS = {
     "n": "leave it pending",
     "d": "discard it",
     "a": "accept it and the rest of this file",
+    "e": "edit its new lines, and accept those",
     "c": "comment on it, for a follow-up",
     "q": "apply the answers so far, and quit",
 }
 
 
-def pick(screen: Screen, run: Run, paths: Sequence[str], ids: Sequence[str]) -> None:
-    queue = _queue(run, paths, ids)
+def pick(
+    screen: Screen, run: Run, paths: Sequence[str], ids: Sequence[str], done: list[Plan]
+) -> None:
+    """Each decision goes into `done` as it is made."""
+    queue, proposal = _queue(run, paths, ids), run.proposal
     chosen: dict[str, list[str]] = {key: [] for key in "ytmnd"}
     comments: list[tuple[str, str]] = []
     whole = None
@@ -36,8 +44,16 @@ def pick(screen: Screen, run: Run, paths: Sequence[str], ids: Sequence[str]) -> 
             chosen["y"].append(hunk.id)
             continue
         _show(screen, run, file, hunk)
-        while (key := _ask(screen, hunk, f"({index}/{len(queue)})")) == "c":
-            if text := screen.ask("Comment:"):
+        while (key := _ask(screen, file, hunk, f"({index}/{len(queue)})")) in "ce":
+            if key == "e" and (amended := _edit(screen, run, hunk)):
+                done.append(amended)
+                chosen["y"] += amended.hunks
+                comments = [each for each in comments if each[0] != hunk.id] + [
+                    (new, text) for old, text in comments if old == hunk.id for new in amended.hunks
+                ]
+                key = "n"
+                break
+            if key == "c" and (text := screen.ask("Comment:")):
                 comments.append((hunk.id, text))
         if key == "q":
             break
@@ -45,17 +61,39 @@ def pick(screen: Screen, run: Run, paths: Sequence[str], ids: Sequence[str]) -> 
             key, whole = "y", file
         chosen[key].append(hunk.id)
     screen.gap()
-    proposal = run.proposal
     for comment in comments:
         proposal.comment(*comment)
-    if chosen["y"]:
-        proposal.accept(hunks=chosen["y"])
-    if chosen["t"]:
-        proposal.accept(hunks=chosen["t"], resolve="theirs")
-    if chosen["m"]:
-        proposal.accept(hunks=chosen["m"], resolve="markers")
+    if comments:
+        screen.line(f"Left {count(len(comments), 'comment')}. To send: shepherd-ls resume {run.id}")
+    _carry_out(run, chosen, done)
+    if not (done or comments):
+        screen.line("Nothing was accepted.")
+
+
+def _carry_out(run: Run, chosen: dict[str, list[str]], done: list[Plan]) -> None:
+    ways: dict[str, Resolve | None] = {"y": None, "t": "theirs", "m": "markers"}
+    for key, resolve in ways.items():
+        try:
+            if chosen[key]:
+                done.append(run.proposal.accept(hunks=chosen[key], resolve=resolve))
+        except Refused as refusal:
+            if not any(plan.edits for plan in done):
+                raise
+            outcome = "The remaining answers were not carried out."
+            raise type(refusal)(refusal.cause, refusal.cure, outcome) from refusal
     if chosen["d"]:
-        proposal.discard(hunks=chosen["d"])
+        done.append(run.proposal.discard(hunks=chosen["d"]))
+
+
+def _edit(screen: Screen, run: Run, hunk: HunkReview) -> Plan | None:
+    try:
+        amended = edit_hunk(run.proposal, hunk.id)
+    except UsageError as error:
+        screen.line((str(error), "yellow"))
+        return None
+    if amended.step is None:
+        screen.line(("You changed nothing.", "dim"))
+    return None if amended.step is None else amended
 
 
 def _queue(
@@ -79,7 +117,9 @@ def _show(screen: Screen, run: Run, file: FileReview, hunk: HunkReview) -> None:
     if file.flagged:
         screen.line(("This file runs by itself. Read it with care.", "bold yellow"))
     today = _today(run, file) if hunk.kind == "text" else []
-    if hunk.kind != "text":
+    if hunk.step is not None:
+        screen.line((f"step {hunk.step}: {hunk.why}", "dim"))
+    if hunk.kind != "text" or hunk.label:
         screen.line((hunk.summary, "cyan"))
     if hunk.state == "conflict":
         screen.line(("Conflict: ", "bold red"), f"{hunk.reason}.")
@@ -113,8 +153,9 @@ def _is_utf8(data: bytes) -> bool:
     return data.decode(errors="ignore").encode() == data
 
 
-def _ask(screen: Screen, hunk: HunkReview, place: str) -> str:
-    keys = "tmndcq" if hunk.state == "conflict" else "yndacq"
+def _ask(screen: Screen, file: FileReview, hunk: HunkReview, place: str) -> str:
+    has_lines = hunk.kind == "text" or (hunk.new and file.change == "added")
+    keys = "tmndcq" if hunk.state == "conflict" else "yndaecq" if has_lines else "yndacq"
     verb = "Resolve" if hunk.state == "conflict" else "Accept"
     while (answer := screen.ask(f"{place} {verb} this hunk [{','.join(keys)},?]?")) is not None:
         key = {"yes": "y", "no": "n", "quit": "q"}.get(answer.lower(), answer.lower())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import Annotated, Literal
 
 import typer
@@ -15,6 +16,7 @@ from shepherd_ls.runtime.errors import UsageError
 Paths = Annotated[
     list[str] | None, typer.Argument(metavar="PATH", help="Only these files or folders.")
 ]
+HunkName = Annotated[str, typer.Argument(metavar="HUNK", help="Its id, as `show` gives it.")]
 
 
 def _on_conflict(name: str, help: str) -> object:
@@ -46,34 +48,58 @@ def accept(
         accept_into_files(cli, name, paths, hunk or (), next(iter(chosen), None))
         return
     run = cli.workspace.get(name)
-    with deciding(cli, run, "Nothing was accepted."):
-        pick(cli.screen, run, named_paths(cli, run, paths), hunk or ())
+    with deciding(cli, run) as done:
+        pick(cli.screen, run, named_paths(cli, run, paths) or (), hunk or (), done)
 
 
 def discard(ctx: typer.Context, name: RunName, paths: Paths = None, hunk: Hunks = None) -> None:
     """Turn down a proposal, or part of it."""
     cli = Invocation.of(ctx)
     run = cli.workspace.get(name)
-    with deciding(cli, run, "Nothing was left to discard."):
-        run.proposal.discard(named_paths(cli, run, paths), hunk or ())
+    with deciding(cli, run) as done:
+        done.append(run.proposal.discard(named_paths(cli, run, paths), hunk or None))
+
+
+def amend(
+    ctx: typer.Context,
+    name: RunName,
+    path: Annotated[str, typer.Argument(metavar="PATH", help="A file of the proposal.")],
+) -> None:
+    """Replace the proposed text of a file with stdin. Your own files are not touched."""
+    cli = Invocation.of(ctx)
+    run = cli.workspace.get(name)
+    named = cli.path(path, run.proposal.paths.__contains__)
+    if os.isatty(0):
+        cli.stderr.line((f"Type the whole text of {named}, then Ctrl-D.", "dim"))
+    with deciding(cli, run) as done:
+        done.append(run.proposal.amend(named, cli.read("-", "text")))
 
 
 def undo(ctx: typer.Context, name: RunName) -> None:
-    """Take back the last accept or discard, keeping your later edits."""
+    """Take back the last accept, discard or amendment, keeping your later edits."""
     cli = Invocation.of(ctx)
     run = cli.workspace.get(name)
-    with deciding(cli, run, "Nothing was left to undo."):
-        run.proposal.undo()
+    with deciding(cli, run) as done:
+        done.append(run.proposal.undo())
 
 
 def comment(
     ctx: typer.Context,
     name: RunName,
-    hunk: Annotated[str, typer.Argument(metavar="HUNK", help="Its id, as `show` gives it.")],
+    hunk: HunkName,
     text: Annotated[str, typer.Argument(metavar="TEXT", help="What should be different.")],
+    replace: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, help="In place of its Nth comment. No text removes that."),
+    ] = None,
 ) -> None:
     """Comment on a hunk, for the agent to read on `resume`."""
     cli = Invocation.of(ctx)
     run = cli.workspace.get(name)
-    with deciding(cli, run, "Nothing was recorded."):
-        run.proposal.comment(hunk, text)
+    run.proposal.comment(hunk, text, None if replace is None else replace - 1)
+    if cli.json:
+        cli.emit(run.to_json())
+    elif text.strip():
+        cli.stdout.line(f"Commented on hunk {hunk}. To send it: shepherd-ls resume {run.id}")
+    else:
+        cli.stdout.line(f"Removed comment {replace} of hunk {hunk}.")

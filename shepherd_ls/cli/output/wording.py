@@ -67,7 +67,10 @@ def headline(step: Step) -> Headline:
         case payloads.Undo():
             return Headline("undo", f"step {it.of}", "yellow")
         case payloads.Comment():
-            return Headline("comment", f"{it.path}: {it.text}", "yellow")
+            return Headline("comment", f"{it.path}: {it.text or 'removed'}", "yellow")
+        case payloads.Amend():
+            undone = "" if it.undoes is None else f", taking back step {it.undoes}"
+            return Headline("amend", it.path + undone, "yellow")
         case _:
             assert_never(it)
 

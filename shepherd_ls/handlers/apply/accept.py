@@ -6,7 +6,6 @@ hunk is recorded only once it is seen in a buffer or on the disk.
 
 from __future__ import annotations
 
-import asyncio
 import os
 import time
 from collections.abc import Callable
@@ -17,13 +16,16 @@ from typing import TYPE_CHECKING, Literal
 from lsprotocol import types
 from pygls.exceptions import JsonRpcException
 
-from shepherd_ls.handlers.apply.edits import Change, Delivery, divide
+from shepherd_ls.handlers.apply.edits import Change, Delivery, divide, follow_typing
 from shepherd_ls.handlers.apply.textedits import as_loaded, reads_as
+from shepherd_ls.handlers.apply.turn import Turn
 from shepherd_ls.handlers.protocol.wire import off_loop
 from shepherd_ls.handlers.state.documents import stamp
-from shepherd_ls.handlers.state.editor import DID_EDIT, Editor
+from shepherd_ls.handlers.state.editor import DID_EDIT
 from shepherd_ls.handlers.state.folder import Folder
 from shepherd_ls.runtime.errors import ConflictError, ShepherdError
+from shepherd_ls.runtime.review.apply.messages import describe, listed
+from shepherd_ls.runtime.review.apply.refusals import Conflict, cause_of
 
 if TYPE_CHECKING:
     from shepherd_ls.runtime.review.proposal import FileEdit, Plan
@@ -31,30 +33,34 @@ if TYPE_CHECKING:
 
 Verb = Literal["accept", "undo"]
 
-_PLANS = 5
-_ANSWER_SECONDS = 60
+_TRIES = 8
 _CHANGE_SECONDS = 2.0
 """How long an applied edit may take to come back as `didChange`. Editors hold those back."""
 _LEFTOVER_SECONDS = 0.3
 
 
 async def carry_out(
-    editor: Editor, folder: Folder, run: Run, verb: Verb, make: Callable[[dict[str, str]], Plan]
+    turn: Turn, folder: Folder, run: Run, verb: Verb, make: Callable[[dict[str, str]], Plan]
 ) -> Plan:
-    async with editor.settling:
-        try:
-            await editor.survey()
-            return await _Settlement(editor, folder, run, verb).carry_out(make)
-        finally:
-            await editor.survey()  # Other processes must know of the unsaved buffers at once.
+    """Gives what was done."""
+    editor = turn.editor
+    try:
+        await off_loop(folder.report, editor.documents.held())
+        return await _Settlement(turn, folder, run, verb).carry_out(make)
+    finally:
+        # Other processes must know of the unsaved buffers at once.
+        await off_loop(folder.report, editor.documents.held())
+        editor.stale.set()
 
 
 class _Settlement:
-    def __init__(self, editor: Editor, folder: Folder, run: Run, verb: Verb) -> None:
-        self._editor, self._folder, self._run, self._verb = editor, folder, run, verb
-        self._documents = editor.documents
+    def __init__(self, turn: Turn, folder: Folder, run: Run, verb: Verb) -> None:
+        self._turn, self._folder, self._run, self._verb = turn, folder, run, verb
+        self._editor, self._documents = turn.editor, turn.editor.documents
+        self._is_plugin = turn.editor.client.options.writeClosedFiles
         self._arrived: dict[Delivery, set[str]] = {}
         """The hunks seen so far of each delivery that was sent."""
+        self._written: list[Path] = []
 
     async def carry_out(self, make: Callable[[dict[str, str]], Plan]) -> Plan:
         plan, deliveries, writes = await self._plan(make)
@@ -63,38 +69,68 @@ class _Settlement:
             if failure := await self._deliver(batch):
                 break
         seen = {hunk for hunks in self._arrived.values() for hunk in hunks}
-        commit = self._run.proposal.commit
         try:
             if not failure:
                 try:
-                    await off_loop(commit, plan, write=writes)
-                    return plan
+                    return await self._write(plan, writes)
                 except ShepherdError as error:
                     if not seen:
                         raise
-                    failure = str(error).partition(" Nothing was ")[0]
+                    failure = cause_of(error)
             seen -= await off_loop(self._mode_hunks, writes)
-            await off_loop(commit, plan, write=(), only=seen)
+            done = await off_loop(self._run.proposal.commit, plan, write=(), only=seen)
+        except ShepherdError as error:
+            if not seen:
+                raise
+            changed = listed([each.edit.path for each, hunks in self._arrived.items() if hunks])
+            raise ConflictError(
+                f"The editor changed {changed}, but that is not recorded, so only the editor's "
+                f"own undo takes it back. {cause_of(error)}"
+            ) from error
         finally:
             self._announce()
-        done = "accepted" if self._verb == "accept" else "undone"
-        outcome = f"Only {len(seen)} of {len(plan.hunks)} hunks were" if seen else "Nothing was"
-        raise ConflictError(
-            f"{failure} {outcome} {done}. Look at the text, then {self._verb} again."
-        )
+        outcome = f"Nothing was {'accepted' if self._verb == 'accept' else 'undone'}."
+        if seen:
+            outcome = f"Only {len(seen)} of {len(plan.hunks)} hunks arrived. {describe(done)}"
+        raise Conflict(failure, f"Look at the text, then {self._verb} again.", outcome)
 
     async def _plan(
         self, make: Callable[[dict[str, str]], Plan]
     ) -> tuple[Plan, list[Delivery], list[FileEdit]]:
-        for _ in range(_PLANS):
+        """Plan again if a file was opened or closed meanwhile. Typing is followed later."""
+        for _ in range(_TRIES):
             held = self._documents.held()
             plan = await off_loop(make, self._folder.buffers(held))
             parts = await off_loop(divide, plan, self._folder, held, self._editor.client)
             now = self._documents.held()
-            paths = {self._folder.path(p) for edit in plan.edits for p in (edit.source, edit.path)}
-            if all(held.get(path) is now.get(path) for path in paths):
+            typed_in = {each.source for each in parts[0] if each.document and each.source in now}
+            moved = {path for path in {*held, *now} if held.get(path) is not now.get(path)}
+            names = {self._folder.relative(path) for path in moved - typed_in}
+            if all(names.isdisjoint((edit.source, edit.path)) for edit in plan.edits):
                 return plan, *parts
-        raise ConflictError(f"The text keeps changing. Nothing was written; {self._verb} again.")
+        raise Conflict("The text keeps changing.", f"Try to {self._verb} again.")
+
+    async def _write(self, plan: Plan, writes: list[FileEdit]) -> Plan:
+        """The journal's part, which records the whole decision."""
+        held, folder = self._documents.held(), self._folder
+        paths = [
+            folder.path(path)
+            for edit in writes
+            if edit.old_path
+            or not (edit.before and edit.after)
+            or edit.before.data != edit.after.data
+            for path in {edit.source, edit.path}
+        ]
+        under = [held[p] for p in paths if self._is_plugin and p in held and not held[p].deleted]
+        for document in under:
+            if folder.is_unsaved(document):
+                cause = f"{folder.relative(document.path)} changed just now."
+                raise Conflict(cause, f"Try to {self._verb} again.")
+        done = await off_loop(self._run.proposal.commit, plan, write=writes)
+        self._written = paths
+        for document in under:
+            self._documents.amend(document, outdated=True)
+        return done
 
     def _batches(self, deliveries: list[Delivery]) -> list[list[Delivery]]:
         """One edit; or, for a client that checks only an edit's first version, one per version."""
@@ -105,12 +141,14 @@ class _Settlement:
             return [versioned + rest] if deliveries else []
         return [*([each] for each in versioned[:-1]), [versioned[-1], *rest]]
 
-    async def _deliver(self, batch: list[Delivery]) -> str | None:
+    async def _deliver(self, batch: list[Delivery], tries: int = _TRIES) -> str | None:
         """Gives what went wrong, as a sentence."""
         held = self._documents.held()
         for each in batch:
             moved = not each.document and stamp(each.source) != each.stamp
-            if moved or held.get(each.source) is not each.document:
+            if (now := held.get(each.source)) and now is not each.document:
+                moved = not follow_typing(each, now, self._folder, self._editor.client)
+            if moved or now is not each.document:
                 return f"{each.edit.source} changed just now."
         uri = self._editor.folders.uri
         changes = [each.changes(uri(each.source), uri(each.target)) for each in batch]
@@ -122,7 +160,13 @@ class _Settlement:
             kept = self._editor.client.keeps_edits_before_a_failure
             if applied or (kept and count <= (result.failed_change or 0)):
                 self._take_on_trust(each)
+        if not applied and self._is_plugin and tries and await self._met_typing(batch):
+            return await self._deliver(batch, tries - 1)
         missing = await self._confirm(batch, _CHANGE_SECONDS if applied else _LEFTOVER_SECONDS)
+        if applied and self._is_plugin:  # The user typed over it before we could see it.
+            for each in (each for each in missing if each.edits and not each.operation):
+                self._arrived[each], each.is_clean = set(each.edit.hunks), False
+            missing = [each for each in missing if self._arrived[each] != set(each.edit.hunks)]
         if not missing:
             return None
         await self._clear_away(missing, made)
@@ -144,12 +188,19 @@ class _Settlement:
             )
         params = types.ApplyWorkspaceEditParams(edit, f"Shepherd: {self._verb}")
         try:
-            async with asyncio.timeout(_ANSWER_SECONDS):
-                return await self._editor.server.workspace_apply_edit_async(params)
+            reply = self._editor.server.workspace_apply_edit_async(params)
+            return await self._turn.wait_for_editor(reply, self._verb)
         except JsonRpcException as error:
             return types.ApplyWorkspaceEditResult(False, error.message)
-        except TimeoutError:
-            return types.ApplyWorkspaceEditResult(False, "it did not answer")
+
+    async def _met_typing(self, batch: list[Delivery]) -> bool:
+        """Whether a refused edit is worth sending anew. A plugin checks versions first."""
+        deadline = time.monotonic() + _LEFTOVER_SECONDS
+        while all(self._documents.opened(each.source) is each.document for each in batch):
+            if (left := deadline - time.monotonic()) <= 0:
+                return False
+            await self._documents.next_change(left)
+        return not any(each.operation and _is_in_place(each) for each in batch)
 
     def _take_on_trust(self, delivery: Delivery) -> None:
         """A buffer that the client never opens to us can only be known by the client's word."""
@@ -208,6 +259,7 @@ class _Settlement:
         hunks = file.hunks if file else ()
         seen = wanted & {each.id for each in hunks if each.state == goal}
         modes = {each.id for each in hunks if each.kind == "mode"}  # The journal's, which is next.
+        delivery.is_clean = delivery.is_clean and not seen
         return wanted if wanted <= seen | modes else seen
 
     def _leave_behind(self, delivery: Delivery) -> None:
@@ -244,8 +296,10 @@ class _Settlement:
             for each, hunks in self._arrived.items()
             if each.edits and hunks
         ]
-        if documents:
-            self._editor.notify(DID_EDIT, {"run": self._run.id, "documents": documents})
+        written = [self._editor.folders.uri(path) for path in self._written]
+        if documents or (written and self._is_plugin):
+            news = {"run": self._run.id, "documents": documents, "written": written}
+            self._editor.notify(DID_EDIT, news)
 
 
 def _is_in_place(delivery: Delivery) -> bool:

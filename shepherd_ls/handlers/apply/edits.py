@@ -14,7 +14,8 @@ from shepherd_ls.handlers.apply.textedits import Inexact, as_loaded, changed_tex
 from shepherd_ls.handlers.protocol.client import Client
 from shepherd_ls.handlers.state.documents import Document, Stamp, real, stamp
 from shepherd_ls.handlers.state.folder import Folder, Held
-from shepherd_ls.runtime.errors import ConflictError, UsageError
+from shepherd_ls.runtime.review.apply.refusals import Conflict, Unwritable
+from shepherd_ls.runtime.review.apply.three_way import merged
 from shepherd_ls.runtime.review.hunks.text import from_buffer, sole_ending
 from shepherd_ls.runtime.review.proposal import Content, FileEdit, Plan
 
@@ -70,13 +71,35 @@ def divide(
             try:
                 writes += _for_open(delivery, delivery.document, folder, client)
             except Inexact as reason:
-                raise _refusal(edit.source, str(reason)) from None
-        elif not _for_closed(delivery, client):
+                if not (client.options.writeClosedFiles and _is_saved(delivery, folder)):
+                    raise _refusal(edit.source, str(reason)) from None
+                writes.append(edit)  # The editor loads it again, and no work is lost.
+                continue
+        elif client.options.writeClosedFiles or not _for_closed(delivery, client):
             writes.append(edit)
             continue
         if delivery.operation or delivery.edits:
             deliveries.append(delivery)
     return deliveries, writes
+
+
+def follow_typing(delivery: Delivery, document: Document, folder: Folder, client: Client) -> bool:
+    """Make the delivery fit a newer text of its buffer. False if the typing is in the way."""
+    edit, before, after = delivery.edit, delivery.edit.before, delivery.edit.after
+    if not (before and after and delivery.document):
+        return False
+    typed = replace(before, data=from_buffer(before.data, document.text))
+    if (goal := merged(edit.path, before, after, typed)) is None:
+        return False
+    delivery.edit, delivery.document = replace(edit, before=typed, after=goal), document
+    with suppress(Inexact):
+        _for_open(delivery, document, folder, client)
+        return True
+    return False
+
+
+def _is_saved(delivery: Delivery, folder: Folder) -> bool:
+    return delivery.document is not None and not folder.is_unsaved(delivery.document)
 
 
 def _returns(delivery: Delivery) -> bool:
@@ -96,10 +119,8 @@ def _for_open(
     if any(each and each.link for each in (before, after)):
         raise Inexact("a link is involved")
     if after is None and not delivery.is_clean:
-        raise ConflictError(
-            f"{edit.source} has unsaved changes, so it is not deleted. Nothing was written. "
-            "Save or close it first."
-        )
+        cause = f"{edit.source} has unsaved changes, so it is not deleted."
+        raise Conflict(cause, "Save or close it first.")
     left = []
     if after is None and delivery.stamp:
         delivery.operation = "delete"
@@ -174,8 +195,6 @@ def _has_uri(delivery: Delivery) -> bool:
     )
 
 
-def _refusal(path: str, reason: str) -> UsageError:
-    return UsageError(
-        f"{path} is open, and an edit cannot carry this change: {reason}. Nothing was written. "
-        "Save and close it, then try again."
-    )
+def _refusal(path: str, reason: str) -> Unwritable:
+    cause = f"{path} is open, and an edit cannot carry this change: {reason}."
+    return Unwritable(cause, "Save and close it, then try again.")

@@ -23,6 +23,7 @@ class Options:
     lenses: bool = True
     hover: bool = True
     prompts: bool = False
+    writeClosedFiles: bool = False
 
 
 @dataclass
@@ -83,14 +84,14 @@ class Choice(OnRun):
     paths: list[str] | None = None
     hunks: list[str] | None = None
 
-    def chosen(self) -> tuple[list[str], list[str]]:
+    def chosen(self) -> tuple[list[str] | None, list[str] | None]:
         """The named paths and hunks. A hunk's `path` only says where it is."""
         named = [] if self.path is None or self.hunk is not None else [self.path]
         paths = named + (self.paths or [])
         hunks = ([] if self.hunk is None else [self.hunk]) + (self.hunks or [])
         if not paths and not hunks and (self.paths is not None or self.hunks is not None):
             raise UsageError("The list is empty. Leave it out to take the whole proposal.")
-        return paths, hunks
+        return paths or None, hunks or None
 
 
 @dataclass
@@ -99,9 +100,30 @@ class Accept(Choice):
 
 
 @dataclass
+class Undo:
+    run: str | None = None
+
+
+@dataclass
+class Amend(OnRun):
+    path: str
+    text: str
+    was: str | None = None
+
+
+@dataclass
 class Comment(OnRun):
     hunk: str
     text: str
+    index: int | None = None
+
+
+@dataclass
+class Redo(OnRun):
+    hunk: str
+    text: str
+    script: list[Any] | None = None
+    model: str | None = None
 
 
 @dataclass
@@ -164,6 +186,11 @@ class Diff(OnRun):
 @dataclass
 class OnFile(OnRun):
     path: str
+
+
+@dataclass
+class Preview(OnFile):
+    resolve: Literal["theirs"] | None = None
 
 
 @dataclass

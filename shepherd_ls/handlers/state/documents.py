@@ -56,10 +56,14 @@ class Document:
     """What our last edit left in a buffer that held no unsaved work of the user's."""
     deleted: bool = False
     """We had its file deleted, and the editor kept the buffer."""
+    outdated: bool = False
+    """The journal has written its file, and the editor has yet to load that."""
 
     @property
     def stands_for_a_file(self) -> bool:
         """Opening a proposed file's URI gives a blank buffer, which is no file of the user's."""
+        if self.outdated:
+            return False
         if self.deleted or self.text in ("", "\n"):
             return os.path.lexists(self.path)
         return True
@@ -105,7 +109,7 @@ class Documents:
             if stamp(path) != then:
                 del self._assumed[path]
         assumed = {path: document for path, (document, _) in self._assumed.items()}
-        return assumed | {each.path: each for each in self._open.values()}
+        return assumed | {each.path: each for each in self._open.values() if not each.outdated}
 
     def open(self, uri: str, text: str, version: int) -> Document | None:
         if (spelled := path_of(uri)) is None:
@@ -116,7 +120,7 @@ class Documents:
 
     def change(self, uri: str, text: str, version: int) -> None:
         if old := self._open.get(uri) or self.get(uri):
-            self._put(replace(old, text=text, version=version, deleted=False))
+            self._put(replace(old, text=text, version=version, deleted=False, outdated=False))
 
     def close(self, uri: str) -> None:
         if document := self.get(uri):

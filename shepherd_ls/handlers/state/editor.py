@@ -109,8 +109,11 @@ class Editor:
         return self.located(folder, await off_loop(folder.describe, run, self.documents.held()))
 
     def located(self, folder: Folder, run: Json) -> Json:
-        files = [{**each, "uri": self.file_uri(folder, each)} for each in run["files"]]
-        return {**run, "folder": self.folders.uri(folder.root), "files": files}
+        files = {
+            key: [{**each, "uri": self.file_uri(folder, each)} for each in run[key]]
+            for key in ("files", "earlier")
+        }
+        return {**run, "folder": self.folders.uri(folder.root), **files}
 
     def file_uri(self, folder: Folder, file: Json) -> str:
         return self.folders.uri(folder.path(file["location"]))
@@ -178,6 +181,8 @@ class Editor:
                 self._complaints.add(str(error))
                 self.say(str(error), types.MessageType.Error)
             return
+        for notice in folder.take_notices():
+            self.say(notice, types.MessageType.Warning)
         if len(folder.seen) != count:
             self.epoch += 1
             self.stale.set()

@@ -103,6 +103,11 @@ class Folder:
     def tasks(self) -> list[TaskInfo]:
         return self.workspace.tasks()
 
+    def take_notices(self) -> list[str]:
+        from shepherd_ls.runtime.review.apply import notices
+
+        return notices.take(self._store)
+
     def close(self) -> None:
         if workspace := self._workspace:
             self._report({})
@@ -140,8 +145,12 @@ class Folder:
     def describe(self, run: Run, held: Held) -> Json:
         # A buffer that our last report calls unsaved, and that is now gone, would pass for
         # another editor's.
-        self._report(self.documents(held))
+        self.report(held)
         return run.to_json(self.buffers(held))
+
+    def report(self, held: Held) -> None:
+        """Tell other processes which files are unsaved here."""
+        self._report(self.documents(held))
 
     def survey(self, held: Held) -> list[tuple[Seen | None, Seen]]:
         """Look at whatever may have changed. Gives each such run, before and after."""

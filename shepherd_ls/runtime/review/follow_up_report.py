@@ -48,6 +48,22 @@ def report(
     return "\n\n".join(section for section in sections if section)
 
 
+def amendment(path: str, old: Content | None, new: Content | None, *, undone: bool) -> str:
+    """What the agent is told of a change that the user made to its proposal."""
+    what = "took back their edit of" if undone else "edited"
+    words = f"The user {what} your version of {path}. Your files have that change; keep it."
+    shown = old and new and old.is_text and new.is_text
+    return words + (_excerpt(_diff(old, new), 60) if old and new and shown else "")
+
+
+def on_redo(change: FileChange, hunk: Hunk, comment: str) -> str:
+    """The prompt with which an agent goes on from just before the step that made a hunk."""
+    return (
+        f"{comment}\n\nThat is about this change of yours, which was taken back with all that "
+        f"came after it. Do the work again from there.\n{_item(change, hunk, 60)}"
+    )
+
+
 def _section(heading: str, items: list[str], limit: int = _ITEMS) -> str:
     more = [f"- and {len(items) - limit} more"] if len(items) > limit else []
     return "\n".join([heading, *items[:limit], *more]) if items else ""

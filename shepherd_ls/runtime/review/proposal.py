@@ -2,39 +2,34 @@
 
 from __future__ import annotations
 
-import threading
+import posixpath
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 from shepherd_ls.runtime.errors import UsageError
 from shepherd_ls.runtime.layers.snapshot import Snapshot
 from shepherd_ls.runtime.layers.store import LayerStore
+from shepherd_ls.runtime.review import amend as amendments
 from shepherd_ls.runtime.review.apply import journal
 from shepherd_ls.runtime.review.apply import plan as plans
 from shepherd_ls.runtime.review.apply.plan import Names, Plan
+from shepherd_ls.runtime.review.commit import commit
+from shepherd_ls.runtime.review.heads import Head, Heads
 from shepherd_ls.runtime.review.hunks.content import Buffers, Content, FileEdit
-from shepherd_ls.runtime.review.hunks.cut import Changeset
+from shepherd_ls.runtime.review.hunks.cut import FileChange
 from shepherd_ls.runtime.review.hunks.view import FileReview, HunkReview
-from shepherd_ls.runtime.review.merge.decisions import Decisions, made_on
+from shepherd_ls.runtime.review.listing import Listing
+from shepherd_ls.runtime.review.merge.decisions import made_on
 from shepherd_ls.runtime.review.merge.file_status import Resolve
 from shepherd_ls.runtime.review.merge.files import LiveFiles
 from shepherd_ls.runtime.review.merge.moves import Moves
 from shepherd_ls.runtime.review.merge.status import ReviewStatus
 from shepherd_ls.runtime.review.patch.write import render_patch
+from shepherd_ls.runtime.review.preview import Preview, preview
 from shepherd_ls.runtime.trace import payloads
 from shepherd_ls.runtime.trace.log import Log
-from shepherd_ls.runtime.trace.step import Step
 
 __all__ = ["Buffers", "Content", "FileEdit", "FileReview", "HunkReview", "Plan", "Proposal"]
-
-
-class Head(NamedTuple):
-    """A run's proposal as of its last step. A run with no steps yet has an empty one."""
-
-    step: Step | None
-    changeset: Changeset
-    decisions: Decisions
 
 
 class Proposal:
@@ -44,8 +39,8 @@ class Proposal:
         self.log = log
         self.layer_store = layer_store
         self._moves = Moves(layer_store, today)
-        self._mutex = threading.Lock()
-        self._head = Head(None, Changeset(layer_store, Snapshot(()), Snapshot(())), Decisions(()))
+        self._heads = Heads(log, layer_store)
+        self._listing = Listing(self._heads)
 
     @property
     def files(self) -> list[FileReview]:
@@ -77,30 +72,37 @@ class Proposal:
         """All of the run's changes, whatever was decided, as a patch that `git apply` takes."""
         return render_patch(self.head().changeset)
 
+    @property
+    def earlier(self) -> list[FileReview]:
+        """The hunks that were accepted or discarded before a follow-up, by file."""
+        return self._listing.earlier()
+
     def review(self, buffers: Buffers | None = None) -> list[FileReview]:
-        status = self._status(self.head(), buffers)
-        return [status.review(change) for change in status.changeset.files]
+        head = self.head()
+        status = self._status(head, buffers)
+        return [self._listing.explained(head, c, status.review(c)) for c in head.changeset.files]
 
     def review_file(self, path: str, buffers: Buffers | None = None) -> FileReview | None:
         """The file that has, had or would have this path."""
-        status = self._status(self.head(), buffers)
-        changeset = status.changeset
-        if change := changeset.by_path.get(path):
-            return status.review(change)
-        located = changeset.base.locate(path)
-        if located and not self.layer_store.entry(
-            *located
-        ):  # It is new, so it may be a moved file.
-            for change in changeset.files:
-                missing = change.new and not status.files.is_saved(change.source)
-                if missing and status.location(change) == path:
-                    return status.review(change)
-        return None
+        head = self.head()
+        status = self._status(head, buffers)
+        change = self._find(status, path)
+        return self._listing.explained(head, change, status.review(change)) if change else None
+
+    def preview(
+        self, path: str, buffers: Buffers | None = None, *, conflicts: bool = False
+    ) -> Preview:
+        """The file with its pending hunks accepted; with `conflicts`, those in conflict too."""
+        head = self.head()
+        status = self._status(head, buffers)
+        change = self._require(status, path)
+        file = self._listing.explained(head, change, status.review(change))
+        return preview(status, change, file, conflicts=conflicts)
 
     def accept(
         self,
-        paths: Names = (),
-        hunks: Names = (),
+        paths: Names | None = None,
+        hunks: Names | None = None,
         *,
         resolve: Resolve | None = None,
         buffers: Buffers | None = None,
@@ -112,47 +114,58 @@ class Proposal:
         """
         with journal.exclusive(self.log.store):
             plan = self.plan_accept(paths, hunks, resolve=resolve, buffers=buffers)
-            self._commit(plan, plan.edits, plan.hunks)
-        return plan
+            return commit(self._heads, plan, plan.edits, plan.hunks)
 
-    def discard(self, paths: Names = (), hunks: Names = ()) -> Plan:
+    def discard(self, paths: Names | None = None, hunks: Names | None = None) -> Plan:
         """Turn down hunks that are pending or conflict. No file is touched."""
         with journal.exclusive(self.log.store):
             status = self._status(self.head(), None)
-            choice = plans.choose(status, paths, hunks)
-            chosen: dict[str, str] = {}
-            for change in status.changeset.files:
-                for hunk in change.hunks:
-                    state = choice.covers(change, hunk.id) and status.state(change, hunk)
-                    if state == "accepted" and hunk.id in choice.named:
-                        raise UsageError(
-                            f"Hunk {hunk.id} is already in {change.path}. Undo takes it out again."
-                        )
-                    if state in ("pending", "conflict"):
-                        chosen[hunk.id] = change.path
-            if chosen:
-                self.log.append(payloads.Discard(list(chosen), sorted(set(chosen.values()))))
-        return Plan(hunks=tuple(chosen), paths=chosen)
+            plan = plans.discard(status, plans.choose(status, paths, hunks))
+            if not plan.hunks:
+                return plan
+            step = self.log.append(payloads.Discard(list(plan.hunks), plan.files))
+        return replace(plan, step=step.n)
+
+    def amend(
+        self,
+        path: str,
+        text: str | bytes,
+        *,
+        was: str | None = None,
+        buffers: Buffers | None = None,
+    ) -> Plan:
+        """Replace the proposed text of a file. With `was`, only make the changes from that text.
+
+        A string takes on the file's encoding and line endings; bytes are used as they are.
+        """
+        with journal.exclusive(self.log.store), amendments.owning(self.log):
+            status = self._status(self.head(), buffers)
+            return amendments.amend(self._heads, status, self._require(status, path), text, was)
 
     def undo(self, buffers: Buffers | None = None) -> Plan:
-        """Take back the run's last accept or discard. Edits made since then stay."""
+        """Take back the run's last accept, discard or amendment. Edits made since then stay."""
         with journal.exclusive(self.log.store):
             plan = self.plan_undo(buffers)
-            self._commit(plan, plan.edits, plan.hunks)
-        return plan
+            return commit(self._heads, plan, plan.edits, plan.hunks)
 
-    def comment(self, hunk: str, text: str) -> None:
-        """Leave words on a hunk for the agent to read when the run is resumed."""
-        if not text.strip():
+    def comment(self, hunk: str, text: str, index: int | None = None) -> None:
+        """Leave words on a hunk for the agent to read when the run is resumed.
+
+        With `index`, they replace that one of the hunk's comments, and no words remove it.
+        """
+        _, changeset, decisions = self.head()
+        if index is None and not text.strip():
             raise UsageError("The comment is empty. Say what should change in the hunk.")
-        changeset = self.head().changeset
         hunk = plans.find_hunk(changeset, hunk)
-        self.log.append(payloads.Comment(hunk, changeset.by_hunk[hunk].path, text))
+        if index is not None and not 0 <= index < len(decisions.comments.get(hunk, ())):
+            raise UsageError(f"Hunk {hunk} has no such comment. `shepherd-ls show` lists them.")
+        path = changeset.by_hunk[hunk].path
+        self.log.append(payloads.Comment(hunk, path, text if text.strip() else "", index))
 
     def plan_accept(
         self,
-        paths: Names = (),
-        hunks: Names = (),
+        paths: Names | None = None,
+        hunks: Names | None = None,
         *,
         resolve: Resolve | None = None,
         buffers: Buffers | None = None,
@@ -166,13 +179,16 @@ class Proposal:
         decisions = self.head().decisions
         if not (step := decisions.last(self.log.id)):
             raise UsageError(f"Run {self.log.id} has no accept or discard to undo.")
-        hunks, then = decisions.in_force(step), self._at(made_on(step))
+        if isinstance(step.payload, payloads.Amend):
+            return Plan(undoes=step.n, kind="amend")
+        hunks, then = decisions.in_force(step), self._heads.at(made_on(step))
         if isinstance(step.payload, payloads.Accept):
             status = self._status(then, buffers, fresh=True)
             plan = plans.undo(status, hunks, step.payload.details.get("kept", ()))
         else:
             known = then.changeset.by_hunk
-            plan = Plan(hunks=tuple(hunks), paths={h: known[h].path for h in hunks if h in known})
+            paths = {hunk: known[hunk].path for hunk in hunks if hunk in known}
+            plan = Plan(hunks=tuple(hunks), paths=paths, kind="discard")
         return replace(plan, on=made_on(step), undoes=step.n)
 
     def commit(
@@ -181,27 +197,26 @@ class Proposal:
         *,
         write: Sequence[FileEdit] | None = None,
         only: Collection[str] | None = None,
-    ) -> None:
+    ) -> Plan:
         """Finish a plan: make the edits `write` and record the hunks `only`; by default, all.
 
         An editor makes the other edits itself, and leaves out the hunks that it failed to apply.
         """
+        edits, hunks = plan.edits if write is None else write, plan.hunks if only is None else only
         with journal.exclusive(self.log.store):
-            self._commit(
-                plan, plan.edits if write is None else write, plan.hunks if only is None else only
-            )
+            return commit(self._heads, plan, edits, hunks)
 
     def accepted_beyond(self, step: int) -> dict[str, str]:
         """Accepted hunks that a step's proposal lacks, and their files. A revert leaves them."""
         steps = self.log.steps()
-        then = self._at(self.log.step(step).n)
+        then = self._heads.at(self.log.step(step).n)
         beyond: dict[str, str] = {}
         for each in steps:
             if not isinstance(each.payload, payloads.Accept):
                 continue
             if each.n < then.decisions.round:  # It is part of that step's base.
                 continue
-            made = self._at(made_on(each))
+            made = self._heads.at(made_on(each))
             status = self._status(made, None)
             for key in made.decisions.in_force(each):
                 change = made.changeset.by_hunk[key]
@@ -211,59 +226,26 @@ class Proposal:
         return beyond
 
     def head(self) -> Head:
-        with self._mutex:
-            step, known = self.log.head(), self._head
-            if step and (known.step is None or known.step.n != step.n):
-                steps = self.log.steps()
-                self._head = Head(steps[-1], self._changeset(steps[-1]), Decisions(steps))
-            return self._head
-
-    def _changeset(self, step: Step) -> Changeset:
-        known = self._head
-        if known.step and known.step.state[:2] == step.state[:2]:
-            return known.changeset
-        with self.log.held():
-            base, snapshot = map(self.layer_store.require, self.log.snapshots(step))
-            return Changeset(self.layer_store, base, snapshot, known.changeset)
-
-    def _at(self, n: int) -> Head:
-        """The proposal of an earlier step, with all that was decided about it up to now."""
-        steps = self.log.steps()
-        return Head(steps[n], self._changeset(steps[n]), Decisions(steps, n))
+        return self._heads.latest()
 
     def _status(self, head: Head, buffers: Buffers | None, *, fresh: bool = False) -> ReviewStatus:
         files = LiveFiles(self.log.store, buffers)
         moved = self._moves.finder(head.changeset, files, fresh=fresh)
         return ReviewStatus(head.changeset, head.decisions, files, moved)
 
-    def _commit(self, plan: Plan, edits: Sequence[FileEdit], only: Collection[str]) -> None:
-        chosen = set(only).intersection(plan.hunks)
-        if not (chosen or edits):
-            return
-        # Another editor may have recorded the same decision since the plan was made.
-        decisions = self.head().decisions
-        if plan.undoes is None:
-            chosen -= {hunk for hunk, when in decisions.accepted.items() if when.step > plan.on}
-        else:
-            chosen.intersection_update(decisions.in_force(self.log.step(plan.undoes)))
-        hunks = [hunk for hunk in plan.hunks if hunk in chosen]
-        files = sorted({plan.paths[hunk] for hunk in hunks if hunk in plan.paths})
-        base, snapshot = self.log.snapshots(self.log.step(plan.on))
-        payload: payloads.Payload
-        if plan.undoes is None:
-            kept = [each for each in plan.kept if chosen.intersection(each["hunks"])]
-            payload = payloads.Accept(hunks, files, {"on": plan.on, "kept": kept})
-        else:
-            payload, snapshot = payloads.Undo(plan.undoes, hunks, files), base
-        for path in {path for edit in edits for path in (edit.source, edit.path)}:
-            if not (located := snapshot.locate(path)) or located[0].git or not located[1]:
-                raise UsageError(f"{path!r} is never written: it is outside the run's folders.")
-        made = [edit for edit in plan.edits if chosen.intersection(edit.hunks)]
-        prune = [
-            folder
-            for folder in plans.emptied([*made, *edits])
-            if (located := snapshot.locate(folder))
-            and located[1]
-            and not ((entry := self.layer_store.entry(*located)) and entry.is_folder)
-        ]
-        journal.write(self.log.store, edits, prune, lambda: hunks and self.log.append(payload))
+    def _require(self, status: ReviewStatus, path: str) -> FileChange:
+        if change := self._find(status, posixpath.normpath(path)):
+            return change
+        raise UsageError(f"Run {self.log.id} does not change {path!r}. Name one of its files.")
+
+    def _find(self, status: ReviewStatus, path: str) -> FileChange | None:
+        changeset = status.changeset
+        if change := changeset.by_path.get(path):
+            return change
+        located = changeset.base.locate(path)
+        is_new = located and not self.layer_store.entry(*located)
+        for change in changeset.files if is_new else ():  # It may be one that the user moved.
+            missing = change.new and not status.files.is_saved(change.source)
+            if missing and status.location(change) == path:
+                return change
+        return None

@@ -173,6 +173,24 @@ class Comment:
     hunk: str
     path: str
     text: str
+    index: int | None = None
+    """Which of the hunk's comments it replaces. With no text, it removes that one."""
+
+
+@dataclass(frozen=True)
+class Amend:
+    """The user changed the proposed text of a file. It is in the step's snapshot."""
+
+    kind: ClassVar[str] = "amend"
+    path: str
+    files: list[str]
+    hunks: list[str]
+    """Those that are new."""
+    text: str
+    """What the agent is told."""
+    heirs: dict[str, str] = field(default_factory=dict)
+    """For each hunk that is gone, the one in its place."""
+    undoes: int | None = None
 
 
 Payload = (
@@ -191,6 +209,7 @@ Payload = (
     | Discard
     | Undo
     | Comment
+    | Amend
 )
 
 OUTSIDE = (Accept, Discard, Undo, Comment, Effect)

@@ -8,13 +8,14 @@ import posixpath
 import zlib
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
-from shepherd_ls.runtime.errors import ConflictError, UsageError
+from shepherd_ls.runtime.errors import UsageError
 from shepherd_ls.runtime.layers.snapshot import parents
+from shepherd_ls.runtime.review.apply.refusals import Conflict
 from shepherd_ls.runtime.review.hunks.content import Content, FileEdit
 from shepherd_ls.runtime.review.hunks.cut import Changeset, FileChange
-from shepherd_ls.runtime.review.merge.file_status import UNSAVED, FileStatus, Resolve
+from shepherd_ls.runtime.review.merge.file_status import FileStatus, Resolve
 from shepherd_ls.runtime.review.merge.files import Files, Obstacle
 from shepherd_ls.runtime.review.merge.status import ReviewStatus
 from shepherd_ls.runtime.store import digest
@@ -25,6 +26,8 @@ Names = Iterable[str | os.PathLike[str]] | str
 
 @dataclass(frozen=True)
 class Plan:
+    """A decision to carry out. Once it is carried out, it holds just what was done."""
+
     edits: tuple[FileEdit, ...] = ()
     hunks: tuple[str, ...] = ()
     held: tuple[str, ...] = ()
@@ -39,6 +42,17 @@ class Plan:
     """Each hunk's file."""
     kept: tuple[Json, ...] = field(default=(), repr=False)
     """Whole edits, for the files where switching hunks back would not give the user's bytes."""
+    kind: Literal["accept", "discard", "amend"] = "accept"
+    """For an undo, the kind of what it takes back."""
+    step: int | None = None
+    """The step that recorded it. None before that, and if there was nothing to record."""
+    amended: str | None = None
+
+    @property
+    def files(self) -> list[str]:
+        """The files of the proposal that it is about."""
+        paths = {self.paths[hunk] for hunk in self.hunks if hunk in self.paths}
+        return [self.amended] if self.amended else sorted(paths)
 
 
 @dataclass(frozen=True)
@@ -56,6 +70,14 @@ class Choice:
         return hunk in self.named or change in self.files or change in self.swept
 
 
+@dataclass(frozen=True)
+class _Clash:
+    path: str
+    reason: str
+    unsaved: bool = False
+    """Another editor holds the file unsaved."""
+
+
 def find_hunk(changeset: Changeset, name: str) -> str:
     """A hunk's id, from the whole of it or a unique start."""
     if name in changeset.by_hunk:
@@ -66,19 +88,20 @@ def find_hunk(changeset: Changeset, name: str) -> str:
     return found[0]
 
 
-def choose(status: ReviewStatus, paths: Names, hunks: Names) -> Choice:
+def choose(status: ReviewStatus, paths: Names | None, hunks: Names | None) -> Choice:
+    """Giving neither means everything. An empty list means nothing."""
     changeset = status.changeset
     named = frozenset(find_hunk(changeset, name) for name in _listed(hunks))
     files: set[FileChange] = set()
     swept: set[FileChange] = set()
-    for given in _listed(paths) or ([] if named else ["."]):
+    folders: dict[str, set[FileChange]] = {".": set(changeset.files)}
+    for each, file in changeset.by_path.items():
+        for folder in parents(each):
+            folders.setdefault(folder, set()).add(file)
+    for given in ["."] if paths is None and hunks is None else _listed(paths):
         path = given and posixpath.normpath(given)  # An empty name must not mean everything.
         exact = {changeset.by_path[path]} if path in changeset.by_path else set()
-        below = {
-            file
-            for each, file in changeset.by_path.items()
-            if path == "." or each.startswith(path + "/")
-        }
+        below = folders.get(path, set())
         if not (exact or below or path == "."):
             exact = {file for file in changeset.files if status.location(file) == path}
             if not exact:
@@ -126,7 +149,7 @@ def apply(
     """The edits for these hunks and for those that they need."""
     changeset = status.changeset
     wanted: set[str] = set()
-    conflicts: dict[str, str] = {}
+    conflicts: dict[str, _Clash] = {}
     for change in changeset.files:
         for hunk in change.hunks:
             if hunk.id not in hunks:
@@ -134,7 +157,9 @@ def apply(
             needs = changeset.in_the_way(change) if hunk is change.hunks[0] else {}
             file_status = status.file_status(change)
             if not file_status.can_switch(hunk, resolve):
-                conflicts[hunk.id] = f"{file_status.location}: {file_status.reason(hunk)}"
+                conflicts[hunk.id] = _Clash(
+                    file_status.location, file_status.reason(hunk), file_status.hidden
+                )
                 continue
             pulled = {hunk.id}
             for path, needed in needs.items():
@@ -145,7 +170,7 @@ def apply(
                 unasked = needed not in hunks and hunk.id not in consented
                 refused = unasked and (owner.flagged or status.decisions.is_discarded(removal))
                 if refused or not other.can_switch(removal, resolve):
-                    conflicts[hunk.id] = f"{change.path}: {path} is in the way"
+                    conflicts[hunk.id] = _Clash(change.path, f"{path} is in the way")
                     break
                 pulled.add(needed)
             else:
@@ -157,6 +182,20 @@ def apply(
     switched = (status.file_status(change).switch(wanted, "new", resolve) for change in changed)
     edits = tuple(edit for edit in switched if edit)
     return Plan(edits, tuple(paths), skipped=tuple(conflicts), paths=paths)
+
+
+def discard(status: ReviewStatus, choice: Choice) -> Plan:
+    paths: dict[str, str] = {}
+    for change in status.changeset.files:
+        for hunk in change.hunks:
+            state = choice.covers(change, hunk.id) and status.state(change, hunk)
+            if state == "accepted" and hunk.id in choice.named:
+                raise UsageError(
+                    f"Hunk {hunk.id} is already in {change.path}. Undo takes it out again."
+                )
+            if state in ("pending", "conflict"):
+                paths[hunk.id] = change.path
+    return Plan(hunks=tuple(paths), paths=paths, kind="discard")
 
 
 def undo(status: ReviewStatus, hunks: Sequence[str], kept: Sequence[Json]) -> Plan:
@@ -179,7 +218,7 @@ def undo(status: ReviewStatus, hunks: Sequence[str], kept: Sequence[Json]) -> Pl
         if edit.creates and not twins and (found := status.files.read(edit.path)):
             blockers = found.files if isinstance(found, Obstacle) else None
             if blockers is None or not blockers <= leaving:
-                raise _cannot_undo(edit.path, "something else is there now")
+                raise _cannot_undo(_Clash(edit.path, "something else is there now"))
     return Plan(tuple(edits), tuple(hunks), paths=paths)
 
 
@@ -192,7 +231,8 @@ def emptied(edits: Iterable[FileEdit]) -> list[str]:
 def _switch_back(file_status: FileStatus, ids: Collection[str]) -> FileEdit | None:
     for hunk in file_status.change.hunks:
         if hunk.id in ids and not file_status.can_switch(hunk):
-            raise _cannot_undo(file_status.location, file_status.reason(hunk, undoing=True))
+            reason = file_status.reason(hunk, undoing=True)
+            raise _cannot_undo(_Clash(file_status.location, reason, file_status.hidden))
     return file_status.switch(ids, "old")
 
 
@@ -240,13 +280,14 @@ def _unpack(packed: list[Any] | None) -> Content | None:
     return Content(zlib.decompress(base64.b64decode(packed[0])), *packed[1:]) if packed else None
 
 
-def _listed(names: Names) -> list[str]:
+def _listed(names: Names | None) -> list[str]:
+    names = () if names is None else names
     return [os.fspath(n) for n in ([names] if isinstance(names, str | os.PathLike) else names)]
 
 
-def _conflict(reasons: list[str], resolve: Resolve | None) -> ConflictError:
-    more = f" (and {len(reasons) - 1} more)" if len(reasons) > 1 else ""
-    if reasons[0].endswith(UNSAVED):
+def _conflict(clashes: list[_Clash], resolve: Resolve | None) -> Conflict:
+    first, more = clashes[0], f" (and {len(clashes) - 1} more)" if len(clashes) > 1 else ""
+    if first.unsaved:
         cure = "Save it, or accept in that editor."
     elif resolve:
         cure = "Settle that by hand, discard the hunk, or accept only the clean hunks."
@@ -255,9 +296,9 @@ def _conflict(reasons: list[str], resolve: Resolve | None) -> ConflictError:
             "Discard the hunk to keep yours, resolve with clean, theirs or markers, "
             "or resume the run on today's code."
         )
-    return ConflictError(f"Conflict in {reasons[0]}{more}. Nothing was written. {cure}")
+    return Conflict(f"Conflict in {first.path}: {first.reason}{more}.", cure)
 
 
-def _cannot_undo(path: str, reason: str) -> ConflictError:
-    cure = "Save it" if reason == UNSAVED else "Take back that change"
-    return ConflictError(f"Cannot undo in {path}: {reason}. Nothing was written. {cure} first.")
+def _cannot_undo(clash: _Clash) -> Conflict:
+    cure = "Save it first." if clash.unsaved else "Take back that change first."
+    return Conflict(f"Cannot undo in {clash.path}: {clash.reason}.", cure)

@@ -27,6 +27,13 @@ class HunkReview(NamedTuple):
     comments: tuple[str, ...] = ()
     reason: str = ""
     """Why it conflicts, as a clause about its file."""
+    step: int | None = None
+    """The last step that changed its lines."""
+    why: str = ""
+    """The agent's words at that step."""
+    excerpt: str = ""
+    label: str = ""
+    """What a diff does not show of it, such as a change of line endings."""
 
     def to_json(self, lines: bool = False) -> Json:
         return {
@@ -38,6 +45,10 @@ class HunkReview(NamedTuple):
             "new_start": self.new_start,
             "summary": self.summary,
             "comments": list(self.comments),
+            "step": self.step,
+            "why": self.why,
+            "excerpt": self.excerpt,
+            "label": self.label,
             **({"reason": self.reason} if self.reason else {}),
             **({"old": list(self.old), "new": list(self.new)} if lines else {}),
         }

@@ -25,7 +25,7 @@ class Decisions:
     """Those that bear on the proposal at step `at`; by default, the last.
 
     A follow-up starts a new round on a new base, and each decision belongs to the round that it
-    was made in. A revert leaves decisions file_status: they happened outside the jail.
+    was made in. A revert leaves decisions standing: they happened outside the jail.
     """
 
     def __init__(self, steps: Sequence[Step], at: int | None = None) -> None:
@@ -74,8 +74,15 @@ class Decisions:
                 for hunk in self.in_force(step):
                     self.accepted.pop(hunk, None)
                     self._discarded.add(hunk)
-            case payloads.Comment(hunk=hunk, text=text):
-                self.comments[hunk] = (*self.comments.get(hunk, ()), text)
+            case payloads.Comment(hunk=hunk, text=text, index=index):
+                said = list(self.comments.pop(hunk, ()))
+                at = len(said) if index is None else index
+                said[at : at + 1] = [text] if text else []
+                self.comments |= {hunk: tuple(said)} if said else {}
+            case payloads.Amend(heirs=heirs) if step.active:
+                for hunk, heir in heirs.items():
+                    if moved := self.comments.pop(hunk, None):
+                        self.comments[heir] = (*self.comments.get(heir, ()), *moved)
 
     def is_discarded(self, hunk: Hunk) -> bool:
         return hunk.id in self._discarded or (
@@ -94,8 +101,19 @@ class Decisions:
         return [hunk for hunk in step.payload.hunks if hunk not in undone]
 
     def last(self, run: str) -> Step | None:
-        """The step that an undo takes back. What a fork inherited is its parent's to undo."""
-        return next((s for s in reversed(self._steps) if s.run == run and self.in_force(s)), None)
+        """The step that an undo takes back. What a fork inherited is its parent's to undo, and
+        an amendment is part of the agent's work once a follow-up has built on it."""
+        undone = set()
+        for step in reversed(self._steps):
+            if step.run != run:
+                break
+            if isinstance(step.payload, payloads.Amend) and step.active and step.n > self.round:
+                if step.payload.undoes is None and step.n not in undone:
+                    return step
+                undone.add(step.payload.undoes)
+            elif self.in_force(step):
+                return step
+        return None
 
 
 def made_on(step: Step) -> int:

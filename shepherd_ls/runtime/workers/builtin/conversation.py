@@ -59,7 +59,7 @@ class Conversation:
             case p.Restore(how="restarted"):
                 commands = "\n".join(payload.commands)
                 self._notes.append(f"These background commands were started again:\n{commands}")
-            case p.Note() | p.FollowUp():
+            case p.Note() | p.FollowUp() | p.Amend():
                 self._notes.append(payload.text)
             case p.Compact():
                 del self.messages[1:]

@@ -1,0 +1,112 @@
+"""The commands that decide on a proposal. Each runs in its turn."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import TYPE_CHECKING, TypeVar
+
+from shepherd_ls.handlers.apply.turn import Turn
+from shepherd_ls.handlers.protocol import arguments
+from shepherd_ls.handlers.protocol.wire import Json, off_loop
+from shepherd_ls.handlers.state.editor import Editor
+from shepherd_ls.handlers.state.folder import Folder
+from shepherd_ls.runtime.errors import UsageError
+
+if TYPE_CHECKING:
+    from shepherd_ls.runtime.review.proposal import Plan
+    from shepherd_ls.runtime.run import Run
+
+A = TypeVar("A")
+
+
+def in_turn(decide: Callable[[Turn, A], Awaitable[Json]]) -> Callable[[Editor, A], Awaitable[Json]]:
+    async def handler(editor: Editor, given: A) -> Json:
+        turn = Turn(editor)
+        return await turn.take(lambda: decide(turn, given))
+
+    return handler
+
+
+@in_turn
+async def accept(turn: Turn, given: arguments.Accept) -> Json:
+    from shepherd_ls.handlers.apply.accept import carry_out
+
+    editor = turn.editor
+    folder, run = await editor.folders.find(given.run)
+    make = partial(run.proposal.plan_accept, *given.chosen(), resolve=given.resolve)
+    done = await carry_out(turn, folder, run, "accept", lambda buffers: make(buffers=buffers))
+    if done.held and editor.client.options.hints:
+        editor.say(f"Left pending: {', '.join(done.held)}. Accept by name what runs by itself.")
+    return {**await _result(editor, folder, run, done), "held": list(done.held)}
+
+
+@in_turn
+async def discard(turn: Turn, given: arguments.Choice) -> Json:
+    folder, run = await turn.editor.folders.find(given.run)
+    done = await off_loop(run.proposal.discard, *given.chosen())
+    return await _result(turn.editor, folder, run, done)
+
+
+@in_turn
+async def undo(turn: Turn, given: arguments.Undo) -> Json:
+    from shepherd_ls.handlers.apply.accept import carry_out
+
+    editor = turn.editor
+    if given.run is None:
+        await editor.catch_up()
+        folder, run = await off_loop(_last_decided, list(editor.folders), editor.since)
+    else:
+        folder, run = await editor.folders.find(given.run)
+    done = await carry_out(turn, folder, run, "undo", run.proposal.plan_undo)
+    return await _result(editor, folder, run, done, "undone")
+
+
+@in_turn
+async def amend(turn: Turn, given: arguments.Amend) -> Json:
+    folder, run = await turn.editor.folders.find(given.run)
+    buffers = turn.editor.buffers(folder)
+    done = await off_loop(
+        run.proposal.amend, given.path, given.text, was=given.was, buffers=buffers
+    )
+    return await _result(turn.editor, folder, run, done)
+
+
+@in_turn
+async def comment(turn: Turn, given: arguments.Comment) -> Json:
+    folder, run = await turn.editor.folders.find(given.run)
+    await off_loop(run.proposal.comment, given.hunk, given.text, given.index)
+    turn.editor.stale.set()
+    return await turn.editor.describe(folder, run)
+
+
+async def _result(
+    editor: Editor, folder: Folder, run: Run, done: Plan, key: str = "decided"
+) -> Json:
+    from shepherd_ls.runtime.review.apply.messages import describe
+
+    editor.stale.set()
+    step = done.step if done.undoes is None else done.undoes
+    decision: Json = {"run": run.id, "kind": done.kind, "step": step}
+    decision |= {"files": done.files, "hunks": list(done.hunks)}
+    return {
+        **await editor.describe(folder, run),
+        "message": describe(done),
+        key: None if done.step is None else decision,
+    }
+
+
+def _last_decided(folders: list[Folder], since: float) -> tuple[Folder, Run]:
+    """Older decisions are left alone, so that a key too many cannot reach yesterday's work."""
+    found = [
+        (step.time, folder, seen.run)
+        for folder in folders
+        for seen in folder.seen.values()
+        if seen.json["updated"] >= since
+        and (step := seen.run.proposal.head().decisions.last(seen.run.id))
+        and step.time >= since
+    ]
+    if not found:
+        raise UsageError("No decision is left to undo. To take back an older one, name its run.")
+    _, folder, run = max(found, key=lambda each: each[0])
+    return folder, run

@@ -1,0 +1,57 @@
+"""Finishing a plan: writing its files and recording its step, as one."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from shepherd_ls.runtime.errors import UsageError
+from shepherd_ls.runtime.review import amend
+from shepherd_ls.runtime.review.apply import journal
+from shepherd_ls.runtime.review.apply.plan import Plan, emptied
+from shepherd_ls.runtime.review.heads import Heads
+from shepherd_ls.runtime.review.hunks.content import FileEdit
+from shepherd_ls.runtime.trace import payloads
+
+
+def commit(heads: Heads, plan: Plan, edits: Sequence[FileEdit], only: Collection[str]) -> Plan:
+    """Make `edits` and record the hunks `only`. Gives what was done. Hold `journal.exclusive`."""
+    log, decisions = heads.log, heads.latest().decisions
+    if plan.kind == "amend":
+        last = decisions.last(log.id)
+        if not last or last.n != plan.undoes:
+            return plan
+        with amend.owning(log):
+            return amend.undo(heads, last)
+    chosen = set(only).intersection(plan.hunks)
+    made = tuple(edit for edit in plan.edits if chosen.intersection(edit.hunks))
+    if not (chosen or edits):
+        return replace(plan, edits=(), hunks=())
+    # Another editor may have recorded the same decision since the plan was made.
+    if plan.undoes is None:
+        chosen -= {hunk for hunk, when in decisions.accepted.items() if when.step > plan.on}
+    else:
+        chosen.intersection_update(decisions.in_force(log.step(plan.undoes)))
+    done = replace(plan, edits=made, hunks=tuple(hunk for hunk in plan.hunks if hunk in chosen))
+    base, snapshot = log.snapshots(log.step(plan.on))
+    # A file that the user has moved is recorded under the name that was written.
+    places = {hunk: edit.path for edit in made for hunk in edit.hunks}
+    files = sorted({places.get(h) or plan.paths[h] for h in done.hunks if h in plan.paths})
+    payload: payloads.Payload
+    if plan.undoes is None:
+        kept = [each for each in plan.kept if chosen.intersection(each["hunks"])]
+        payload = payloads.Accept(list(done.hunks), files, {"on": plan.on, "kept": kept})
+    else:
+        payload, snapshot = payloads.Undo(plan.undoes, list(done.hunks), files), base
+    for path in {path for edit in edits for path in (edit.source, edit.path)}:
+        if not (located := snapshot.locate(path)) or located[0].git or not located[1]:
+            raise UsageError(f"{path!r} is never written: it is outside the run's folders.")
+    prune = [
+        folder
+        for folder in emptied([*made, *edits])
+        if (located := snapshot.locate(folder))
+        and located[1]
+        and not ((entry := heads.layer_store.entry(*located)) and entry.is_folder)
+    ]
+    step = journal.write(log.store, edits, prune, lambda: log.append(payload).n if chosen else None)
+    return replace(done, step=step)
