@@ -66,8 +66,8 @@ def background(folder, *args, **options):
 
 
 class Terminal:
-    def __init__(self, fd, process):
-        self.fd, self.process = fd, process
+    def __init__(self, fd, process, name):
+        self.fd, self.process, self.name = fd, process, name
         self.raw = b""
         self._seen = 0
 
@@ -125,8 +125,9 @@ def terminal(folder, *args, env=None):
             start_new_session=True,
             preexec_fn=become_foreground,
         ) as process:
+            name = os.ttyname(theirs)
             os.close(theirs)
-            yield Terminal(ours, process)
+            yield Terminal(ours, process, name)
     finally:
         os.close(ours)
 

@@ -6,31 +6,27 @@ import os
 import selectors
 import signal
 import socket
-import subprocess
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, NamedTuple
 
-from shepherd_ls.runtime.errors import JailError
+from shepherd_ls.runtime.errors import JailError, UsageError
 from shepherd_ls.runtime.jail.launcher import wire
 from shepherd_ls.runtime.jail.launcher.criu.images import Unfit
 from shepherd_ls.runtime.jail.launcher.kernel import linux
+from shepherd_ls.runtime.jail.launcher_process import launcher
 from shepherd_ls.runtime.jail.limits import Limits
 from shepherd_ls.runtime.jail.outcome import Outcome
 from shepherd_ls.runtime.jail.output import Bounded
+from shepherd_ls.runtime.jail.stdio.program import Program
 from shepherd_ls.runtime.jail.stdio.request import Sink, Stdio
 from shepherd_ls.runtime.jail.stdio.streams import Streams
 
 _CHANNEL_LIMIT = 64 << 20
-_BOOT = (
-    "import sys; sys.path.append(sys.argv[1]); "
-    "from shepherd_ls.runtime.jail.launcher.main import main; main()"
-)
+_LATE_LIMIT = 4000
 
 
 class CellError(JailError):
@@ -56,41 +52,6 @@ class Process(NamedTuple):
     cwd: str
 
 
-class _Launcher:
-    """The one launcher of this process. The host has threads, so it never forks a cell itself."""
-
-    def __init__(self) -> None:
-        self._mutex = threading.Lock()
-        self._running: tuple[subprocess.Popen[bytes], socket.socket] | None = None
-
-    def start(self) -> socket.socket:
-        with self._mutex:
-            if self._running is None or self._running[0].poll() is not None:
-                ours, theirs = socket.socketpair()
-                with theirs:
-                    process = subprocess.Popen(
-                        [sys.executable, "-I", "-S", "-c", _BOOT, Path(__file__).parents[3]],
-                        stdin=theirs.fileno(),
-                        stdout=subprocess.DEVNULL,
-                        stderr=subprocess.DEVNULL,
-                        cwd="/",
-                        env={k: v for k, v in os.environ.items() if k == "LD_LIBRARY_PATH"},
-                        start_new_session=True,
-                    )
-                self._running = process, ours
-            return self._running[1]
-
-    def request(self, plan: dict[str, Any]) -> socket.socket:
-        control = self.start()
-        ours, theirs = socket.socketpair()
-        with self._mutex, theirs, suppress(ConnectionError):  # The cell's silence reports it.
-            wire.send(control, plan, [theirs.fileno()])
-        return ours
-
-
-launcher = _Launcher()
-
-
 class Cell:
     """Its processes die when it is closed, and when the host does."""
 
@@ -99,7 +60,7 @@ class Cell:
         self._sending = threading.Lock()
         self._backend = plan["backend"]
         self._handles: list[int] = []
-        self._late = Bounded(4000)
+        self._late = Bounded(_LATE_LIMIT)
         self.listener: socket.socket | None = None
         """The proxy's port on the cell's own loopback, if it has one."""
         self.watchers: list[socket.socket] = []
@@ -143,7 +104,7 @@ class Cell:
             ended = self._receive()
             for fd in streams.sinks:
                 if not streams.drain(fd) and fd in streams.printing:
-                    self._follow(os.dup(fd))
+                    _follow(os.dup(fd), self._add_late)
         return Outcome(
             output.value(),
             int(ended["exit"]),
@@ -152,6 +113,23 @@ class Cell:
             bool(ended.get("crowded")),
             streams.input_bytes,
         )
+
+    def start(
+        self, argv: Sequence[str], env: Mapping[str, str], cwd: str, limits: Limits
+    ) -> Program:
+        """Start a program and return at once. Commands can run while it lives."""
+        (ours, theirs), (reader, writer) = socket.socketpair(), os.pipe()
+        request = {"do": "start", "argv": list(argv), "env": dict(env), "cwd": cwd}
+        with theirs, open(writer, "wb"):
+            fds = [theirs.fileno(), theirs.fileno(), writer]
+            self._send({**request, "limits": limits.of_cell}, fds)
+        errors = Bounded(_LATE_LIMIT)
+        with open(reader, "rb") as complaint:
+            if (pid := self._receive().get("pid")) is None:
+                ours.close()
+                raise UsageError(f"{os.fsdecode(complaint.readline()).strip()}. Check the command.")
+            _follow(os.dup(reader), errors.add)
+        return Program(pid, ours, errors)
 
     def new_socket(self, family: int) -> socket.socket:
         """A TCP socket in the cell's own network. Any thread may ask, also during a command."""
@@ -166,7 +144,7 @@ class Cell:
 
     def late_output(self) -> bytes:
         """What background processes printed since the last call."""
-        late, self._late = self._late, Bounded(4000)
+        late, self._late = self._late, Bounded(_LATE_LIMIT)
         return late.value()
 
     def processes(self) -> list[Process]:
@@ -194,7 +172,7 @@ class Cell:
         reader, writer = os.pipe()
         self._send({"do": "restore", "image": image, "limits": limits.of_cell}, [writer])
         os.close(writer)
-        self._follow(reader)
+        _follow(reader, self._add_late)
         self._receive()
 
     def close(self) -> None:
@@ -241,16 +219,8 @@ class Cell:
                     timed_out, killed = late, True
                     self._send({"do": "kill"})
 
-    def _follow(self, pipe: int) -> None:
-        """A background process still holds the pipe; it would block or die with no reader."""
-
-        def read() -> None:
-            os.set_blocking(pipe, True)
-            while data := os.read(pipe, 1 << 16):
-                self._late.add(data)
-            os.close(pipe)
-
-        threading.Thread(target=read, name="background output", daemon=True).start()
+    def _add_late(self, data: bytes) -> None:
+        self._late.add(data)
 
     def _send(self, message: dict[str, Any], fds: Sequence[int] = ()) -> None:
         with self._sending, suppress(ConnectionError):  # The next receive says why.
@@ -274,3 +244,15 @@ class Cell:
         if "unfit" in message:
             raise Unfit(message["unfit"])
         return message, fds
+
+
+def _follow(pipe: int, sink: Sink) -> None:
+    """A process that outlives its command would block or die if its pipe had no reader."""
+
+    def read() -> None:
+        os.set_blocking(pipe, True)
+        while data := os.read(pipe, 1 << 16):
+            sink(data)
+        os.close(pipe)
+
+    threading.Thread(target=read, name="background output", daemon=True).start()

@@ -6,7 +6,7 @@ import errno
 import os
 import shlex
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
@@ -21,6 +21,7 @@ from shepherd_ls.runtime.jail.live import Job, Live
 from shepherd_ls.runtime.jail.outcome import Outcome
 from shepherd_ls.runtime.jail.policy import Policy
 from shepherd_ls.runtime.jail.shell import BASH, Saved, feed, parse, quote
+from shepherd_ls.runtime.jail.stdio.program import Program
 from shepherd_ls.runtime.jail.stdio.request import Sink, Stdio
 from shepherd_ls.runtime.jail.toolchains.environment import environment
 from shepherd_ls.runtime.layers.draft import squash
@@ -58,6 +59,7 @@ class Jail:
         self._cell: Cell | None = None
         self._shell = ""
         self._jobs: dict[int, Job] = {}
+        self._programs: set[int] = set()
         self._limits = Limits(layer_store, settings)
         self._builds = BuildWatch(layer_store)
         self.holds = ExitStack()
@@ -95,15 +97,11 @@ class Jail:
         self, argv: Sequence[str], stdin: bytes | Stdio = b"", watch: Watch | None = None
     ) -> Outcome:
         """Run a program in the workspace. Its input and its channel pass untouched."""
-        if self._builds.due:
-            self._follow_builds()
-        self.backend.toolchains.notice(" ".join(argv))
-        self._cell = self._cell or self.backend.enter(self.snapshot)
-        self.backend.proxy.refresh()
+        cell = self._cell_for(argv)
         self._limits.start(self.backend.folder)
         watch = replace(watch or Watch(), limits=self._limits)
         stdio = stdin if isinstance(stdin, Stdio) else Stdio(stdin)
-        outcome = self._cell.run(
+        outcome = cell.run(
             [self._inward(word) for word in argv],
             stdio.environment(self._environment()),
             self._inward(str(self._layer_store.store.root / stdio.folder)),
@@ -116,6 +114,17 @@ class Jail:
         if notice and (sink := stdio.on_error or watch.on_output):
             sink(notice)
         return replace(outcome, output=self.backend.outward(outcome.output) + notice)
+
+    def start(self, argv: Sequence[str], env: Mapping[str, str] | None = None) -> Program:
+        """Start a long-lived program in the workspace. No step restarts or restores it."""
+        program = self._cell_for(argv).start(
+            [self._inward(word) for word in argv],
+            {**self._environment(), **(env or {})},
+            self._inward(str(self._layer_store.store.root)),
+            self._limits,
+        )
+        self._programs.add(program.pid)
+        return program
 
     def shell(self, command: str, watch: Watch | None = None) -> Outcome:
         """Run a command in the shell that keeps its folder, variables and functions."""
@@ -187,6 +196,14 @@ class Jail:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _cell_for(self, argv: Sequence[str]) -> Cell:
+        if self._builds.due:
+            self._follow_builds()
+        self.backend.toolchains.notice(" ".join(argv))
+        self._cell = self._cell or self.backend.enter(self.snapshot)
+        self.backend.proxy.refresh()
+        return self._cell
+
     def _floor(self, area: str) -> int:
         return len(self.base.tree(area).layers)
 
@@ -197,6 +214,7 @@ class Jail:
 
     def _leave(self) -> None:
         cell, self._cell, self._jobs = self._cell, None, {}
+        self._programs = set()
         self._image, self._unfit = None, ""
         if cell:
             cell.close()
@@ -206,6 +224,8 @@ class Jail:
 
     def _dump(self, cell: Cell) -> None:
         try:
+            if self._programs:
+                raise Unfit("A program in the jail was connected to the host")
             self._check_criu()
             jobs = self._distinct_jobs()
             owners = [[pid, jobs.index(job)] for pid, job in self._jobs.items()]
@@ -233,7 +253,8 @@ class Jail:
         """Note how to restart each surviving process. Returns whether there is any."""
         deadline = time.monotonic() + _GRACE
         alive = cell.processes()
-        while any(each.pid not in self._jobs for each in alive) and time.monotonic() < deadline:
+        known = self._jobs.keys() | self._programs
+        while any(each.pid not in known for each in alive) and time.monotonic() < deadline:
             time.sleep(0.005)
             alive = cell.processes()
         jobs = {each.pid: self._jobs.get(each.pid) or self._daemon(each) for each in alive}
@@ -242,7 +263,7 @@ class Jail:
 
     def _daemon(self, process: Process) -> Job | None:
         """A process that detached itself is known only by its arguments."""
-        if not process.argv:
+        if not process.argv or process.pid in self._programs:
             return None
         if BASH[-1] in process.argv:  # A subshell: its code is not in its arguments.
             return None

@@ -8,10 +8,11 @@ from collections.abc import Callable, Mapping
 
 from shepherd_ls.runtime.errors import JailError
 from shepherd_ls.runtime.jail.backend import Backend
-from shepherd_ls.runtime.jail.cell import CellError, Watch, launcher
+from shepherd_ls.runtime.jail.cell import CellError, Watch
 from shepherd_ls.runtime.jail.clone.backend import Clone
 from shepherd_ls.runtime.jail.jail import Jail
 from shepherd_ls.runtime.jail.launcher.criu.images import Unfit
+from shepherd_ls.runtime.jail.launcher_process import launcher
 from shepherd_ls.runtime.jail.live import Live
 from shepherd_ls.runtime.jail.overlay.backend import Overlay
 from shepherd_ls.runtime.jail.overlay.criu import find_criu

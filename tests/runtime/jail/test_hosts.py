@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from shepherd_ls.runtime.jail.cell import launcher
+from shepherd_ls.runtime.jail.launcher_process import launcher
 from tests.kit.cli import COMMAND
 from tests.kit.hosts import REPOSITORY, on
 from tests.kit.scripts import until

@@ -62,7 +62,7 @@ class CellInit:
 
     def _answer(self, request: wire.Message, fds: list[int]) -> None:
         match request["do"]:
-            case "run":
+            case "run" | "start":
                 self._start(request, fds)
             case "pty":
                 ends = os.openpty()
@@ -109,7 +109,7 @@ class CellInit:
                 os.close(fd)
 
     def _start(self, request: wire.Message, fds: list[int]) -> None:
-        """`fds` become the command's descriptors, from 0 up."""
+        """`fds` become the command's descriptors, from 0 up. `start` does not await its end."""
         if self._imager:
             for fd in fds[1:]:
                 self._imager.note_stream(fd)
@@ -118,9 +118,14 @@ class CellInit:
             if request.get("redirected"):
                 self._command = self._redirected(lambda: _launch(request, fds))
             else:
-                self._command = _launch(request, fds)
+                pid = _launch(request, fds)
         except _NotStarted as failure:
             wire.send(self._host, {"exit": failure.status})
+            return
+        if request["do"] == "run":
+            self._command = pid
+        else:
+            wire.send(self._host, {"pid": pid})
 
     def _limit(self, limits: dict[str, int]) -> None:
         if limits and not self._limits:
