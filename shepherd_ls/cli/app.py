@@ -22,6 +22,7 @@ PANELS = {
     },
     "Look at it": {
         "list": "commands.inspect:list_",
+        "attach": "commands.attach:attach",
         "show": "commands.inspect:show",
         "diff": "commands.inspect:diff",
         "trace": "commands.inspect:trace",

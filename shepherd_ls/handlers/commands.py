@@ -16,6 +16,7 @@ from shepherd_ls.handlers.protocol.wire import Json, off_loop
 from shepherd_ls.handlers.state.documents import path_of, real
 from shepherd_ls.handlers.state.editor import Editor
 from shepherd_ls.handlers.state.folder import Folder
+from shepherd_ls.runtime.driver.options import RunOptions
 from shepherd_ls.runtime.errors import UsageError
 
 if TYPE_CHECKING:
@@ -43,22 +44,14 @@ async def start(editor: Editor, given: arguments.Start) -> Json:
     buffers, seen_by_agent = editor.buffers(folder), _context(folder, context)
 
     def begin() -> Run:
-        from shepherd_ls.runtime.supervision.options import from_json
+        from pydantic import TypeAdapter, ValidationError
 
-        options = {k: getattr(given, k) for k in _META_OPTIONS if getattr(given, k) is not None}
-        values: Json = {
-            "prompt": given.prompt,
-            "args": given.args,
-            "bindings": given.bindings,
-            "provider": _provider(given.script),
-            "model": given.model,
-            "command": None if given.command is None else _argv(given.command),
-            "effects": given.effects or (),
-            "attended": True,
-            "buffers": buffers,
-            "context": seen_by_agent or None,
-        }
-        return folder.workspace.start(given.task, **values | from_json(options, folder.root))
+        try:
+            options = TypeAdapter(RunOptions).validate_python(asdict(given))
+        except ValidationError as error:
+            raise UsageError("A guard takes protect, max_bytes and check.") from error
+        spec = options.spec(folder.root, attended=True)
+        return folder.workspace.launch(spec, buffers=buffers, context=seen_by_agent or None)
 
     return await _started(editor, folder, await off_loop(begin))
 

@@ -43,6 +43,10 @@ class LimitError(ShepherdError):
     """A run went past one of its limits."""
 
 
+class Failed(ShepherdError):
+    """The run's own work failed."""
+
+
 class Cancelled(Exception):
     """Work in progress was told to stop."""
 

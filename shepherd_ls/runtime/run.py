@@ -4,32 +4,40 @@ from __future__ import annotations
 
 import json
 import time
-from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from abc import abstractmethod
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, cast
 
 from shepherd_ls.runtime.effects import undo_log
-from shepherd_ls.runtime.errors import StoreError, UsageError
-from shepherd_ls.runtime.review.apply.plan import Names, Plan
+from shepherd_ls.runtime.errors import UsageError
+from shepherd_ls.runtime.lifecycle import control
+from shepherd_ls.runtime.lifecycle.project import LocalRun, Project
 from shepherd_ls.runtime.review.proposal import Proposal
+from shepherd_ls.runtime.summary import Summary, summarise
 from shepherd_ls.runtime.trace import payloads
-from shepherd_ls.runtime.trace.log import ACTIVE, Log, Status
-from shepherd_ls.runtime.trace.payloads import Json
-from shepherd_ls.runtime.trace.step import Step, with_share
+from shepherd_ls.runtime.trace.details import ACTIVE, Json, Rank, Status
+from shepherd_ls.runtime.trace.log import Log
+from shepherd_ls.runtime.trace.step import Step
 
 if TYPE_CHECKING:
-    from shepherd_ls.runtime.driver.driver import Driver
     from shepherd_ls.runtime.jail.outcome import Outcome
     from shepherd_ls.runtime.providers.provider import Provider
-    from shepherd_ls.runtime.supervision.verdicts import Supervisor
+    from shepherd_ls.runtime.supervision.verdicts import Verdict
     from shepherd_ls.runtime.tasks.task import Task
-    from shepherd_ls.runtime.trace.events import Listener
-    from shepherd_ls.runtime.workspace import Workspace
+    from shepherd_ls.runtime.trace.events import Event, Listener
 
-_DETAILS = (
-    *("task", "title", "model", "result", "error", "exit_code", "isolation", "diverged_at"),
-    *("replay_of", "attempt_of", "ranking"),
-)
+Supervisor = Callable[["Run", Step], "Verdict | None"]
+MetaAgent = Callable[["Run"], object]
+
+
+class Home(Project):
+    """A workspace, as far as its runs know it."""
+
+    @abstractmethod
+    def runs(self) -> list[Run]: ...
+
+    @abstractmethod
+    def get(self, reference: str) -> Run: ...
 
 
 class Run:
@@ -38,12 +46,12 @@ class Run:
     The driver is imported where it is used: reviewing a run needs neither a jail nor an agent.
     """
 
-    def __init__(self, workspace: Workspace, log: Log) -> None:
+    def __init__(self, workspace: Home, log: Log) -> None:
         self.workspace = workspace
         self.log = log
         self.id = log.id
-        self.proposal: Proposal = _Proposal(self)
-        self.driver: Driver | None = None
+        self.local = LocalRun(workspace, log, self)
+        self.proposal: Proposal = self.local.proposal
         self.task: Task | None = None
 
     def __repr__(self) -> str:
@@ -64,19 +72,17 @@ class Run:
     @property
     def result(self) -> Any:
         """JSON; or of the task's own return type, if the task was passed as a function."""
-        value = self.log.record().details.get("result")
+        value = self.log.record().details.result
         return self.task.result_from_json(value) if self.task and value is not None else value
 
     @property
     def error(self) -> str | None:
-        error: str | None = self.log.record().details.get("error")
-        return error
+        return self.log.record().details.error
 
     @property
     def diverged_at(self) -> int | None:
         """For a replay: the first step of the replayed run that came out differently."""
-        step: int | None = self.log.record().details.get("diverged_at")
-        return step
+        return self.log.record().details.diverged_at
 
     @property
     def trace(self) -> list[Step]:
@@ -86,12 +92,19 @@ class Run:
     def activity(self) -> str:
         if self.status not in ACTIVE:
             return ""
-        if self.driver and self.driver.is_alive and self.driver.activity:
-            return self.driver.activity
-        head = self.log.head()
+        from shepherd_ls.runtime.trace.feed import latest_activity
+
+        driver, head = self.local.live_driver, self.log.head()
+        if activity := driver.activity if driver else latest_activity(self.log.store, self.id):
+            return activity
         if head and isinstance(head.payload, payloads.ToolRequest):
             return head.payload.summary
         return "Working" if head else "Taking a snapshot"
+
+    @property
+    def attempts(self) -> list[Run]:
+        """The runs that its meta-agent has forked, oldest first."""
+        return [self.workspace.get(record.id) for record in self.log.attempts()]
 
     def step(self, n: int | None = None) -> Step:
         """Step `n`, or the head."""
@@ -100,7 +113,7 @@ class Run:
     def wait(self, timeout: float | None = None) -> Run:
         """Return once the run has ended. Raises TimeoutError if it has not by then."""
         deadline = None if timeout is None else time.monotonic() + timeout
-        while self.status in ACTIVE or (self.driver and self.driver.is_alive):
+        while self.status in ACTIVE or self.local.live_driver:
             if deadline is not None and time.monotonic() > deadline:
                 raise TimeoutError(f"Run {self.id} is still {self.status} after {timeout:g} s.")
             self._pause()
@@ -118,37 +131,28 @@ class Run:
                 return
             self._pause()
 
+    def attach(self) -> Iterator[Event]:
+        """Like `events`, with the text and the output as they stream. Leaving stops nothing."""
+        from shepherd_ls.runtime.trace.follow import follow
+
+        return follow(self.log)
+
     def stop(self) -> Run:
         """End the run. Its work so far stays as a proposal."""
-        if self.driver and self.driver.is_alive:
-            self.driver.stop()
-            if not self.driver.is_current:
-                self.driver.ended.wait()
-        elif self.status in ACTIVE:
-            number = self.log.post("stop")
-            self.wait()
-            self.log.dismiss(number)
+        control.stop(self.local)
         return self
 
     def note(self, text: str) -> Run:
         """Tell a running agent something before its next turn."""
-        if not isinstance(text, str) or not text.strip():
-            raise UsageError("The note is empty. Say what the agent should know.")
-        if self.status not in ACTIVE:
-            raise UsageError(f"Run {self.id} is {self.status}. Resume it with a prompt instead.")
-        self.log.post("note", text=text)
+        control.note(self.log, text)
         return self
 
     def approve(self) -> Run:
-        from shepherd_ls.runtime.lifecycle import control
-
-        control.answer(self.log, "approve")
+        control.answer(self.log, approve=True)
         return self
 
     def deny(self, reason: str = "") -> Run:
-        from shepherd_ls.runtime.lifecycle import control
-
-        control.answer(self.log, "deny", reason)
+        control.answer(self.log, approve=False, reason=reason)
         return self
 
     def fork(
@@ -162,25 +166,38 @@ class Run:
         serves: Run | None = None,
         listener: Listener | None = None,
         attended: bool | None = None,
+        detach: bool = False,
         wait: bool = True,
     ) -> Run:
         """A new run from just after a step. It keeps this run's grants and supervisors.
 
         A meta-agent names its own run as `serves`: the fork then stops when that run does.
         """
-        from shepherd_ls.runtime.lifecycle import resume
+        from shepherd_ls.runtime.driver.spec import RunSpec, as_tuple
 
-        wishes = resume.Wishes(prompt, provider, model, supervisor, listener, attended)
+        changes = RunSpec(
+            prompt=prompt,
+            provider=provider,
+            model=model,
+            supervisors=as_tuple(supervisor),
+            attended=attended,
+        )
         with self.log.held():
-            run = resume.fork(self, step, wishes, serves)
+            if detach and not serves:
+                at = self.step(step).n
+                made = self.workspace.owners.send("fork", changes, listener, run=self.id, step=at)
+            else:
+                from shepherd_ls.runtime.lifecycle.fork import fork
+
+                leader = serves.local if serves else None
+                made = fork(self.local, step, changes, listener, leader).log.id
+        run = self.workspace.get(made)
         run.task = self.task
         return run.wait() if wait else run
 
     def revert(self, step: int, reason: str = "") -> Run:
         """Move the head back to just after a step. A running agent goes on from there."""
-        from shepherd_ls.runtime.lifecycle import control
-
-        control.revert(self, step, reason)
+        control.revert(self.local, step, reason)
         return self
 
     def replay(
@@ -189,13 +206,20 @@ class Run:
         refresh: bool = False,
         buffers: Mapping[str, str] | None = None,
         listener: Listener | None = None,
+        detach: bool = False,
         wait: bool = True,
     ) -> Run:
         """A new run that makes the recorded calls again; with `refresh`, on today's files."""
-        from shepherd_ls.runtime.lifecycle import resume
-
         with self.log.held():
-            run = resume.start_replay(self, listener, buffers, refresh=refresh)
+            if detach:
+                made = self.workspace.owners.send(
+                    "replay", None, listener, run=self.id, refresh=refresh, buffers=buffers
+                )
+            else:
+                from shepherd_ls.runtime.lifecycle.replay import replay
+
+                made = replay(self.local, buffers, listener, refresh=refresh).log.id
+        run = self.workspace.get(made)
         return run.wait() if wait else run
 
     def resume(
@@ -205,29 +229,42 @@ class Run:
         provider: Provider | None = None,
         model: str | None = None,
         supervisor: Supervisor | Sequence[Supervisor] | None = None,
+        meta: MetaAgent | None = None,
         buffers: Mapping[str, str] | None = None,
         listener: Listener | None = None,
         attended: bool | None = None,
+        detach: bool = False,
         wait: bool = True,
     ) -> Run:
         """Go on where the run ended; with a prompt, on today's files and knowing the review."""
-        from shepherd_ls.runtime.lifecycle import resume
+        from shepherd_ls.runtime.driver.spec import RunSpec, as_tuple
 
-        wishes = resume.Wishes(prompt, provider, model, supervisor, listener, attended)
-        resume.resume(self, wishes, buffers)
+        changes = RunSpec(
+            prompt=prompt,
+            provider=provider,
+            model=model,
+            supervisors=as_tuple(supervisor),
+            meta=meta,
+            attended=attended,
+        )
+        if detach:
+            self.workspace.owners.send("resume", changes, listener, run=self.id, buffers=buffers)
+        else:
+            from shepherd_ls.runtime.lifecycle.resume import resume
+
+            resume(self.local, changes, buffers, listener)
         return self.wait() if wait else self
 
     def merge(self, other: Run) -> Run:
         """Add another run's changes to this proposal. Raises ConflictError where they overlap."""
-        from shepherd_ls.runtime.lifecycle import control
-
         with self.log.store.busy(), other.log.held():
-            control.merge(self, other)
+            control.merge(self.local, other.local)
         return self
 
-    def rank(self, attempts: Sequence[Json]) -> None:
+    def rank(self, attempts: Sequence[Mapping[str, Any]]) -> None:
         """Publish a meta-agent's scores, best first, for the editors and the command line."""
-        self.log.update(ranking=[{**row, "rank": n} for n, row in enumerate(attempts, 1)])
+        with self.log.editing() as details:
+            details.ranking = [cast(Rank, {**row, "rank": n}) for n, row in enumerate(attempts, 1)]
 
     def undo_effects(self) -> list[str]:
         """Call the undos that are owed, failed ones included. Says what is still not undone."""
@@ -249,7 +286,7 @@ class Run:
         from shepherd_ls.runtime.lifecycle.try_command import try_in
 
         with self.log.held():
-            return try_in(self, argv, step, hunks, merged, buffers, stdin, listener)
+            return try_in(self.local, argv, step, hunks, merged, buffers, stdin, listener)
 
     def read(self, path: str, step: int | None = None, *, base: bool = False) -> bytes:
         """A file as the run has it; with `base`, as the user had it. A link gives its target."""
@@ -290,66 +327,15 @@ class Run:
             export_branch(self.workspace.layer_store, self.log, name)
         return name
 
-    def to_json(self, buffers: Mapping[str, str] | None = None) -> Json:
-        record, steps = self.log.record(), self.trace
-        usage = Counter(dict.fromkeys(("input", "output", "cache_read", "cache_write"), 0))
-        for step in steps:
-            if step.run == self.id:
-                usage.update(getattr(step.payload, "usage", {}))
-        waiting = record.details.get("waiting") if record.status == "waiting" else None
-        warnings = [*record.details.get("warnings", ()), *self._warnings(steps)]
-        try:
-            left_out, files = self.proposal.left_out, self.proposal.review(buffers)
-            earlier = self.proposal.earlier
-        except StoreError as damage:  # One damaged run must not hide the others from a list.
-            left_out, files, earlier, warnings = 0, [], [], [str(damage), *warnings]
-        return {
-            "id": self.id,
-            "status": record.status,
-            "parent": record.parent,
-            "forked_at": record.forked_at,
-            "head": record.head,
-            "created": record.created,
-            "updated": record.updated,
-            **{key: record.details.get(key) for key in _DETAILS},
-            "activity": self.activity,
-            "waiting": waiting and {"effect": waiting["effect"], "input": waiting["input"]},
-            "usage": with_share(dict(usage)),
-            "warnings": warnings,
-            "left_out": left_out,
-            "files": [file.to_json() for file in files],
-            "earlier": [file.to_json() for file in earlier],
-        }
+    def summary(self, buffers: Mapping[str, str] | None = None) -> Summary:
+        """With `buffers`, its hunks are judged against that unsaved text."""
+        return summarise(self.proposal, self.activity, buffers)
 
-    def _warnings(self, steps: Sequence[Step]) -> list[str]:
-        last = next((step.payload for step in reversed(steps) if step.kind != "effect"), None)
-        reverted = last.warnings if isinstance(last, payloads.Revert) else []
-        refusals = (
-            connection["cure"]
-            for step in steps
-            for connection in getattr(step.payload, "network", ())
-            if step.active and not connection["allowed"]
-        )
-        return [*reverted, *list(dict.fromkeys(refusals))[:5], *undo_log.problems(self.log)]
+    def to_json(self, buffers: Mapping[str, str] | None = None) -> Json:
+        return self.summary(buffers).to_json()
 
     def _pause(self) -> None:
-        if self.driver and self.driver.is_alive:
-            self.driver.ended.wait(0.02)
+        if driver := self.local.live_driver:
+            driver.ended.wait(0.02)
         else:
             time.sleep(0.02)
-
-
-class _Proposal(Proposal):
-    """Discarding all of a run also takes back its effects."""
-
-    def __init__(self, run: Run) -> None:
-        super().__init__(run.log, run.workspace.layer_store, run.workspace.freeze)
-        self._workspace = run.workspace
-
-    def discard(self, paths: Names | None = None, hunks: Names | None = None) -> Plan:
-        plan = super().discard(paths, hunks)
-        acted = any(step.kind == "effect" for step in self.log.steps())
-        if acted and all(file.state == "discarded" for file in self.files):
-            self.log.update(discarded_at=self.log.record().head)
-            undo_log.settle(self.log, self._workspace.effect, retry=not plan.hunks)
-        return plan

@@ -1,4 +1,4 @@
--- Store format 1. Paths are blobs because a file name need not be UTF-8.
+-- Store format 2. Paths are blobs because a file name need not be UTF-8.
 
 -- Snapshots and live state, by content.
 CREATE TABLE blobs (digest TEXT PRIMARY KEY, data BLOB NOT NULL);
@@ -32,6 +32,7 @@ CREATE TABLE scans (
 );
 
 -- A fork inherits its parent's steps up to `forked_at` without copying them.
+-- `details` is JSON, which trace/details.py describes.
 CREATE TABLE runs (
     id TEXT PRIMARY KEY,
     parent TEXT,
@@ -57,7 +58,7 @@ CREATE TABLE steps (
     PRIMARY KEY (run, n)
 );
 
--- Requests to a run's owner from any process: stop, note, revert, approve, deny.
+-- Requests to a run's owner from any process. trace/mail.py has the kinds.
 CREATE TABLE mail (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     run TEXT NOT NULL,

@@ -16,7 +16,7 @@ from typing import Any
 
 from shepherd_ls.runtime.errors import StoreError
 
-FORMAT = 1
+FORMAT = 2
 _RESERVE = 512 << 10
 
 
@@ -87,6 +87,7 @@ class Store:
         self._connection: sqlite3.Connection | None = None
         self._file = f"{self.path}/trace.db"
         self._inode = 0
+        self._format = FORMAT
         self._scratch: tuple[Path, Lock] | None = None
 
     @property
@@ -106,8 +107,13 @@ class Store:
                 return
             db.execute("BEGIN IMMEDIATE")
             try:
+                if self._format < FORMAT:
+                    # Format 2 only adds to format 1. The stamp keeps an earlier release from
+                    # misreading those additions, so it goes with the first write, atomically.
+                    db.execute(f"PRAGMA user_version = {FORMAT}")
                 yield db
                 db.commit()
+                self._format = FORMAT
             finally:
                 db.rollback()
 
@@ -313,6 +319,7 @@ class Store:
                 f"The store at {self.path} has format {found}, and this shepherd-ls reads "
                 f"format {FORMAT}. Upgrade shepherd-ls."
             )
+        self._format = found or FORMAT
         db.execute("PRAGMA synchronous = FULL")
         if found == 0:
             schema = Path(__file__).with_name("schema.sql").read_text()

@@ -9,28 +9,23 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from shepherd_ls.runtime.effects.python import Effect
 from shepherd_ls.runtime.errors import JailError, ShepherdError, UsageError
-from shepherd_ls.runtime.layers.snapshot import WORKSPACE, Snapshot
-from shepherd_ls.runtime.layers.store import LayerStore
+from shepherd_ls.runtime.lifecycle.project import LocalRun
 from shepherd_ls.runtime.review.apply.journal import recover
-from shepherd_ls.runtime.run import Run
-from shepherd_ls.runtime.settings import Settings, load_settings
+from shepherd_ls.runtime.run import Home, MetaAgent, Run, Supervisor
+from shepherd_ls.runtime.settings import Settings
 from shepherd_ls.runtime.store import Store
-from shepherd_ls.runtime.trace.log import Log, run_ids
+from shepherd_ls.runtime.trace.log import Log, latest_run, run_ids
 
 if TYPE_CHECKING:
-    from shepherd_ls.runtime.jail.probe import Jails
-    from shepherd_ls.runtime.lifecycle.start import Launch
+    from shepherd_ls.runtime.driver.spec import RunSpec
     from shepherd_ls.runtime.providers.provider import Provider
     from shepherd_ls.runtime.storage.collect import Collected, Collection, Terms
     from shepherd_ls.runtime.storage.usage import Usage
-    from shepherd_ls.runtime.supervision.verdicts import MetaAgent, Supervisor
     from shepherd_ls.runtime.tasks.signature import TaskInfo
     from shepherd_ls.runtime.tasks.task import Task
     from shepherd_ls.runtime.trace.events import Listener
@@ -55,6 +50,8 @@ class Options(TypedDict, total=False):
     """The text of open documents, by relative path."""
     context: Mapping[str, Any] | None
     listener: Listener | None
+    detach: bool
+    """Have a background process drive the run, so that it outlives this one."""
 
 
 def open(path: str | os.PathLike[str] = ".", *, effects: Sequence[Effect] = ()) -> Workspace:
@@ -79,17 +76,13 @@ def _is_too_wide(folder: Path) -> bool:
     return Path.home().resolve().is_relative_to(folder)
 
 
-class Workspace:
+class Workspace(Home):
     """Opening one reads and stores nothing."""
 
     def __init__(self, path: str | os.PathLike[str] = ".", effects: Sequence[Effect] = ()) -> None:
-        self.root = Path(os.path.realpath(os.path.expanduser(path)))
+        super().__init__(Path(os.path.realpath(os.path.expanduser(path))), effects)
         if not self.root.is_dir():
             raise UsageError(f"{os.fspath(path)} is not a folder. Name the project's folder.")
-        self.store = Store(self.root)
-        self.layer_store = LayerStore(self.store)
-        self.closing = threading.Event()
-        self._effects = {effect.name: effect for effect in effects}
         self._runs: dict[str, Run] = {}
         self._tidying = threading.Lock()
 
@@ -100,35 +93,29 @@ class Workspace:
         self.close()
 
     def close(self) -> None:
-        """Stop the runs that this object drives. They keep their work, and can be resumed."""
+        """Stop the runs that this object drives. They keep their work, and can be resumed.
+
+        Detached runs go on.
+        """
         self.closing.set()
         while drivers := [
-            run.driver for run in list(self._runs.values()) if run.driver and run.driver.is_alive
+            driver for run in list(self._runs.values()) if (driver := run.local.live_driver)
         ]:
             for driver in drivers:
                 driver.stop()
             for driver in drivers:
                 driver.ended.wait()
+        if "owners" in vars(self):
+            self.owners.close()
         with self._tidying:
             self.store.close()
         self.closing = threading.Event()
-
-    @property
-    def settings(self) -> Settings:
-        """Read anew each time, so a long-lived server follows the files."""
-        return load_settings(self.root)
-
-    @cached_property
-    def jails(self) -> Jails:
-        from shepherd_ls.runtime.jail.probe import Jails
-
-        return Jails(self.layer_store)
 
     def runs(self) -> list[Run]:
         """Newest first."""
         known, ids = list(self._runs), self._ids()
         for dropped in set(known).difference(ids):
-            if (run := self._runs.get(dropped)) and not (run.driver and run.driver.is_alive):
+            if (run := self._runs.get(dropped)) and not run.local.live_driver:
                 self._runs.pop(dropped, None)
         return [self._run(run) for run in ids]
 
@@ -136,9 +123,7 @@ class Workspace:
         """A run by its id, by a unique prefix of it, or `latest`."""
         ids = self._ids()
         if reference == "latest":
-            # The attempts of a race are newer than the run that holds its result.
-            own = (run for run in ids if not self._run(run).log.record().details.get("attempt_of"))
-            found = list(islice(own, 1))
+            found = [latest] if ids and (latest := latest_run(self.store)) else []
         else:
             found = [run for run in ids if reference and run.startswith(str(reference))]
         if len(found) > 1:
@@ -214,26 +199,8 @@ class Workspace:
 
         return find_tasks(self.root)
 
-    def provider(self, model: str | None = None) -> Provider:
-        """The model of the settings, or another on the same server."""
-        from shepherd_ls.runtime.providers.anthropic import MessagesApi
-
-        return MessagesApi(self.settings, model)
-
-    def effect(self, name: str) -> Effect:
-        """An effect that this object was given, or one from `host.py`."""
-        from shepherd_ls.runtime import host_code
-
-        found = self._effects.get(name) or host_code.load(self.root, name)
-        if not isinstance(found, Effect):
-            raise UsageError(f"{name} is no effect. Mark it @compensable or @irreversible.")
-        return found
-
-    def freeze(self) -> Snapshot:
-        """The workspace's files as they are now."""
-        from shepherd_ls.runtime.layers.freeze import freeze
-
-        return Snapshot((freeze(self.layer_store, WORKSPACE, lambda _: None),))
+    def local(self, run: str) -> LocalRun:
+        return self._run(run).local
 
     def run(self, task: Task | str | None = None, **options: Unpack[Options]) -> Run:
         """Run a task to its end. With none, the built-in `edit` follows the prompt."""
@@ -245,54 +212,57 @@ class Workspace:
 
     def start(self, task: Task | str | None = None, **options: Unpack[Options]) -> Run:
         """Like `run`, but it returns while the run goes on."""
-        from shepherd_ls.runtime.driver import crew
-        from shepherd_ls.runtime.jail.policy import Policy
-        from shepherd_ls.runtime.lifecycle import start
+        from shepherd_ls.runtime.driver.spec import RunSpec, as_tuple
 
         if unknown := options.keys() - Options.__annotations__.keys():
             raise TypeError(f"start() got an unexpected keyword argument {min(unknown)!r}")
+        spec = RunSpec(
+            task=task,
+            prompt=options.get("prompt"),
+            args=options.get("args"),
+            bindings=options.get("bindings"),
+            command=options.get("command"),
+            provider=options.get("provider"),
+            model=options.get("model"),
+            supervisors=as_tuple(options.get("supervisor")),
+            effects=tuple(options.get("effects", ())),
+            meta=options.get("meta"),
+            attended=options.get("attended"),
+        )
+        return self.launch(
+            spec,
+            buffers=options.get("buffers"),
+            context=options.get("context"),
+            listener=options.get("listener"),
+            detach=options.get("detach", False),
+        )
+
+    def launch(
+        self,
+        spec: RunSpec,
+        *,
+        buffers: Mapping[str, str] | None = None,
+        context: Mapping[str, Any] | None = None,
+        listener: Listener | None = None,
+        detach: bool = False,
+    ) -> Run:
+        """Start the run that a spec describes."""
         self.check_usable()
-        supervisors = crew.supervisors(options.get("supervisor"))
-        team = crew.Crew(None, supervisors, options.get("listener"), options.get("attended", False))
-        launch = start.Launch(self, self.settings, Policy(), team)
-        if (command := options.get("command")) is None:
-            return self._start_task(launch, task, options)
-        if task or options.get("prompt") or options.get("provider") or options.get("meta"):
-            raise UsageError("A command runs with no task, prompt or model. Give one or the other.")
-        return start.start_command(launch, command, options.get("buffers"))
+        if detach:
+            made = self.owners.send("start", spec, listener, buffers=buffers, context=context)
+            return self._run(made)
+        from shepherd_ls.runtime.lifecycle.start import start
+
+        run = self._run(start(self, spec, buffers, context, listener).log.id)
+        run.task = None if isinstance(spec.task, str) else spec.task
+        return run
 
     def import_patch(self, patch: bytes, title: str = "Imported patch") -> Run:
         """Turn a Git or unified patch into a proposal."""
         from shepherd_ls.runtime.lifecycle.import_patch import import_patch
 
         self.check_usable()
-        return import_patch(self, patch, title)
-
-    def _start_task(self, launch: Launch, task: Task | str | None, options: Options) -> Run:
-        from shepherd_ls.runtime.lifecycle.start import start_task
-        from shepherd_ls.runtime.supervision.model_supervisor import ModelSupervisor
-        from shepherd_ls.runtime.tasks.call import prepare
-
-        prompt, meta, team = options.get("prompt"), options.get("meta"), launch.crew
-        if task is None and prompt is None and (options.get("provider") or meta):
-            prompt = getattr(meta, "prompt", "Follow the instructions that come next.")
-        args, bindings = options.get("args"), options.get("bindings")
-        call = prepare(self.root, task, prompt=prompt, args=args, bindings=bindings)
-        provider = options.get("provider")
-        if call.oversees:
-            overseer, task = ModelSupervisor(call.prompt, provider), call.oversees
-            team = replace(team, supervisors=(*team.supervisors, overseer))
-            call = prepare(self.root, task, args=call.worker_args, bindings=call.worker_bindings)
-        if call.has_body:
-            provider = None
-        elif provider is None and not getattr(meta, "providers", None):
-            provider = self.provider(options.get("model"))
-        effects = [self._offered(effect) for effect in options.get("effects", ())]
-        launch = replace(launch, policy=call.policy, crew=replace(team, provider=provider))
-        buffers, context = options.get("buffers"), options.get("context")
-        run = start_task(launch, call, effects, meta, buffers, context)
-        run.task = None if isinstance(task, str) else task
-        return run
+        return self._run(import_patch(self, patch, title).log.id)
 
     def check_usable(self) -> None:
         if sys.platform == "win32":
@@ -310,14 +280,6 @@ class Workspace:
         if not self.root.is_dir():
             raise UsageError(f"{self.root} is gone. Open the project where it is now.")
         self._ids()
-
-    def _offered(self, effect: object) -> Effect:
-        if isinstance(effect, str):  # Looked up at each use, so that consent is too.
-            return self.effect(effect)
-        if not isinstance(effect, Effect):
-            raise UsageError("An effect is a function under @compensable or @irreversible.")
-        self._effects[effect.name] = effect
-        return effect
 
     def _collection(self, terms: Terms) -> Collection:
         from shepherd_ls.runtime.storage.collect import Collection

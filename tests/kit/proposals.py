@@ -12,6 +12,7 @@ from shepherd_ls.runtime.review.proposal import Proposal
 from shepherd_ls.runtime.review.rebase import follow_up, with_buffers
 from shepherd_ls.runtime.store import Store
 from shepherd_ls.runtime.trace import payloads
+from shepherd_ls.runtime.trace.details import Details
 from shepherd_ls.runtime.trace.log import Log
 from shepherd_ls.runtime.trace.step import State
 from tests.kit.folders import write
@@ -78,10 +79,9 @@ class Desk:
     def propose(self, before, after, buffers=None):
         self.write(before)
         base = with_buffers(self.layer_store, self.today(), buffers).save(self.store)
-        log, lock = Log.create(self.store, {})
-        with lock:
+        log, lock = Log.create(self.store, Details())
+        with lock, log.editing("done"):
             log.append(payloads.Start("edit", "work"), State(base, base, ""))
-            log.update("done")
         proposal = Proposal(log, self.layer_store, self.today)
         self.work(proposal, after)
         return proposal

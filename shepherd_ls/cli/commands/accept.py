@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 from shepherd_ls.cli.invocation import Invocation
 from shepherd_ls.cli.output import report
-from shepherd_ls.cli.output.wording import count
 from shepherd_ls.runtime.errors import ConflictError
 from shepherd_ls.runtime.review.apply.messages import describe
 from shepherd_ls.runtime.trace import payloads
+from shepherd_ls.runtime.trace.wording import count
 
 if TYPE_CHECKING:
     from shepherd_ls.runtime.review.merge.file_status import Resolve
@@ -55,18 +55,18 @@ def deciding(cli: Invocation, run: Run) -> Iterator[list[Plan]]:
         if cli.json and isinstance(error, ConflictError):
             cli.emit(run.to_json())  # It shows which hunks conflict.
         raise
-    shown = run.to_json()
+    shown = run.summary()
     lines = [describe(plan) for plan in done]
     if cli.json:
-        cli.emit({**shown, "message": " ".join(lines)})
+        cli.emit({**shown.to_json(), "message": " ".join(lines)})
         return
-    steps = (run.log.step(n).payload for n in range(before + 1, (shown["head"] or 0) + 1))
+    steps = (run.log.step(n).payload for n in range(before + 1, (shown.head or 0) + 1))
     effects = [
         f"{it.effect}: {it.state.replace('_', ' ')}. {it.reason}".strip()
         for it in steps
         if isinstance(it, payloads.Effect) and it.state in ("undone", "undo_failed")
     ]
-    if not (shown["files"] or any(plan.step for plan in done)):
+    if not (shown.files or any(plan.step for plan in done)):
         lines = [] if effects else ["No changes."]
     for line in (*lines, *effects):
         cli.stdout.line(line)

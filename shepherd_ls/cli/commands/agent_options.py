@@ -3,25 +3,29 @@
 from __future__ import annotations
 
 import json
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypedDict
 
 import typer
 
 from shepherd_ls.cli.invocation import Invocation
 from shepherd_ls.cli.output import report
-from shepherd_ls.cli.output.live import follow
+from shepherd_ls.cli.output.live import Narrator, follow
 from shepherd_ls.runtime.errors import UsageError
 from shepherd_ls.runtime.plainfile import decode
 
 if TYPE_CHECKING:
     from shepherd_ls import Scripted
     from shepherd_ls.runtime.run import Run
+    from shepherd_ls.runtime.trace.events import Listener
 
 Script = Annotated[
     str | None, typer.Option(metavar="FILE", help="JSON turns that stand in for the model.")
 ]
 Model = Annotated[
     str | None, typer.Option(metavar="ID", help="Use this model and not the one in the settings.")
+]
+Detach = Annotated[
+    bool, typer.Option("--detach", help="Return at once. The run goes on in the background.")
 ]
 WaitForApproval = Annotated[
     bool,
@@ -58,12 +62,40 @@ def scripted(cli: Invocation, file: str | None) -> Scripted | None:
     return Scripted(read_script(cli, file))
 
 
-def see_through(cli: Invocation, run: Run) -> int:
+class Watching(TypedDict):
+    listener: Listener | None
+    attended: bool
+    detach: bool
+
+
+def watching(cli: Invocation, *, detach: bool, wait_for_approval: bool) -> Watching:
+    """How this terminal attends a run. A detached one waits for approval from anywhere."""
+    return {
+        "listener": None if detach else Narrator(cli.screen),
+        "attended": detach or cli.interactive or wait_for_approval,
+        "detach": detach,
+    }
+
+
+def see_through(cli: Invocation, run: Run, *, detach: bool = False) -> int:
     """Wait for a run, say how it ended, and give the exit status."""
+    if detach:
+        if cli.json:
+            cli.emit(run.to_json())
+        else:
+            cli.stdout.line(f"Run {run.id} goes on in the background.")
+            cli.stdout.line((f"Follow it with `shepherd-ls attach {run.id}`.", "dim"))
+        return 0
     interrupted = follow(cli, run)
-    shown = report.conclude(cli, run)
-    if shown["error"]:
-        cli.fail(shown["error"])
+    status = exit_status(cli, run)
     if interrupted:
         raise KeyboardInterrupt
-    return 0 if shown["status"] == "done" and shown["diverged_at"] is None else 1
+    return status
+
+
+def exit_status(cli: Invocation, run: Run) -> int:
+    """Say how a run ended."""
+    shown = report.conclude(cli, run)
+    if shown.error:
+        cli.fail(shown.error)
+    return 0 if shown.status == "done" and shown.diverged_at is None else 1

@@ -23,7 +23,7 @@ def execute(cli: Invocation, command: Sequence[str]) -> int:
     relay = Relay(cli.stdout)
 
     def listener(event: Event) -> None:
-        if isinstance(event, Activity) and event.text.startswith("Taking a snapshot"):
+        if isinstance(event, Activity) and event.phase == "snapshot":
             cli.stderr.status(event.text)
         elif isinstance(event, Output) and not cli.json:
             cli.stderr.clear_status()
@@ -32,18 +32,18 @@ def execute(cli: Invocation, command: Sequence[str]) -> int:
     run = cli.workspace.start(command=command, listener=listener)
     interrupted = follow(cli, run, piped=cli.stdout)
     relay.close()
-    shown = run.to_json()
-    status: int | None = None if shown["status"] == "stopped" else shown["exit_code"]
+    shown = run.summary()
+    status: int | None = None if shown.status == "stopped" else shown.exit_code
     if cli.json:
-        cli.emit(shown)
+        cli.emit(shown.to_json())
     else:
         report.print_ending(cli.stderr, shown)
     if interrupted:
         raise KeyboardInterrupt
     if status is not None:
         return status
-    if shown["error"]:
-        cli.fail(shown["error"])
+    if shown.error:
+        cli.fail(shown.error)
     return BROKEN_PIPE if cli.stdout.closed else OUR_FAILURE
 
 

@@ -10,11 +10,11 @@ from typing import Annotated, Any
 import typer
 
 from shepherd_ls.cli.invocation import Invocation
-from shepherd_ls.cli.output.wording import count
 from shepherd_ls.cli.terminal import Screen
 from shepherd_ls.runtime.errors import UsageError
 from shepherd_ls.runtime.storage import vanished as gone
 from shepherd_ls.runtime.storage.usage import Meter
+from shepherd_ls.runtime.trace.wording import count
 
 _UNITS = "KMGT"
 _PARTS = {

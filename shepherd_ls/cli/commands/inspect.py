@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import base64
 from contextlib import suppress
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -15,6 +15,7 @@ from shepherd_ls.cli.output.raw import print_file, print_patch
 from shepherd_ls.cli.parameters import AtStep, RunName, complete_run
 from shepherd_ls.cli.terminal import Cell, Part
 from shepherd_ls.runtime.errors import RunGone, UsageError
+from shepherd_ls.runtime.summary import Summary
 
 OneStep = Annotated[int | None, typer.Option("--step", metavar="STEP", help="Only this step.")]
 
@@ -25,9 +26,9 @@ def list_(ctx: typer.Context) -> None:
     runs = []
     for run in cli.workspace.runs():
         with suppress(RunGone):
-            runs.append(run.to_json())
+            runs.append(run.summary())
     if cli.json:
-        cli.emit(runs)
+        cli.emit([each.to_json() for each in runs])
     elif runs:
         cli.stdout.table(["RUN", "STATUS", "HUNKS", "STARTED", "TASK"], map(_row, runs), shrink=[4])
     else:
@@ -35,19 +36,19 @@ def list_(ctx: typer.Context) -> None:
         cli.stdout.line(f"No runs in {cli.root}. {hint}")
 
 
-def _row(run: dict[str, Any]) -> list[Cell]:
+def _row(run: Summary) -> list[Cell]:
     hunks: list[Part] = []
     for state, number in sorted(report.tally(run).items()):
         hunks += [", " * bool(hunks), (f"{number} {state}", wording.STYLES[state])]
     origin = ""
-    if run["attempt_of"] or run["parent"]:
-        origin = f"for {run['attempt_of']}: " if run["attempt_of"] else f"from {run['parent']}: "
+    if run.attempt_of or run.parent:
+        origin = f"for {run.attempt_of}: " if run.attempt_of else f"from {run.parent}: "
     return [
-        (run["id"], "bold"),
-        (run["status"], wording.STYLES[run["status"]]),
+        (run.id, "bold"),
+        (run.status, wording.STYLES[run.status]),
         hunks or ("none", "dim"),
-        (wording.age(run["created"]), "dim"),
-        [(origin, "dim"), run["title"] or ""],
+        (wording.age(run.created), "dim"),
+        [(origin, "dim"), run.title or ""],
     ]
 
 

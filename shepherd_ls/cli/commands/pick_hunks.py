@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from shepherd_ls.cli.commands.edit_hunk import edit_hunk
-from shepherd_ls.cli.output.wording import count
 from shepherd_ls.cli.terminal import Screen
 from shepherd_ls.runtime.errors import UsageError
 from shepherd_ls.runtime.layers.snapshot import inside
 from shepherd_ls.runtime.review.apply.refusals import Refused
+from shepherd_ls.runtime.trace.wording import count
 
 if TYPE_CHECKING:
     from shepherd_ls.runtime.review.merge.file_status import Resolve

@@ -10,15 +10,16 @@ import typer
 from shepherd_ls.cli.attachment import Attachment
 from shepherd_ls.cli.commands import execute
 from shepherd_ls.cli.commands.agent_options import (
+    Detach,
     Model,
     WaitForApproval,
     read_script,
-    scripted,
     see_through,
+    watching,
 )
 from shepherd_ls.cli.invocation import Invocation
-from shepherd_ls.cli.output.live import Narrator
 from shepherd_ls.cli.parameters import AtStep, Hunks, RunName, complete_task
+from shepherd_ls.runtime.driver.options import GuardOptions, RunOptions
 from shepherd_ls.runtime.errors import UsageError
 from shepherd_ls.runtime.plainfile import decode
 
@@ -62,6 +63,7 @@ def run(
     ] = None,
     model: Model = None,
     wait_for_approval: WaitForApproval = False,
+    detach: Detach = False,
     protect: Annotated[
         list[str] | None, _supervision("GLOB", "Revert a step that changes these. Repeatable.")
     ] = None,
@@ -97,7 +99,7 @@ def run(
 
     `shepherd-ls run fix-tests --arg command="pytest -q" --protect "tests/**"`
 
-    Ctrl-C stops the run and keeps its work.
+    Ctrl-C stops the run and keeps its work. With `--detach` it outlives this terminal.
     """
     cli = Invocation.of(ctx)
     scripts, args = script or [], _pairs("--arg", "K=V", arg)
@@ -105,43 +107,31 @@ def run(
         prompt = decode(cli.read("-", "prompt"), "The prompt")
     if task in (None, "edit") and not ((prompt or "").strip() or scripts or pair or args):
         raise UsageError("Say what to do with --prompt TEXT, or name one of `shepherd-ls tasks`.")
-    several = best_of is not None or bool(pair)
-    if len(scripts) > 1 and not several:
-        raise UsageError("Several scripts go with --best-of or --pair. Give --script once.")
-    if check is not None and not several:
-        raise UsageError("--check goes with --best-of or --pair. For one run, use --guard COMMAND.")
-    options = _given(
-        guard=_given(protect=protect, max_bytes=max_bytes, check=guard) or None,
-        supervise=supervise,
-        supervisor=supervisor,
-        effects=effect,
-        best_of=best_of,
-        pair=pair,
-        check=check,
-        scripts=[read_script(cli, file) for file in scripts] if several and scripts else None,
-    )
-    keywords = _given(provider=scripted(cli, scripts[0]) if scripts and not several else None)
-    if options:
-        from shepherd_ls.runtime.supervision.options import from_json
-
-        keywords |= from_json(options, root=cli.root)
     bindings = {
         name: cli.path(os.path.expanduser(folder), lambda near: (cli.root / near).is_dir())
         for name, folder in _pairs("--bind", "NAME=DIR", bind).items()
     }
-    started = cli.workspace.start(
-        task,
+    options = RunOptions(
+        task=task,
         prompt=prompt,
         args=args,
         bindings=bindings,
         model=model,
-        listener=Narrator(cli.screen),
-        attended=cli.interactive or wait_for_approval,
-        **keywords,
+        effects=effect,
+        guard=GuardOptions(protect, max_bytes, guard),
+        supervise=supervise,
+        supervisor=supervisor,
+        best_of=best_of,
+        pair=pair,
+        check=check,
+        scripts=[read_script(cli, file) for file in scripts],
     )
-    if wait_for_approval or not cli.json:
+    how = watching(cli, detach=detach, wait_for_approval=wait_for_approval)
+    spec = options.spec(cli.root, attended=how["attended"])
+    started = cli.workspace.launch(spec, listener=how["listener"], detach=detach)
+    if not detach and (wait_for_approval or not cli.json):
         cli.screen.line((f"Started run {started.id}", "dim"))
-    return see_through(cli, started)
+    return see_through(cli, started, detach=detach)
 
 
 def exec_(ctx: typer.Context, command: Command) -> int:
@@ -193,7 +183,3 @@ def _pairs(option: str, form: str, given: list[str] | None) -> dict[str, str]:
             raise UsageError(f"{option} names {name} twice. Keep one; write a list as JSON.")
         pairs[name] = value
     return pairs
-
-
-def _given(**values: Any) -> dict[str, Any]:
-    return {name: value for name, value in values.items() if value is not None}

@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from shepherd_ls.cli.commands.agent_options import (
+    Detach,
     Model,
     Script,
     WaitForApproval,
     scripted,
     see_through,
+    watching,
 )
 from shepherd_ls.cli.invocation import Invocation
 from shepherd_ls.cli.output import report
@@ -31,6 +33,7 @@ def resume(
     script: Script = None,
     model: Model = None,
     wait_for_approval: WaitForApproval = False,
+    detach: Detach = False,
 ) -> int:
     """Continue a run that was cut short, or follow up with a prompt.
 
@@ -42,10 +45,9 @@ def resume(
         provider=scripted(cli, script),
         model=model,
         wait=False,
-        listener=Narrator(cli.screen),
-        attended=cli.interactive or wait_for_approval,
+        **watching(cli, detach=detach, wait_for_approval=wait_for_approval),
     )
-    return see_through(cli, run)
+    return see_through(cli, run, detach=detach)
 
 
 def fork(
@@ -58,6 +60,7 @@ def fork(
     script: Script = None,
     model: Model = None,
     wait_for_approval: WaitForApproval = False,
+    detach: Detach = False,
 ) -> int:
     """Start a new run from just after a step."""
     cli = Invocation.of(ctx)
@@ -67,10 +70,9 @@ def fork(
         provider=scripted(cli, script),
         model=model,
         wait=False,
-        listener=Narrator(cli.screen),
-        attended=cli.interactive or wait_for_approval,
+        **watching(cli, detach=detach, wait_for_approval=wait_for_approval),
     )
-    return see_through(cli, run)
+    return see_through(cli, run, detach=detach)
 
 
 def revert(ctx: typer.Context, name: RunName, step: StepNumber, reason: Reason = "") -> None:
@@ -111,7 +113,7 @@ def approve(ctx: typer.Context, name: RunName) -> None:
     """Let a waiting run do what cannot be undone."""
     cli = Invocation.of(ctx)
     run = cli.workspace.get(name)
-    effect = (run.to_json()["waiting"] or {}).get("effect")
+    effect = _asked(run)
     run.approve()
     _confirm(cli, run, f"Approved {effect} in run {run.id}.")
 
@@ -120,7 +122,7 @@ def deny(ctx: typer.Context, name: RunName, reason: Reason = "") -> None:
     """Refuse what a waiting run asks for. The run goes on without it."""
     cli = Invocation.of(ctx)
     run = cli.workspace.get(name)
-    effect = (run.to_json()["waiting"] or {}).get("effect")
+    effect = _asked(run)
     run.deny(reason)
     _confirm(cli, run, f"Denied {effect} in run {run.id}.")
 
@@ -140,6 +142,11 @@ def stop(ctx: typer.Context, name: RunName) -> None:
     run = cli.workspace.get(name)
     run.stop()
     report.conclude(cli, run, result=False)
+
+
+def _asked(run: Run) -> str:
+    waiting = run.summary().waiting
+    return waiting["effect"] if waiting else "the effect"
 
 
 def _confirm(cli: Invocation, run: Run, words: str) -> None:

@@ -10,6 +10,7 @@ from shepherd_ls.cli.output import wording
 from shepherd_ls.cli.terminal import Cell, Part, Screen
 from shepherd_ls.runtime.trace import payloads
 from shepherd_ls.runtime.trace.step import Step
+from shepherd_ls.runtime.trace.wording import duration, headline, tokens
 
 if TYPE_CHECKING:
     from shepherd_ls.runtime.run import Run
@@ -29,11 +30,8 @@ def print_graph(screen: Screen, run: Run, *, everything: bool = False) -> None:
 
 def _family(run: Run) -> list[Run]:
     """The runs that share a first ancestor with this one, oldest first."""
-    runs = run.workspace.runs()[::-1]
-    origin: dict[str, str] = {}
-    for each in runs:
-        origin[each.id] = origin.get(each.parent or "", each.id)
-    return [each for each in runs if origin[each.id] == origin[run.id]]
+    family = run.log.family()
+    return [each for each in reversed(run.workspace.runs()) if each.log.family() == family]
 
 
 def _files(paths: list[str]) -> str:
@@ -87,16 +85,17 @@ class _Tree:
         """A request that the next step repeats, or a scripted turn with no words."""
         it, after = self.steps[key].payload, self.steps[self.children[key][0]]
         if isinstance(it, payloads.Model):
-            return not it.text and not wording.tokens(it.usage)
+            return not it.text and not tokens(it.usage)
         return isinstance(it, payloads.ToolRequest) and after.kind == "tool"
 
     def _row(self, key: Key, depth: int) -> list[Cell]:
         step, active = self.steps[key], key in self.active
-        label, text, style = wording.headline(step)
+        it = headline(step.payload)
+        label, style = it.label, wording.TONES[it.tone]
         seconds = getattr(step.payload, "seconds", 0)
-        tokens = wording.tokens(getattr(step.payload, "usage", None))
-        words: list[Part] = [(f"exit {step.exit_code}  ", "red")] if step.exit_code else []
-        text = " ".join(text.split())
+        spent = tokens(getattr(step.payload, "usage", None))
+        words: list[Part] = [(f"{it.outcome}  ", style)] if it.outcome else []
+        text = " ".join(it.text.split())
         words.append(
             (text if len(text) <= TEXT else text[: TEXT - 1] + "…", "" if active else "dim")
         )
@@ -105,8 +104,8 @@ class _Tree:
             (str(step.n), "" if active else "dim"),
             (label, style if active else "dim"),
             words,
-            (wording.duration(seconds), "dim") if seconds >= 0.001 else "",
-            (_files(step.files), "green" if active else "dim") if step.files else (tokens, "dim"),
+            (duration(seconds), "dim") if seconds >= 0.001 else "",
+            (_files(step.files), "green" if active else "dim") if step.files else (spent, "dim"),
         ]
 
     def _head(self, member: Run, depth: int, *, goes_on: bool) -> list[Cell]:

@@ -13,9 +13,11 @@ from shepherd_ls.runtime.errors import UsageError
 from shepherd_ls.runtime.trace import payloads
 from shepherd_ls.runtime.trace.events import Event, Text
 from shepherd_ls.runtime.trace.step import Step
+from shepherd_ls.runtime.trace.wording import duration, headline, some
 
 if TYPE_CHECKING:
     from shepherd_ls.runtime.run import Run
+    from shepherd_ls.runtime.trace.details import Waiting
 
 GUTTER = " " * 5
 TAIL = 6
@@ -71,9 +73,10 @@ class Narrator:
                 self._prose.close()
                 self._prose = None
             if isinstance(event, Step):
-                self._step(event)
+                self.step(event)
 
-    def _step(self, step: Step) -> None:
+    def step(self, step: Step, *, printed: bool = False) -> None:
+        """With `printed`, a call's output has already gone by."""
         it, screen = step.payload, self.screen
         if isinstance(it, payloads.Model):
             if it.text and not self._streamed:
@@ -83,25 +86,25 @@ class Narrator:
             self._streamed = False
         elif isinstance(it, payloads.Tool):
             self._headline(step)
-            self._tool(it)
+            self._tool(it, printed=printed)
         elif not isinstance(it, payloads.ToolRequest):
             self._headline(step)
             for warning in getattr(it, "warnings", ()):
                 screen.line(GUTTER, (warning, "yellow"))
 
     def _headline(self, step: Step) -> None:
-        label, text, style = wording.headline(step)
-        notes = []
-        if isinstance(step.payload, payloads.Tool):
-            notes += [f"exit {step.exit_code}"] * bool(step.exit_code)
-            notes += [wording.duration(step.payload.seconds)] * (step.payload.seconds >= 1)
+        words = headline(step.payload)
+        label, text, style = words.label, words.text, wording.TONES[words.tone]
+        notes = [words.outcome] if words.outcome else []
+        if isinstance(step.payload, payloads.Tool) and step.payload.seconds >= 1:
+            notes.append(duration(step.payload.seconds))
         aside = f"  {', '.join(notes)}" if notes else ""
         text = self.screen.fit(text, len(GUTTER + label + aside) + 1)
         self.screen.line((f"{step.n:>4} ", "dim"), (label, style), " ", text, (aside, "dim"))
 
-    def _tool(self, tool: payloads.Tool) -> None:
+    def _tool(self, tool: payloads.Tool, *, printed: bool) -> None:
         screen = self.screen
-        if tool.exit_code or tool.tool not in QUIET:
+        if (tool.exit_code or tool.tool not in QUIET) and not printed:
             # A carriage return starts its line again, as in a progress bar.
             lines = [
                 it.rstrip().rpartition("\r")[2].expandtabs(4) for it in tool.output.split("\n")
@@ -115,9 +118,9 @@ class Narrator:
         if tool.refused:
             screen.line(GUTTER, ("the jail refused something here", "yellow"))
         if hosts := wording.hosts(tool, allowed=False):
-            screen.line(GUTTER, ("refused ", "yellow"), wording.some(hosts))
+            screen.line(GUTTER, ("refused ", "yellow"), some(hosts))
         if tool.files:
-            screen.line(GUTTER, ("changed ", "green"), wording.some(tool.files, 5))
+            screen.line(GUTTER, ("changed ", "green"), some(tool.files, 5))
 
 
 def follow(cli: Invocation, run: Run, *, piped: Screen | None = None) -> bool:
@@ -132,9 +135,9 @@ def follow(cli: Invocation, run: Run, *, piped: Screen | None = None) -> bool:
                 run.stop()
             elif run.status == "waiting" and asked != run.head:
                 asked = run.head
-                _approve(cli, run)
+                ask_approval(cli, run)
             elif not piped:
-                cli.screen.status(_activity(run))
+                cli.screen.status(activity(run))
     except KeyboardInterrupt:
         cli.stderr.line()
         cli.stderr.line(("Stopping. The work so far is kept.", "yellow"))
@@ -145,9 +148,9 @@ def follow(cli: Invocation, run: Run, *, piped: Screen | None = None) -> bool:
     return False
 
 
-def _activity(run: Run) -> str:
+def activity(run: Run) -> str:
     """What the run is doing; if it leads several attempts, what each of them is."""
-    attempts = enumerate(run.driver.attempts if run.driver else (), 1)
+    attempts = enumerate(run.attempts, 1)
     return " · ".join(f"#{n} {it.activity[:30] or it.status}" for n, it in attempts) or run.activity
 
 
@@ -159,7 +162,7 @@ def _ends_soon(run: Run) -> bool:
     return True
 
 
-def print_request(screen: Screen, waiting: payloads.Json) -> None:
+def print_request(screen: Screen, waiting: Waiting) -> None:
     screen.line((f"{waiting['effect']} cannot be undone, and waits for approval:", "bold yellow"))
     for name, value in waiting["input"].items():
         text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
@@ -169,8 +172,8 @@ def print_request(screen: Screen, waiting: payloads.Json) -> None:
             screen.lines(rest, ("    │ ", "dim"))
 
 
-def _approve(cli: Invocation, run: Run) -> None:
-    head, waiting = run.head, run.to_json()["waiting"]
+def ask_approval(cli: Invocation, run: Run) -> None:
+    head, waiting = run.head, run.summary().waiting
     if not waiting:
         return
 

@@ -9,66 +9,68 @@ from typing import TYPE_CHECKING, Any
 from shepherd_ls.cli.invocation import Invocation
 from shepherd_ls.cli.output import wording
 from shepherd_ls.cli.output.live import print_request
-from shepherd_ls.cli.output.wording import STYLES, count
+from shepherd_ls.cli.output.wording import STYLES
 from shepherd_ls.cli.terminal import Cell, Part, Screen
 from shepherd_ls.runtime.git.message import without_message
 from shepherd_ls.runtime.trace import payloads
 from shepherd_ls.runtime.trace.step import Step
+from shepherd_ls.runtime.trace.wording import count, duration, headline, some, tokens
 
 if TYPE_CHECKING:
+    from shepherd_ls.runtime.review.hunks.view import FileReview, HunkState
     from shepherd_ls.runtime.run import Run
+    from shepherd_ls.runtime.summary import Summary
+    from shepherd_ls.runtime.trace.details import Rank
 
-Json = dict[str, Any]
 MARKS = {
     "added": ("A", "green"),
     "modified": ("M", "yellow"),
     "deleted": ("D", "red"),
     "renamed": ("R", "cyan"),
 }
-OPEN = ("pending", "conflict")
 MOST_FILES = 20
 
 
-def conclude(cli: Invocation, run: Run, *, result: bool = True) -> Json:
+def conclude(cli: Invocation, run: Run, *, result: bool = True) -> Summary:
     """Say how a run ended and what can be done with it."""
-    shown = run.to_json()
+    shown = run.summary()
     if cli.json:
-        cli.emit(shown)
+        cli.emit(shown.to_json())
     else:
         print_ending(cli.stdout, shown, result=result and _has_own_result(run, shown))
     return shown
 
 
-def print_ending(screen: Screen, run: Json, *, result: bool = False) -> None:
+def print_ending(screen: Screen, run: Summary, *, result: bool = False) -> None:
     screen.gap()
     _heading(screen, run)
     if result:
-        _result(screen, run["result"])
+        _result(screen, run.result)
     _notices(screen, run)
     print_files(screen, run, most=MOST_FILES)
     _next(screen, run)
 
 
 def print_run(screen: Screen, run: Run) -> None:
-    shown = run.to_json()
+    shown = run.summary()
     _heading(screen, shown)
-    facts = {"Task": shown["title"], "Started": wording.age(shown["created"])}
-    if shown["parent"]:
-        at = "" if shown["forked_at"] is None else f" at step {shown['forked_at']}"
-        facts["From"] = shown["parent"] + at
-    if shown["status"] == "running":
-        facts["Now"] = shown["activity"]
-    facts["Jail"] = (shown["isolation"] or {}).get("backend")
+    facts: dict[str, str | None] = {"Task": shown.title, "Started": wording.age(shown.created)}
+    if shown.parent:
+        at = "" if shown.forked_at is None else f" at step {shown.forked_at}"
+        facts["From"] = shown.parent + at
+    if shown.status == "running":
+        facts["Now"] = shown.activity
+    facts["Jail"] = shown.isolation["backend"] if shown.isolation else None
     for name, value in facts.items():
         if value:
             screen.line((f"{name:<8}", "dim"), value)
-    for gap in (shown["isolation"] or {}).get("gaps", ()):
+    for gap in shown.isolation["gaps"] if shown.isolation else ():
         screen.line((f"{'Gap':<8}", "dim"), gap)
-    if shown["error"]:
-        screen.line((f"{'Error':<8}", "red"), shown["error"])
-    if shown["result"] not in (None, ""):
+    if shown.error:
+        screen.line((f"{'Error':<8}", "red"), shown.error)
+    if shown.result not in (None, ""):
         screen.gap()
-        _result(screen, shown["result"])
+        _result(screen, shown.result)
     screen.gap()
     _notices(screen, shown)
     print_files(screen, shown, hunks=True)
@@ -77,21 +79,23 @@ def print_run(screen: Screen, run: Run) -> None:
 
 def print_step(screen: Screen, step: Step) -> None:
     it = step.payload
-    label, text, style = wording.headline(step)
+    words = headline(it)
     facts = [
-        f"exit {step.exit_code}" if step.exit_code is not None else "",
-        wording.duration(seconds) if (seconds := getattr(it, "seconds", 0)) else "",
-        wording.tokens(getattr(it, "usage", None)),
+        words.outcome or ("" if step.exit_code is None else "exit 0"),
+        duration(seconds) if (seconds := getattr(it, "seconds", 0)) else "",
+        tokens(getattr(it, "usage", None)),
         "" if step.active else "left behind by a revert",
     ]
     aside = "".join(f" · {fact}" for fact in facts if fact)
-    screen.line((f"Step {step.n} ", "bold"), (label, style), (aside, "dim"))
+    screen.line(
+        (f"Step {step.n} ", "bold"), (words.label, wording.TONES[words.tone]), (aside, "dim")
+    )
     if step.input is not None:
         for name, value in step.input.items():
             screen.line((f"{name}:", "dim"))
             _result(screen, value, "  ")
     else:
-        screen.lines(step.text or getattr(it, "prompt", text))
+        screen.lines(step.text or getattr(it, "prompt", words.text))
     if step.output:
         screen.line(("output:", "dim"))
         screen.lines(step.output, "  ")
@@ -101,57 +105,57 @@ def print_step(screen: Screen, step: Step) -> None:
                 screen.line((f"{word}: ", "dim"), ", ".join(hosts))
 
 
-def print_files(screen: Screen, run: Json, *, hunks: bool = False, most: int | None = None) -> None:
-    files = run["files"]
+def print_files(
+    screen: Screen, run: Summary, *, hunks: bool = False, most: int | None = None
+) -> None:
+    files = run.files
     width = min(max((len(_name(file)) for file in files[:most]), default=0), 50)
     for file in files[:most]:
-        notes: list[Part] = [(count(len(file["hunks"]), "hunk"), "dim")]
-        if file["state"] != "pending":
-            notes += ["  ", (file["state"], STYLES[file["state"]])]
-        if file.get("flagged"):
+        notes: list[Part] = [(count(len(file.hunks), "hunk"), "dim")]
+        if file.state != "pending":
+            notes += ["  ", (file.state, STYLES[file.state])]
+        if file.flagged:
             notes += ["  ", ("runs by itself", "bold yellow")]
-        screen.line("  ", MARKS[file["change"]], f" {_name(file):<{width}}  ", *notes)
-        for hunk in file["hunks"] if hunks else ():
-            place = f"line {hunk['start'] + 1}: " if hunk["kind"] == "text" else ""
+        screen.line("  ", MARKS[file.change], f" {_name(file):<{width}}  ", *notes)
+        for hunk in file.hunks if hunks else ():
+            place = f"line {hunk.start + 1}: " if hunk.kind == "text" else ""
             screen.line(
-                (f"      {hunk['id']}  ", "cyan"),
-                (f"{hunk['state']:<11}", STYLES[hunk["state"]]),
-                screen.fit(place + hunk["summary"], 19 + len(hunk["id"])),
+                (f"      {hunk.id}  ", "cyan"),
+                (f"{hunk.state:<11}", STYLES[hunk.state]),
+                screen.fit(place + hunk.summary, 19 + len(hunk.id)),
             )
-            for comment in hunk["comments"]:
+            for comment in hunk.comments:
                 screen.lines(comment, ("        > ", "dim"))
     if most and len(files) > most:
         screen.line((f"  … and {len(files) - most:,} more; `show` lists them all", "dim"))
     if not files:
         screen.line(("  No changes.", "dim"))
-    if run["left_out"]:
-        screen.line((f"  Left out: {count(run['left_out'], 'ignored or very large file')}.", "dim"))
+    if run.left_out:
+        screen.line((f"  Left out: {count(run.left_out, 'ignored or very large file')}.", "dim"))
 
 
-def tally(run: Json) -> Counter[str]:
+def tally(run: Summary) -> Counter[HunkState]:
     """How many of a run's hunks are in each state."""
-    return Counter(hunk["state"] for file in run["files"] for hunk in file["hunks"])
+    return Counter(hunk.state for file in run.files for hunk in file.hunks)
 
 
-def _name(file: Json) -> str:
-    return f"{file['old_path']} → {file['path']}" if file.get("old_path") else str(file["path"])
+def _name(file: FileReview) -> str:
+    return f"{file.old_path} → {file.path}" if file.old_path else file.path
 
 
-def _heading(screen: Screen, run: Json) -> None:
+def _heading(screen: Screen, run: Summary) -> None:
     facts = [
-        f"exit {run['exit_code']}" if run["exit_code"] else "",
-        "" if run["head"] is None else count(run["head"] + 1, "step"),
-        wording.tokens(run["usage"]),
+        f"exit {run.exit_code}" if run.exit_code else "",
+        "" if run.head is None else count(run.head + 1, "step"),
+        run.tokens,
     ]
     aside = "".join(f" · {fact}" for fact in facts if fact)
-    screen.line(
-        (f"Run {run['id']} ", "bold"), (run["status"], STYLES[run["status"]]), (aside, "dim")
-    )
+    screen.line((f"Run {run.id} ", "bold"), (run.status, STYLES[run.status]), (aside, "dim"))
 
 
-def _has_own_result(run: Run, shown: Json) -> bool:
+def _has_own_result(run: Run, shown: Summary) -> bool:
     """Whether the result is more than the words or the output that have just gone by."""
-    result = shown["result"]
+    result = shown.result
     if result in (None, ""):
         return False
     said = next((step for step in reversed(run.trace) if step.text or step.output), None)
@@ -163,26 +167,26 @@ def _result(screen: Screen, value: Any, indent: str = "") -> None:
     screen.lines(text, indent)
 
 
-def _notices(screen: Screen, run: Json) -> None:
-    if run["diverged_at"] is not None:
-        screen.line((f"The replay differs from the record at step {run['diverged_at']}.", "red"))
-    for warning in run["warnings"]:
+def _notices(screen: Screen, run: Summary) -> None:
+    if run.diverged_at is not None:
+        screen.line((f"The replay differs from the record at step {run.diverged_at}.", "red"))
+    for warning in run.warnings:
         screen.line(("warning: ", "yellow"), warning)
-    if run["waiting"]:
-        print_request(screen, run["waiting"])
-    if run["ranking"]:
-        _ranking(screen, run["ranking"])
+    if run.waiting:
+        print_request(screen, run.waiting)
+    if run.ranking:
+        _ranking(screen, run.ranking)
 
 
-def _ranking(screen: Screen, ranking: list[Json]) -> None:
-    def check(attempt: Json) -> Cell:
+def _ranking(screen: Screen, ranking: list[Rank]) -> None:
+    def check(attempt: Rank) -> Cell:
         if attempt["passed"]:
             return ("passed", "green")
         status = attempt["exit_code"]
         return ("not run", "dim") if status is None else (f"failed, exit {status}", "red")
 
     def size(files: int | list[str]) -> str:
-        return str(files) if isinstance(files, int) else wording.some(files)
+        return str(files) if isinstance(files, int) else some(files)
 
     rows: dict[str, list[Cell]] = {
         "run": [(each["run"], "bold") for each in ranking],
@@ -200,11 +204,13 @@ def _ranking(screen: Screen, ranking: list[Json]) -> None:
     screen.gap()
 
 
-def _next(screen: Screen, run: Json) -> None:
-    states, name = tally(run), run["id"]
-    if run["waiting"]:
+def _next(screen: Screen, run: Summary) -> None:
+    states, name = tally(run), run.id
+    if run.waiting:
         screen.line((f"Answer with `shepherd-ls approve {name}` or `deny`.", "dim"))
-    elif any(states[state] for state in OPEN):
+    elif run.status == "running":
+        screen.line((f"Follow it with `shepherd-ls attach {name}`.", "dim"))
+    elif any(states[state] for state in ("pending", "conflict")):
         screen.line((f"Review with `shepherd-ls diff {name}`, then `accept` or `discard`.", "dim"))
-    if run["status"] in ("stopped", "interrupted") and run["task"] != "exec":
+    if run.resumable:
         screen.line((f"Continue with `shepherd-ls resume {name}`.", "dim"))

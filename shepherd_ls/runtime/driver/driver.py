@@ -1,65 +1,79 @@
-"""The thread that owns a run: it records steps, heeds mail and asks the supervisors."""
+"""The thread that owns a run.
+
+It holds the run's lock and its jail, and lets a worker take the turns. Whatever the worker is, it
+records steps through the driver, which shows them to the supervisors and to whoever listens. The
+worker is stopped, or sent back after a revert, by an exception out of one of those calls. However
+the work ends, the driver records how and lets go of the lock.
+"""
 
 from __future__ import annotations
 
 import logging
 import threading
-import time
 from collections.abc import Callable
-from contextlib import suppress
-from typing import TYPE_CHECKING, Any, assert_never
+from contextlib import ExitStack, suppress
+from typing import Any
 
-from shepherd_ls.runtime.driver.crew import Crew
+from shepherd_ls.runtime.driver.context import RunContext
 from shepherd_ls.runtime.driver.history import rewind
-from shepherd_ls.runtime.driver.pending import Pending
-from shepherd_ls.runtime.errors import Cancelled, LimitError, Rewound, ShepherdError
+from shepherd_ls.runtime.driver.mailbox import Mailbox
+from shepherd_ls.runtime.driver.spec import Missing, RunSpec
+from shepherd_ls.runtime.driver.supervisors import Answer, Supervisors
+from shepherd_ls.runtime.errors import Cancelled, Rewound, ShepherdError
 from shepherd_ls.runtime.jail.jail import Jail
 from shepherd_ls.runtime.jail.live import Live
 from shepherd_ls.runtime.settings import Settings
 from shepherd_ls.runtime.store import Lock
-from shepherd_ls.runtime.supervision import verdicts as v
+from shepherd_ls.runtime.supervision.protocols import SupervisedRun
+from shepherd_ls.runtime.trace import mail
 from shepherd_ls.runtime.trace import payloads as p
-from shepherd_ls.runtime.trace.events import Activity, Event
-from shepherd_ls.runtime.trace.log import Status
+from shepherd_ls.runtime.trace.details import Status
+from shepherd_ls.runtime.trace.events import Activity, Event, Listener
+from shepherd_ls.runtime.trace.feed import FeedWriter
 from shepherd_ls.runtime.trace.step import State, Step
 
-if TYPE_CHECKING:
-    from shepherd_ls.runtime.run import Run
-
-Program = Callable[["Driver"], Any]
 _logger = logging.getLogger("shepherd_ls")
 
 
-class Failed(ShepherdError):
-    """The run's own work failed."""
-
-
 class Driver:
-    def __init__(self, run: Run, lock: Lock, jail: Jail, crew: Crew, settings: Settings) -> None:
-        self.run = run
-        self.log = run.log
-        self.crew = crew
+    def __init__(
+        self,
+        context: RunContext,
+        spec: RunSpec,
+        settings: Settings,
+        jail: Jail,
+        lock: Lock,
+        listener: Listener | None,
+    ) -> None:
+        self.context = context
+        self.log = context.log
+        self.spec = spec
         self.settings = settings
         self.jail = jail
+        self.mailbox = Mailbox(self.log, settings.max_seconds, self.revert)
         self.activity = ""
-        self.interrupt = threading.Event()
-        """Set while mail or a limit calls for whatever is under way to end early."""
+        self.attempts: list[SupervisedRun] = []
+        """The runs that a meta-agent has going for this one. They stop when it does."""
         self.begun = threading.Event()
         self.ended = threading.Event()
-        self.deadline = time.monotonic() + settings.max_seconds
-        self.attempts: list[Run] = []
+        watching = [each for each in spec.supervisors if not isinstance(each, Missing)]
+        self._supervisors = Supervisors(
+            watching, context.run, settings, self.append, self.revert, self.mailbox.attend
+        )
         self._lock = lock
+        self._listener = listener
+        self._feed = FeedWriter(self.log.store, self.log.id)
+        self._head = -1 if (head := self.log.record().head) is None else head
         self._loaded: State | None = None
-        self._mailbox = threading.Lock()
-        self._reverts = 0
-        self._stopping = False
         self._thread: threading.Thread | None = None
 
-    def start(self, program: Program) -> None:
-        self._thread = threading.Thread(target=self._main, args=(program,), name=self.log.id)
-        self._thread.daemon = True
+    def start(self, work: Callable[[], Any], afterwards: Callable[[], None]) -> None:
+        """What `work` returns is the run's result."""
+        self._thread = threading.Thread(
+            target=self._main, args=(work, afterwards), name=self.log.id, daemon=True
+        )
         self._thread.start()
-        threading.Thread(target=self._watch_mail, daemon=True).start()
+        threading.Thread(target=self.mailbox.watch, args=(self.ended,), daemon=True).start()
 
     @property
     def is_current(self) -> bool:
@@ -70,43 +84,29 @@ class Driver:
         return not self.ended.is_set()
 
     def stop(self) -> None:
-        self._stopping = True
-        self.interrupt.set()
+        self.mailbox.stop()
 
     def tell(self, event: Event) -> None:
+        """Pass an event on to the listener, and to other processes."""
+        if isinstance(event, Step):
+            self._head = event.n
+        else:
+            self._feed.write(self._head, event)
         if isinstance(event, Activity):
             self.activity = event.text
-        if self.crew.listener:
+        if self._listener:
             try:
-                self.crew.listener(event)
+                self._listener(event)
             except Exception:  # A closed pipe or a bug in a display must not cost the run.
                 _logger.debug("A listener failed", exc_info=True)
 
-    def attend(self, *, notes: bool = False) -> None:
-        """Act on limits and mail. Notes wait for a new turn: the model must have seen them."""
-        with self._mailbox:  # Else the watcher could raise the flag for mail that is dealt with.
-            self.interrupt.clear()
-        if self._stopping:
-            raise Cancelled
-        if time.monotonic() > self.deadline:
-            raise LimitError(
-                f"The run reached its limit of {self.settings.max_seconds:g} seconds. "
-                "Its work so far is kept: resume it, or raise `max_seconds`."
-            )
-        for number, kind, body in self.log.mail():
-            if kind == "stop":
-                self.log.dismiss(number)
-                raise Cancelled
-            if kind == "revert":
-                try:
-                    self.revert(body["step"], body["reason"])
-                finally:
-                    self.log.dismiss(number)
-                raise Rewound
-            if kind == "note" and notes:
+    def take_notes(self) -> None:
+        """Record the notes that wait. This comes before a turn, so that the model sees them."""
+        for number, request in self.log.mail():
+            if isinstance(request, mail.Note):
                 with self.log.store.transaction():
                     self.log.dismiss(number)
-                    step = self.log.append(p.Note(body["text"]))
+                    step = self.log.append(p.Note(request.text))
                 self.tell(step)
 
     def append(self, payload: p.Payload, state: State | None = None) -> Step:
@@ -116,15 +116,9 @@ class Driver:
         self.tell(step)
         return step
 
-    def record(self, payload: p.Payload, state: State | None = None) -> v.Deny | v.Approve | None:
+    def record(self, payload: p.Payload, state: State | None = None) -> Answer:
         """Add a step, and carry out what the supervisors say of it."""
-        step = self.append(payload, state)
-        answer = None
-        for supervisor in self.crew.supervisors:
-            answer = self._carry_out(self._consult(supervisor, step), step) or answer
-            if isinstance(answer, v.Deny):
-                break
-        return answer
+        return self._supervisors.judge(self.append(payload, state))
 
     def open_with(self, payload: p.Payload, state: State | None = None) -> None:
         """Record a step that comes before the work, which then starts from wherever the head is."""
@@ -134,7 +128,7 @@ class Driver:
     def revert(self, step: int, reason: str) -> None:
         self._loaded = None
         self.jail.load(self.jail.snapshot, self.jail.snapshot, Live())  # Ends its processes.
-        self.tell(rewind(self.run, step, reason))
+        self.tell(rewind(self.context, step, reason))
 
     def ready(self) -> Jail:
         """The jail in the head's state, with its background processes."""
@@ -166,116 +160,36 @@ class Driver:
         """The jail no longer matches the head."""
         self._loaded = None
 
-    def _consult(self, supervisor: v.Supervisor, step: Step) -> object:
-        patience = time.monotonic() + self.settings.supervisor_seconds
-        rewound = False
+    def _main(self, work: Callable[[], Any], afterwards: Callable[[], None]) -> None:
+        with ExitStack() as last:
+            for release in (self.ended.set, self.begun.set, self._lock.release, self._feed.close):
+                last.callback(release)
+            status, result, error = self._outcome(work)
+            # With no store to write to, the run shows as interrupted.
+            with suppress(ShepherdError):
+                with self.log.editing(status) as details:
+                    details.error, details.waiting = error, None
+                    if result is not None:
+                        details.result = result
+                afterwards()
 
-        def meanwhile() -> None:
-            nonlocal rewound
-            if time.monotonic() > patience:
-                raise Failed(
-                    f"A supervisor took over {self.settings.supervisor_seconds:g} s at step "
-                    f"{step.n}, so the run was stopped. Mend it, or raise `supervisor_seconds`."
-                )
-            try:
-                self.attend()
-            except Rewound:  # It may be the supervisor itself that waits for this revert.
-                rewound = True
-
-        def ask() -> object:
-            try:
-                return supervisor(self.run, step)
-            except BaseException as error:
-                cause = error if isinstance(error, ShepherdError) else repr(error)
-                raise Failed(
-                    f"A supervisor failed at step {step.n}, so the run was stopped: {cause}"
-                ) from error
-
-        verdict = Pending(ask).result(meanwhile)
-        if rewound:
-            self._count_revert("")
-            raise Rewound
-        return verdict
-
-    def _carry_out(self, verdict: object, step: Step) -> v.Deny | v.Approve | None:
-        if verdict is None:
-            return None
-        if not isinstance(verdict, v.Verdict):
-            raise Failed(f"A supervisor answered {verdict!r:.60}. It must give a verdict or None.")
-        waiting = isinstance(step.payload, p.Effect) and step.payload.state == "waiting"
-        match verdict:
-            case v.Approve():
-                if not waiting:
-                    return None
-                self.append(p.Verdict("approve", verdict.reason, step.n))
-                return verdict
-            case v.Deny():
-                if not (waiting or isinstance(step.payload, p.ToolRequest)):
-                    raise Failed(
-                        f"A supervisor denied step {step.n}, a {step.kind} that has happened. "
-                        "Deny the tool_request before it, or answer with Revert."
-                    )
-                call = getattr(step.payload, "call", None)
-                self.append(p.Verdict("deny", verdict.reason, step.n, call))
-                return verdict
-            case v.Inject():
-                self.append(p.Verdict("inject", verdict.note, step.n))
-                return None
-            case v.Revert():
-                self.append(p.Verdict("revert", verdict.reason, step.n))
-                self.revert(verdict.step, verdict.reason)
-                self._count_revert(verdict.reason)
-                raise Rewound
-            case v.Stop():
-                self.append(p.Verdict("stop", verdict.reason, step.n))
-                raise Cancelled(verdict.reason)
-            case _:
-                assert_never(verdict)
-
-    def _count_revert(self, reason: str) -> None:
-        self._reverts += 1
-        if self._reverts > self.settings.max_reverts:
-            raise LimitError(
-                f"A supervisor reverted this run {self._reverts} times, which is more than "
-                f"`max_reverts`. The last reason: {' '.join(reason.split()) or 'none':.200}"
-            )
-
-    def _watch_mail(self) -> None:
-        with suppress(ShepherdError):
-            while not self.ended.wait(0.05):
-                with self._mailbox:
-                    urgent = any(kind in ("stop", "revert") for _, kind, _ in self.log.mail())
-                    if not (urgent or self._stopping or time.monotonic() > self.deadline):
-                        continue
-                    self.interrupt.set()
-                for attempt in list(self.attempts):
-                    attempt.stop()
-
-    def _main(self, program: Program) -> None:
-        status: Status = "failed"
-        result = error = None
+    def _outcome(self, work: Callable[[], Any]) -> tuple[Status, Any, str | None]:
         try:
-            result, status = program(self), "done"
+            with self.jail:
+                return "done", work(), None
         except Cancelled as stop:
-            status, error = "stopped", str(stop) or None
+            return "stopped", None, str(stop) or None
         except Rewound:
-            status, error = "stopped", "It was reverted, and has no agent to try another way."
+            return "stopped", None, "It was reverted, and has no agent to try another way."
         except ShepherdError as failure:
-            error = str(failure)
+            return "failed", None, str(failure)
         except OSError as failure:
-            error = f"{failure}. Check the disk that holds {self.log.store.path}, then resume."
-        except Exception as failure:
+            cure = f"Check the disk that holds {self.log.store.path}, then resume."
+            return "failed", None, f"{failure}. {cure}"
+        except BaseException as failure:  # The user's own provider may even call `sys.exit`.
             _logger.debug("The run failed", exc_info=True)
-            error = f"An internal error ended the run: {failure!r}. Please report it."
-        try:
-            for attempt in self.attempts:
-                attempt.stop()
-            self.jail.close()
-            with suppress(ShepherdError):  # With no store to write to, it shows as interrupted.
-                kept = {} if result is None else {"result": result}
-                self.log.update(status, error=error, waiting=None, **kept)
-                self.run.workspace.tidy(self.settings)
-        finally:
-            self._lock.release()
-            self.begun.set()
-            self.ended.set()
+            return (
+                "failed",
+                None,
+                f"An internal error ended the run: {failure!r}. Please report it.",
+            )

@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 import json
+import math
 import time
 from dataclasses import replace
 
 from shepherd_ls.runtime.driver.driver import Driver
-from shepherd_ls.runtime.effects.python import Effect
-from shepherd_ls.runtime.errors import Cancelled, Rewound
+from shepherd_ls.runtime.errors import Cancelled, Rewound, UsageError
 from shepherd_ls.runtime.store import new_id
 from shepherd_ls.runtime.supervision.verdicts import Approve, Deny
 from shepherd_ls.runtime.tools.tool import Result
-from shepherd_ls.runtime.trace import payloads
+from shepherd_ls.runtime.trace import mail, payloads
 from shepherd_ls.runtime.trace.events import Activity
 from shepherd_ls.runtime.trace.payloads import Json
 
 
-def fire(driver: Driver, effect: Effect, given: Json) -> Result:
+def fire(driver: Driver, name: str, given: Json) -> Result:
+    try:
+        effect = driver.context.effect(name)
+    except UsageError as error:
+        return Result(f"This was not done: the tool is not available. {error}", 1)
     try:
         effect.arguments(given)
     except ValueError as error:
@@ -44,23 +48,30 @@ def fire(driver: Driver, effect: Effect, given: Json) -> Result:
 
 
 def _wait(driver: Driver, entry: payloads.Effect) -> Approve | Deny:
-    if not driver.crew.attended:
+    if not driver.spec.attended:
         return Deny("Nobody is there to approve it.")
-    log = driver.log
-    log.update("waiting", waiting={"effect": entry.effect, "input": entry.input, "key": entry.key})
-    driver.tell(Activity(f"Waiting for approval of {entry.effect}"))
+    with driver.log.editing("waiting") as details:
+        details.waiting = {"effect": entry.effect, "input": entry.input, "key": entry.key}
+    driver.tell(Activity(f"Waiting for approval of {entry.effect}", "waiting"))
+    mailbox = driver.mailbox
+    left, mailbox.deadline = mailbox.deadline - time.monotonic(), math.inf
     try:
         while True:
-            driver.deadline += 0.025  # The user's time is not the run's.
-            time.sleep(0.02)
-            driver.attend()
-            for number, kind, body in log.mail():
-                # The key keeps a late answer from approving the next effect.
-                if kind in ("approve", "deny") and body["key"] == entry.key:
-                    with log.store.transaction():
-                        log.update("running", waiting=None)
-                        log.dismiss(number)
-                    return Approve() if kind == "approve" else Deny(body["reason"])
+            time.sleep(0.05)
+            mailbox.attend()
+            for number, answer in driver.log.mail():
+                if isinstance(answer, mail.Approve | mail.Deny) and answer.key == entry.key:
+                    _stop_waiting(driver, number)
+                    return Deny(answer.reason) if isinstance(answer, mail.Deny) else Approve()
     except Rewound:
-        log.update("running", waiting=None)
+        _stop_waiting(driver)
         raise
+    finally:
+        mailbox.deadline = time.monotonic() + left  # The user's time is not the run's.
+
+
+def _stop_waiting(driver: Driver, answer: int | None = None) -> None:
+    with driver.log.editing("running") as details:
+        details.waiting = None
+        if answer is not None:
+            driver.log.dismiss(answer)

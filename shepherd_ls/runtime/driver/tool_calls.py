@@ -4,19 +4,30 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
+from contextlib import closing
 
 from shepherd_ls.runtime.driver.driver import Driver
 from shepherd_ls.runtime.driver.effect_calls import fire
 from shepherd_ls.runtime.jail.cell import Watch
 from shepherd_ls.runtime.jail.jail import Jail, Rejected
+from shepherd_ls.runtime.jail.output import Bounded, readable
 from shepherd_ls.runtime.layers.changes import changes
 from shepherd_ls.runtime.supervision.verdicts import Deny
 from shepherd_ls.runtime.tools.tool import Result
 from shepherd_ls.runtime.tools.toolbox import TOOLS
 from shepherd_ls.runtime.trace.events import Activity, Output
-from shepherd_ls.runtime.trace.payloads import Json, Start, Tool, ToolRequest
+from shepherd_ls.runtime.trace.feed import FeedReader
+from shepherd_ls.runtime.trace.log import Log
+from shepherd_ls.runtime.trace.payloads import OUTSIDE, Json, Start, Tool, ToolRequest
 
 Action = Callable[[Jail, Watch], Result]
+
+_KILLED = 137
+_STOPPED = "[This call was interrupted before it ended. What it had written so far is in place.]"
+_LOST = (
+    "[This call was interrupted before it ended, because the process that ran it died. "
+    "What it wrote to files is gone; anything that it did outside the jail may have happened.]"
+)
 
 
 def call_tool(driver: Driver, key: str, name: str, given: Json) -> Tool | Deny:
@@ -28,29 +39,32 @@ def call_tool(driver: Driver, key: str, name: str, given: Json) -> Tool | Deny:
         if name in TOOLS:
             return TOOLS[name].run(jail, watch, given)
         if any(spec["name"] == name for spec in start.tools):
-            return fire(driver, driver.run.workspace.effect(name), given)
+            return fire(driver, name, given)
         return Result(f"There is no tool `{name}`. There are: {', '.join(TOOLS)}.", 1)
 
     return perform(driver, ToolRequest(key, name, given), act)
 
 
 def perform(driver: Driver, request: ToolRequest, action: Action) -> Tool | Deny:
-    driver.attend()
+    driver.mailbox.attend()
     driver.ready()
     if isinstance(denied := driver.record(request), Deny):
         return denied
-    driver.attend()
-    driver.tell(Activity(request.summary))
+    driver.mailbox.attend()
+    driver.tell(Activity(request.summary, "tool"))
     jail = driver.ready()
     before, began = jail.snapshot, time.monotonic()
     watch = Watch(
         driver.settings.command_seconds,
         driver.settings.max_output_bytes,
         lambda data: driver.tell(Output(data)),
-        driver.interrupt,
+        driver.mailbox.interrupt,
     )
     result = action(jail, watch)
     seconds = round(time.monotonic() - began, 3)
+    interrupted = driver.mailbox.interrupt.is_set() and result.exit_code > 128
+    if interrupted:
+        result = result._replace(output=f"{result.output}\n{_STOPPED}".lstrip("\n"))
     try:
         state = driver.checkpoint()
     except Rejected as rejection:
@@ -60,7 +74,7 @@ def perform(driver: Driver, request: ToolRequest, action: Action) -> Tool | Deny
         result = Result(f"{result.output}\n{notice}", result.exit_code or 1, refused=True)
     network = jail.take_connections()
     cures = dict.fromkeys(each["cure"] for each in network if not each["allowed"])
-    files = changes(driver.run.workspace.layer_store, before, jail.snapshot, jail.base).files
+    files = changes(driver.context.layer_store, before, jail.snapshot, jail.base).files
     step = Tool(
         request.call,
         request.tool,
@@ -71,7 +85,23 @@ def perform(driver: Driver, request: ToolRequest, action: Action) -> Tool | Deny
         seconds,
         result.refused or bool(cures),
         network,
+        interrupted,
     )
     driver.record(step, state)
-    driver.attend()
+    driver.mailbox.attend()
     return step
+
+
+def cut_off_call(log: Log) -> Tool | None:
+    """The step that ends a call whose owner died under it, with what the call had printed."""
+    steps = (step for step in reversed(log.chain()) if not isinstance(step.payload, OUTSIDE))
+    last = next(steps, None)
+    if last is None or last.run != log.id or not isinstance(request := last.payload, ToolRequest):
+        return None
+    printed = Bounded(4000)
+    with closing(FeedReader(log.store, log.id)) as feed:
+        for after, event in feed.read():
+            if after >= last.n and isinstance(event, Output):
+                printed.add(event.data)
+    output = f"{readable(printed.value())}\n{_LOST}".lstrip("\n")
+    return Tool(request.call, request.tool, request.input, output, _KILLED, interrupted=True)

@@ -32,7 +32,7 @@ def _effects(log: Log) -> list[tuple[int, payloads.Effect]]:
 
 def _due(log: Log) -> list[payloads.Effect]:
     kept = {step.n for step in log.chain()}
-    discarded = log.record().details.get("discarded_at", -1)
+    discarded = log.record().details.discarded_at
     return [
         effect
         for n, effect in _effects(log)
@@ -78,7 +78,7 @@ def problems(log: Log) -> list[str]:
     ]
 
 
-def left_standing(log: Log, target: int) -> list[str]:
+def left_in_force(log: Log, target: int) -> list[str]:
     """What a revert to `target` cannot put right."""
     kept = {step.n for step in log.chain(target)}
     warnings = [

@@ -2,74 +2,103 @@
 
 from __future__ import annotations
 
+import signal
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
 
-from shepherd_ls.runtime.driver import history
 from shepherd_ls.runtime.errors import UsageError
-from shepherd_ls.runtime.trace.log import ACTIVE, Log
+from shepherd_ls.runtime.lifecycle.owner_lock import signal_owner
+from shepherd_ls.runtime.lifecycle.project import LocalRun
+from shepherd_ls.runtime.trace import mail
+from shepherd_ls.runtime.trace.details import ACTIVE
+from shepherd_ls.runtime.trace.log import Log
 
-if TYPE_CHECKING:
-    from shepherd_ls.runtime.run import Run
+STOP_SECONDS = 10
+"""How long a background owner has to end its step and keep the files, before it is killed."""
+_KILLED = "Its process did not answer, so it was killed. The step that was under way is lost."
 
 
-def deliver(log: Log, kind: str, **body: Any) -> bool:
+def stop(local: LocalRun) -> None:
+    log = local.log
+    if driver := local.live_driver:
+        driver.stop()
+        if not driver.is_current:
+            driver.ended.wait()
+    elif log.record().status in ACTIVE:
+        signal_owner(log.store, log.id, signal.SIGCONT)  # Suspended, it may hold the database.
+        number = log.post(mail.Stop())
+        patience, killed = time.monotonic() + STOP_SECONDS, False
+        while log.record().status in ACTIVE:
+            if time.monotonic() > patience and not killed:
+                killed = signal_owner(log.store, log.id, signal.SIGKILL)
+            time.sleep(0.02)
+        log.dismiss(number)
+        if killed and (lock := log.take_over()):
+            with lock, log.editing("stopped") as details:
+                details.error = _KILLED
+
+
+def note(log: Log, text: str) -> None:
+    if not isinstance(text, str) or not text.strip():
+        raise UsageError("The note is empty. Say what the agent should know.")
+    record = log.record()
+    if record.status not in ACTIVE:
+        raise UsageError(f"Run {log.id} is {record.status}. Resume it with a prompt instead.")
+    if not record.details.takes_notes:
+        raise UsageError(
+            f"Run {log.id} has no agent to read a note. Follow up with a prompt when it has ended."
+        )
+    log.post(mail.Note(text))
+
+
+def revert(local: LocalRun, step: int, reason: str) -> None:
+    from shepherd_ls.runtime.driver.history import rewind
+
+    log = local.log
+    log.step(step)
+    if (driver := local.live_driver) and driver.is_current:
+        driver.revert(step, reason)
+        return
+    while True:
+        if lock := log.take_over():
+            with lock:
+                rewind(local.context, step, reason)
+                with log.editing() as details:
+                    details.result = None
+            return
+        if _deliver(log, mail.Revert(step, reason)):
+            return
+
+
+def merge(local: LocalRun, other: LocalRun) -> None:
+    from shepherd_ls.runtime.driver import history
+
+    if (driver := local.live_driver) and driver.is_current:
+        driver.tell(history.merge(local.context, other.proposal))
+    elif lock := local.log.take_over():
+        with lock:
+            history.merge(local.context, other.proposal)
+    else:
+        raise UsageError(
+            f"Run {local.log.id} is still running. Wait for it before merging into it."
+        )
+
+
+def answer(log: Log, *, approve: bool, reason: str = "") -> None:
+    record = log.record()
+    if record.status != "waiting" or not (asked := record.details.waiting):
+        raise UsageError(f"Run {log.id} is {record.status}, and waits for no answer.")
+    number = log.post(mail.Approve(asked["key"]) if approve else mail.Deny(asked["key"], reason))
+    while (record := log.record()).status == "waiting" and record.details.waiting == asked:
+        time.sleep(0.01)
+    if log.dismiss(number):
+        raise UsageError(f"Run {log.id} stopped waiting before your answer came. See its trace.")
+
+
+def _deliver(log: Log, request: mail.Request) -> bool:
     """Hand a request to the run's owner and wait until it is done. False if nobody took it."""
-    number = log.post(kind, **body)
-    while any(each == number for each, _, _ in log.mail()):
+    number = log.post(request)
+    while any(letter.number == number for letter in log.mail()):
         if log.record().status not in ACTIVE:
             return not log.dismiss(number)
         time.sleep(0.01)
     return True
-
-
-@contextmanager
-def owning(log: Log) -> Iterator[bool]:
-    """Own a run that has ended. Gives False while it has a live owner."""
-    if not (lock := log.own()):
-        yield False
-        return
-    with lock:
-        if log.record().status in ACTIVE:  # Only our lock makes it look so.
-            log.update("interrupted", waiting=None)
-        yield True
-
-
-def revert(run: Run, step: int, reason: str) -> None:
-    log = run.log
-    log.step(step)
-    if run.driver and run.driver.is_current:
-        run.driver.revert(step, reason)
-        return
-    while True:
-        with owning(log) as owned:
-            if owned:
-                history.rewind(run, step, reason)
-                log.update(result=None)
-                return
-        if deliver(log, "revert", step=step, reason=reason):
-            return
-
-
-def merge(run: Run, other: Run) -> None:
-    if run.driver and run.driver.is_current:
-        run.driver.tell(history.merge(run, other))
-        return
-    with owning(run.log) as owned:
-        if not owned:
-            raise UsageError(f"Run {run.id} is still running. Wait for it before merging into it.")
-        history.merge(run, other)
-
-
-def answer(log: Log, kind: str, reason: str = "") -> None:
-    record = log.record()
-    waiting = record.details.get("waiting") if record.status == "waiting" else None
-    if not waiting:
-        raise UsageError(f"Run {log.id} is {record.status}, and waits for no answer.")
-    number = log.post(kind, key=waiting["key"], reason=reason)
-    while (record := log.record()).status == "waiting" and record.details["waiting"] == waiting:
-        time.sleep(0.01)
-    if log.dismiss(number):
-        raise UsageError(f"Run {log.id} stopped waiting before your answer came. See its trace.")

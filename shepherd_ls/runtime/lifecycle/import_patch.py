@@ -2,45 +2,39 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
-from shepherd_ls.runtime.driver.crew import Crew
+from shepherd_ls.runtime.driver import stored_spec
+from shepherd_ls.runtime.driver.spec import RunSpec
 from shepherd_ls.runtime.jail.live import Live
 from shepherd_ls.runtime.jail.policy import Policy
 from shepherd_ls.runtime.jail.prepare import freeze_granted
 from shepherd_ls.runtime.layers.changes import changes
-from shepherd_ls.runtime.lifecycle.start import Launch, first_step
+from shepherd_ls.runtime.lifecycle.launch import Launch
+from shepherd_ls.runtime.lifecycle.project import LocalRun, Project
+from shepherd_ls.runtime.lifecycle.start import first_step
 from shepherd_ls.runtime.review.patch.write import apply_patch
+from shepherd_ls.runtime.trace.details import Details
 from shepherd_ls.runtime.trace.log import Log
 from shepherd_ls.runtime.trace.payloads import Note
 from shepherd_ls.runtime.trace.step import State
 
-if TYPE_CHECKING:
-    from shepherd_ls.runtime.run import Run
-    from shepherd_ls.runtime.workspace import Workspace
 
-
-def import_patch(workspace: Workspace, patch: bytes, title: str) -> Run:
+def import_patch(project: Project, patch: bytes, title: str) -> LocalRun:
     """Nothing is run, so no jail is needed."""
-    with workspace.store.busy():
-        return _import(workspace, patch, title)
-
-
-def _import(workspace: Workspace, patch: bytes, title: str) -> Run:
-    layer_store, store = workspace.layer_store, workspace.store
-    launch = Launch(workspace, workspace.settings, Policy(), Crew())
-    base = freeze_granted(layer_store, launch.policy, lambda _: None)
-    patched = apply_patch(layer_store, base, patch)
-    files = [change.path for change in changes(layer_store, base, patched).files]
-    start = first_step(launch, "import", "The user imported a patch.")
-    details = {"task": "import", "title": title, "isolation": {"backend": None, "gaps": []}}
-    with store.transaction():
-        log, lock = Log.create(store, details)
-        with lock:
-            state = State(key := base.save(store), key, Live().save(store))
-            log.append(start, state)
-            note = Note(f"The patch changed: {', '.join(files)}", "runtime", files)
-            log.append(note, state._replace(snapshot=patched.save(store)))
-            log.update("done")
+    layer_store, store = project.layer_store, project.store
+    launch = Launch(project, RunSpec(grants=Policy()), project.settings)
+    with store.busy():
+        base = freeze_granted(layer_store, launch.grants, lambda _: None)
+        patched = apply_patch(layer_store, base, patch)
+        files = [change.path for change in changes(layer_store, base, patched).files]
+        start = first_step(launch, "import", "The user imported a patch.")
+        spec = stored_spec.to_json(launch.spec)
+        details = Details("import", title, spec, isolation={"backend": None, "gaps": []})
+        with store.transaction():
+            log, lock = Log.create(store, details)
+            with lock, log.editing("done"):
+                state = State(key := base.save(store), key, Live().save(store))
+                log.append(start, state)
+                note = Note(f"The patch changed: {', '.join(files)}", "runtime", files)
+                log.append(note, state._replace(snapshot=patched.save(store)))
     store.announce()
-    return workspace.get(log.id)
+    return project.local(log.id)

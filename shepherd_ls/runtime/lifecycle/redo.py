@@ -8,7 +8,7 @@ from typing import Protocol
 from shepherd_ls.runtime.errors import ShepherdError
 from shepherd_ls.runtime.review.proposal import Proposal
 from shepherd_ls.runtime.review.redo import plan_redo
-from shepherd_ls.runtime.trace.log import ACTIVE
+from shepherd_ls.runtime.trace.details import ACTIVE
 
 
 class Revertible(Protocol):
@@ -30,5 +30,6 @@ def redo(run: Revertible, hunk: str, comment: str, resume: Callable[[str], objec
         resume(prompt)
     except ShepherdError:  # With no agent to do the work again, the user keeps what they had.
         run.revert(record.head or 0)
-        run.proposal.log.update(result=record.details.get("result"))
+        with run.proposal.log.editing() as details:
+            details.result = record.details.result
         raise

@@ -3,25 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from typing import TYPE_CHECKING
 
-from shepherd_ls.runtime.driver.crew import Crew
+from shepherd_ls.runtime.driver.spec import checked_argv
 from shepherd_ls.runtime.errors import UsageError
 from shepherd_ls.runtime.jail.cell import Watch
 from shepherd_ls.runtime.jail.live import Live
 from shepherd_ls.runtime.jail.outcome import Outcome
-from shepherd_ls.runtime.lifecycle.resume import policy_of
-from shepherd_ls.runtime.lifecycle.start import Buffers, Launch, checked_argv
+from shepherd_ls.runtime.lifecycle.inherit import spec_of
+from shepherd_ls.runtime.lifecycle.launch import Buffers, Launch
+from shepherd_ls.runtime.lifecycle.project import LocalRun
 from shepherd_ls.runtime.review.rebase import partial
 from shepherd_ls.runtime.trace.events import Listener, Output
-from shepherd_ls.runtime.workers.programs import RESULT_LIMIT
-
-if TYPE_CHECKING:
-    from shepherd_ls.runtime.run import Run
+from shepherd_ls.runtime.workers.command import RESULT_LIMIT
 
 
 def try_in(
-    run: Run,
+    run: LocalRun,
     command: Sequence[str],
     step: int | None,
     hunks: Collection[str] | None,
@@ -30,18 +27,20 @@ def try_in(
     stdin: bytes,
     listener: Listener | None,
 ) -> Outcome:
-    argv, workspace = checked_argv(command), run.workspace
+    argv, project, log = checked_argv(command), run.project, run.log
     if step is not None and (hunks or merged):
         raise UsageError("Hunks belong to the run's latest state. Leave out the step.")
-    launch = Launch(workspace, workspace.settings, policy_of(run), Crew())
-    base, snapshot = run.log.snapshots(run.step(step))
+    launch = Launch(project, spec_of(run), project.settings)
+    base, snapshot = log.snapshots(log.step((log.record().head or 0) if step is None else step))
     with launch.jail() as jail:
-        if hunks or merged:
+        if step is None:
             files = run.proposal.review(buffers)
-            wanted = hunks or [h.id for f in files for h in f.hunks if h.state != "discarded"]
-            today = launch.today(buffers) if merged else None
-            base, snapshot = today or base, partial(run.proposal, wanted, today)
+            states = {hunk.id: hunk.state for file in files for hunk in file.hunks}
+            wanted = [key for key in states if states[key] != "discarded"]
+            if hunks or merged or len(wanted) < len(states):
+                today = launch.today(buffers) if merged else None
+                base, snapshot = today or base, partial(run.proposal, hunks or wanted, today)
         jail.load(base, snapshot, Live())
         on_output = (lambda data: listener(Output(data))) if listener else None
-        watch = Watch(launch.settings.max_seconds, RESULT_LIMIT, on_output, workspace.closing)
+        watch = Watch(launch.settings.max_seconds, RESULT_LIMIT, on_output, project.closing)
         return jail.run(argv, stdin, watch)

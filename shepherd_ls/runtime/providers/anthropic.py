@@ -64,7 +64,7 @@ class MessagesApi:
                 "without one."
             )
         self.model = model or settings.model
-        self._settings = settings
+        self.settings = settings
         self._thinking = settings.thinking
         self._refused = False
 
@@ -77,7 +77,7 @@ class MessagesApi:
                 if stream.cancel.is_set():
                     raise Cancelled from failure
                 attempt += 1
-                if attempt > self._settings.retries:
+                if attempt > self.settings.retries:
                     raise ModelError(
                         f"The model failed {attempt} times in a row: {failure}. "
                         "Resume the run to try again."
@@ -94,13 +94,13 @@ class MessagesApi:
 
         # The SDK's own retries cannot be cancelled, and miss a stream that breaks midway.
         client = anthropic.Anthropic(
-            api_key=None if has_key() else "none", base_url=self._settings.base_url, max_retries=0
+            api_key=None if has_key() else "none", base_url=self.settings.base_url, max_retries=0
         )
         if not (client.api_key or client.auth_token or client.credentials):
             raise ModelError(
                 "The ANTHROPIC_ variables make up no credential. Set ANTHROPIC_API_KEY."
             )
-        if not client.base_url.host and not self._settings.base_url:
+        if not client.base_url.host and not self.settings.base_url:
             client.base_url = _HOSTED  # The SDK takes an empty ANTHROPIC_BASE_URL at its word.
         return client
 
@@ -143,7 +143,7 @@ class MessagesApi:
             messages[index] = messages[index] | {"content": [*blocks, last | _CACHED]}
         parameters: dict[str, Any] = {
             "model": self.model,
-            "max_tokens": self._settings.max_output_tokens,
+            "max_tokens": self.settings.max_output_tokens,
             "system": [{"type": "text", "text": request.system} | _CACHED],
             "messages": messages,
         }
@@ -151,8 +151,8 @@ class MessagesApi:
             parameters["tools"] = request.tools
         if self._thinking:
             parameters["thinking"] = {"type": "adaptive"}
-        if self._settings.effort:
-            parameters["output_config"] = {"effort": self._settings.effort}
+        if self.settings.effort:
+            parameters["output_config"] = {"effort": self.settings.effort}
         valid: dict[str, Any] = _valid_unicode(parameters)
         return valid
 

@@ -33,6 +33,11 @@ class Scripted:
     def remaining(self) -> list[Json]:
         return self._turns[self._played :]
 
+    def go_on_with(self, other: Scripted) -> None:
+        """Take up a script where an earlier process left it."""
+        with self._mutex:
+            self._turns, self._played = other.remaining, 0
+
     def complete(self, request: Request, stream: Stream) -> Reply | None:
         with self._mutex:
             if self._played == len(self._turns):

@@ -24,21 +24,19 @@ from shepherd_ls.runtime.review.merge.files import FrozenFiles
 from shepherd_ls.runtime.review.merge.stack import stack
 from shepherd_ls.runtime.review.merge.status import ReviewStatus
 from shepherd_ls.runtime.trace import payloads
-from shepherd_ls.runtime.trace.log import ACTIVE, Log
+from shepherd_ls.runtime.trace.log import Log
 from shepherd_ls.runtime.trace.step import Step
 
 
 @contextmanager
 def owning(log: Log) -> Iterator[None]:
     """A live agent's next step would build on its own snapshot, and drop the amendment."""
-    if not (lock := log.own()):
+    if not (lock := log.take_over()):
         raise UsageError(
             f"Run {log.id} is still running, so its proposal cannot be changed by hand. "
             "Wait for it or stop it first."
         )
     with lock, log.store.busy():
-        if log.record().status in ACTIVE:  # Only our lock makes it look so.
-            log.update("interrupted", waiting=None)
         yield
 
 

@@ -11,7 +11,8 @@ from shepherd_ls.runtime.effects import undo_log
 from shepherd_ls.runtime.errors import RunGone, StoreError
 from shepherd_ls.runtime.review.merge.decisions import FINAL_AFTER
 from shepherd_ls.runtime.run import Run
-from shepherd_ls.runtime.trace.log import ACTIVE, Record
+from shepherd_ls.runtime.trace.details import ACTIVE
+from shepherd_ls.runtime.trace.log import Record
 
 Reason = Literal[
     "running", "pending", "accepted", "effects", "recent", "damaged", "needed", "within limits"
@@ -53,7 +54,7 @@ class Retention:
             return "running"
         if undo_log.problems(run.log):
             return "effects"
-        served = self.records.get(record.details.get("attempt_of") or "")
+        served = self.records.get(record.details.attempt_of or "")
         if served and self.reason(served.id):
             return "needed"
         _, changeset, decisions = run.proposal.head()

@@ -16,6 +16,7 @@ from contextlib import ExitStack
 from shepherd_ls.runtime.layers.store import LayerStore
 from shepherd_ls.runtime.storage.marks import Marks
 from shepherd_ls.runtime.store import Store, remove_tree
+from shepherd_ls.runtime.trace.feed import feed_folder
 from shepherd_ls.runtime.trace.log import run_ids
 
 
@@ -45,6 +46,10 @@ def sweep(layer_store: LayerStore, marks: Marks, orphaned: Collection[str]) -> b
     remove_tree(trash)
     layer_store.drop_manifests(dead)
     _sweep_locks(store)
+    unfinished = "SELECT 1 FROM runs WHERE id = ? AND status NOT IN ('done', 'failed', 'stopped')"
+    for feed in feed_folder(store).glob("*"):  # That of an interrupted run has its last output.
+        if not store.query(unfinished, (feed.name,)):
+            feed.unlink(missing_ok=True)
     store.shrink()
     return idle is not None
 
@@ -55,7 +60,7 @@ def _sweep_locks(store: Store) -> None:
     for name in os.listdir(store.path / "locks"):
         kind, _, subject = name.partition("-")
         stale = {
-            **dict.fromkeys(("run", "use", "effects"), subject not in runs),
+            **dict.fromkeys(("run", "use", "effects", "owner"), subject not in runs),
             "warm": True,
             "work": not (store.path / "work" / subject).exists(),
             "editor": not (store.path / "editors" / subject).exists(),

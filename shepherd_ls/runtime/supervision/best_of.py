@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
 
-if TYPE_CHECKING:
-    from shepherd_ls import Provider, Run
+from shepherd_ls.runtime.providers.provider import Provider
+from shepherd_ls.runtime.supervision.protocols import SupervisedRun
+from shepherd_ls.runtime.trace.details import Score
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class BestOf:
     providers: Sequence[Provider] = ()
     """One for each attempt, in place of the run's own."""
 
-    def __call__(self, run: Run) -> object:
+    def __call__(self, run: SupervisedRun) -> object:
         providers = [*self.providers, *[None] * self.n][: self.n]
         attempts = [run.fork(0, provider=each, serves=run, wait=False) for each in providers]
         scored = [(score(attempt.wait(), self.check), attempt) for attempt in attempts]
@@ -39,7 +39,7 @@ class BestOf:
         return winner.result
 
 
-def score(run: Run, check: str) -> dict[str, Any]:
+def score(run: SupervisedRun, check: str) -> Score:
     outcome = run.try_(["bash", "-c", check])
     return {
         "run": run.id,

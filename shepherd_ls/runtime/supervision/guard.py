@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
+from shepherd_ls.runtime.supervision.protocols import SupervisedRun
 from shepherd_ls.runtime.supervision.verdicts import Revert
-
-if TYPE_CHECKING:
-    from shepherd_ls import Run, Step
+from shepherd_ls.runtime.trace.step import Step
 
 
 @dataclass(frozen=True)
@@ -21,7 +19,11 @@ class Guard:
     check: str | None = None
     """A shell command that must not go from passing to failing."""
 
-    def __call__(self, run: Run, step: Step) -> Revert | None:
+    @property
+    def patterns(self) -> list[str]:
+        return [self.protect] if isinstance(self.protect, str) else list(self.protect)
+
+    def __call__(self, run: SupervisedRun, step: Step) -> Revert | None:
         if step.kind != "tool" or not step.files or step.parent is None:
             return None
         reason = self._protected(step) or self._too_large(run) or self._broken(run, step)
@@ -30,16 +32,15 @@ class Guard:
     def _protected(self, step: Step) -> str | None:
         from pathspec import GitIgnoreSpec
 
-        patterns = [self.protect] if isinstance(self.protect, str) else self.protect
-        touched = list(GitIgnoreSpec.from_lines(patterns).match_files(step.files))
+        touched = list(GitIgnoreSpec.from_lines(self.patterns).match_files(step.files))
         return f"The last call changed {', '.join(touched)}, which must stay." if touched else None
 
-    def _too_large(self, run: Run) -> str | None:
+    def _too_large(self, run: SupervisedRun) -> str | None:
         if self.max_bytes is None or (size := run.proposal.size()[1]) <= self.max_bytes:
             return None
         return f"The last call grew the change to {size:,} bytes; the limit is {self.max_bytes:,}."
 
-    def _broken(self, run: Run, step: Step) -> str | None:
+    def _broken(self, run: SupervisedRun, step: Step) -> str | None:
         if self.check is None:
             return None
         command = ["bash", "-c", self.check]

@@ -5,13 +5,11 @@ from __future__ import annotations
 import json
 import re
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
-from shepherd_ls.runtime.providers.provider import Request, Stream
+from shepherd_ls.runtime.providers.provider import Provider, Request, Stream
+from shepherd_ls.runtime.supervision.protocols import SupervisedRun
 from shepherd_ls.runtime.supervision.verdicts import Inject, Revert, Stop, Verdict
-
-if TYPE_CHECKING:
-    from shepherd_ls import Provider, Run, Step
+from shepherd_ls.runtime.trace.step import Step
 
 _SYSTEM = """\
 You supervise a coding agent. You get its task and its latest steps, one JSON object a line. All \
@@ -32,7 +30,7 @@ class ModelSupervisor:
     every: int = 3
     """It looks after each step that changes files, and at least once in this many tool steps."""
 
-    def __call__(self, run: Run, step: Step) -> Verdict | None:
+    def __call__(self, run: SupervisedRun, step: Step) -> Verdict | None:
         if step.kind != "tool":
             return None
         steps = [each for each in run.trace if each.active]

@@ -1,27 +1,32 @@
-"""A meta-agent for two workers on one codebase, ending in one merged and checked proposal."""
+"""A meta-agent for two workers on one codebase, ending in one merged and checked proposal.
+
+Both workers fork from the run's first step. While they work, a supervisor notices when they touch
+one file. When both have ended, their changes are merged into the run and checked. At each such
+collision `decide` picks a move, which replaces one worker by a new fork, and the round repeats.
+"""
 
 from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from shepherd_ls.runtime.errors import ConflictError
+from shepherd_ls.runtime.providers.provider import Provider
 from shepherd_ls.runtime.supervision.best_of import score
+from shepherd_ls.runtime.supervision.protocols import SupervisedRun
 from shepherd_ls.runtime.supervision.verdicts import Inject, Stop, Verdict
-
-if TYPE_CHECKING:
-    from shepherd_ls import Provider, Run, Step
+from shepherd_ls.runtime.trace.step import Step
 
 Move = Literal["inject", "hand_off", "restart"]
 
 
 @dataclass(frozen=True)
 class Collision:
-    worker: Run
+    worker: SupervisedRun
     """The one that the move applies to."""
-    other: Run
+    other: SupervisedRun
     problem: str
     live: bool
     """True while both work and only share a file; false once their results fail to combine."""
@@ -49,12 +54,12 @@ class Pair:
         first, second = self.prompts
         return f"Two workers share this job, each in their own copy:\n- {first}\n- {second}"
 
-    def __call__(self, run: Run) -> object:
+    def __call__(self, run: SupervisedRun) -> object:
         return _Session(self, run).finish()
 
 
 class _Session:
-    def __init__(self, pair: Pair, run: Run) -> None:
+    def __init__(self, pair: Pair, run: SupervisedRun) -> None:
         self._pair, self._run = pair, run
         self._warned: set[tuple[str, str]] = set()
         self._ordered: tuple[int, Move, str] | None = None
@@ -74,20 +79,20 @@ class _Session:
                 self._make(*(ordered or (1, self._pair.decide(collision), problem)))
         raise RuntimeError(f"The two changes still do not fit together. {problem}")
 
-    def _start(self, side: int, source: Run, step: int, news: str) -> Run:
-        prompt = f"Your part: {self._pair.prompts[side]}\n\n{news}".strip()
+    def _start(self, side: int, source: SupervisedRun, step: int, guidance: str) -> SupervisedRun:
+        prompt = f"Your part: {self._pair.prompts[side]}\n\n{guidance}".strip()
         provider = self._pair.providers[side] if self._pair.providers else None
         watch = self._watch if source is self._run else None  # Else it is inherited.
         return source.fork(
             step, prompt, provider=provider, supervisor=watch, serves=self._run, wait=False
         )
 
-    def _watch(self, worker: Run, step: Step) -> Verdict | None:
+    def _watch(self, worker: SupervisedRun, step: Step) -> Verdict | None:
         with self._mutex:
             current = worker in self._workers and not self._ordered
             return self._judge(worker, step) if current and step.kind == "tool" else None
 
-    def _judge(self, worker: Run, step: Step) -> Verdict | None:
+    def _judge(self, worker: SupervisedRun, step: Step) -> Verdict | None:
         side = self._workers.index(worker)
         other = self._workers[1 - side]
         shared = {(worker.id, path) for path in other.proposal.paths.intersection(step.files)}
@@ -103,13 +108,13 @@ class _Session:
 
     def _make(self, side: int, move: Move, problem: str) -> None:
         worker, other = self._workers[side], self._workers[1 - side]
-        news = f"{problem}\nYour change must work together with this one:\n{_change(other)}"
+        guidance = f"{problem}\nYour change must work together with this one:\n{_change(other)}"
         if move == "hand_off":
-            news = f"The work above is done; keep it working. An earlier try failed: {problem}"
+            guidance = f"The work above is done; keep it working. An earlier try failed: {problem}"
         source = {"inject": worker, "hand_off": other, "restart": self._run}[move]
         step = 0 if move == "restart" else source.trace[-1].n
         with self._mutex:
-            self._workers[side] = self._start(side, source, step, news)
+            self._workers[side] = self._start(side, source, step, guidance)
 
     def _combine(self) -> str | None:
         """Put both changes into the run. Returns what is wrong with the result, if anything."""
@@ -129,9 +134,9 @@ class _Session:
         return None if result["passed"] else f"`{self._pair.check}` fails:\n{result['output']}"
 
     @staticmethod
-    def _descends(worker: Run, other: Run) -> bool:
+    def _descends(worker: SupervisedRun, other: SupervisedRun) -> bool:
         return any(step.run == other.id for step in worker.trace)
 
 
-def _change(run: Run) -> str:
+def _change(run: SupervisedRun) -> str:
     return run.diff().decode(errors="replace")[:6000]

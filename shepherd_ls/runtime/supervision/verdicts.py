@@ -2,14 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
-
-from shepherd_ls.runtime.trace.step import Step
-
-if TYPE_CHECKING:
-    from shepherd_ls.runtime.run import Run
 
 
 @dataclass(frozen=True)
@@ -49,6 +42,3 @@ class Stop:
 
 
 Verdict = Deny | Approve | Inject | Revert | Stop
-Supervisor = Callable[["Run", Step], Verdict | None]
-MetaAgent = Callable[["Run"], object]
-"""Takes the agent's place in a run: it forks attempts and merges what it keeps."""

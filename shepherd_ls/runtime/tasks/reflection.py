@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import ast
-import dis
 import inspect
 import re
-import textwrap
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, get_args, get_origin
 
 from shepherd_ls.runtime.errors import UsageError
 from shepherd_ls.runtime.tasks import signature
+from shepherd_ls.runtime.tasks.body import has_body
 from shepherd_ls.runtime.tasks.grants import GitRepo, Marker, ReadOnly, ReadWrite
 from shepherd_ls.runtime.tasks.shape import Shape, plain_type
 from shepherd_ls.runtime.tasks.signature import Grant, Parameter, TaskInfo
@@ -48,24 +46,6 @@ def shapes(task: Task) -> dict[str, Shape]:
 def defaults(function: Callable[..., Any]) -> dict[str, Any]:
     parameters = inspect.signature(function).parameters.values()
     return {each.name: each.default for each in parameters if each.default is not each.empty}
-
-
-def has_body(function: Callable[..., Any]) -> bool:
-    function = inspect.unwrap(function)
-    try:
-        node = ast.parse(textwrap.dedent(inspect.getsource(function))).body[0]
-        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
-            return not signature.is_contract(node.body)
-    except (OSError, SyntaxError, TypeError):
-        pass  # Typed at a prompt, or piped in: there is only bytecode.
-    if function.__code__.co_names == ("NotImplementedError",):
-        return False
-    return _instructions(function) != _instructions(lambda: None)
-
-
-def _instructions(function: Callable[..., Any]) -> list[tuple[str, object]]:
-    found = dis.get_instructions(function)
-    return [(each.opname, each.argval) for each in found if each.opname != "NOP"]
 
 
 def _parameter(parameter: inspect.Parameter, types: dict[str, Any]) -> Parameter:

@@ -22,7 +22,7 @@ class Task:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Call the body right here, as one task does to use another. This sets up no jail."""
-        from shepherd_ls.runtime.tasks.reflection import has_body
+        from shepherd_ls.runtime.tasks.body import has_body
 
         if not has_body(self.function):
             raise UsageError(f"Task {self.name} has no body to call. Pass it to Workspace.run().")

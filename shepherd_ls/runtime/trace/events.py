@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal
 
 from shepherd_ls.runtime.trace.step import Step
 
@@ -27,7 +28,9 @@ class Activity:
     """One line on what the run is doing now."""
 
     text: str
+    phase: Literal["snapshot", "model", "tool", "waiting"] = "model"
 
 
-Event = Step | Text | Output | Activity
+Streamed = Text | Output | Activity
+Event = Step | Streamed
 Listener = Callable[[Event], None]

@@ -9,17 +9,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 from shepherd_ls.runtime.errors import RunGone, UsageError
 from shepherd_ls.runtime.layers.snapshot import Snapshot
 from shepherd_ls.runtime.store import Lock, Store, digest, new_id
 from shepherd_ls.runtime.trace import payloads
-from shepherd_ls.runtime.trace.payloads import Json, Payload
+from shepherd_ls.runtime.trace.details import ACTIVE, Details, Status, from_json
+from shepherd_ls.runtime.trace.mail import KINDS, Letter, Request
+from shepherd_ls.runtime.trace.payloads import Payload
 from shepherd_ls.runtime.trace.step import State, Step
-
-Status = Literal["running", "waiting", "done", "failed", "stopped", "interrupted"]
-ACTIVE = ("running", "waiting")
 
 
 @dataclass(frozen=True)
@@ -35,10 +34,9 @@ class Record:
     stored: str
 
     @cached_property
-    def details(self) -> Json:
+    def details(self) -> Details:
         """Parsed on demand: it may hold a long script, and most readers want only the status."""
-        details: Json = json.loads(self.stored)
-        return details
+        return from_json(Details, json.loads(self.stored))
 
 
 def run_ids(store: Store) -> list[str]:
@@ -46,6 +44,13 @@ def run_ids(store: Store) -> list[str]:
     if not store.exists:
         return []
     return [run for (run,) in store.query("SELECT id FROM runs ORDER BY rowid DESC")]
+
+
+def latest_run(store: Store) -> str | None:
+    """The newest run but for attempts, which are newer than the run that holds their result."""
+    sql = """SELECT id FROM runs WHERE json_extract(details, '$.attempt_of') IS NULL
+        ORDER BY rowid DESC LIMIT 1"""
+    return next((run for (run,) in store.query(sql)), None)
 
 
 class Log:
@@ -59,7 +64,7 @@ class Log:
 
     @staticmethod
     def create(
-        store: Store, details: Json, parent: str | None = None, forked_at: int | None = None
+        store: Store, details: Details, parent: str | None = None, forked_at: int | None = None
     ) -> tuple[Log, Lock]:
         """A new running run, and the lock that says its owner lives."""
         log = Log(store, new_id(8))
@@ -68,10 +73,25 @@ class Log:
         with store.transaction() as db:
             db.execute(
                 "INSERT INTO runs VALUES (?, ?, ?, ?, 'running', ?, ?, ?)",
-                (log.id, parent, forked_at, forked_at, now, now, json.dumps(details)),
+                (log.id, parent, forked_at, forked_at, now, now, json.dumps(vars(details))),
             )
         store.announce()
         return log, lock
+
+    def attempts(self) -> list[Record]:
+        """The runs that a meta-agent forked for this one, oldest first."""
+        sql = "SELECT * FROM runs WHERE json_extract(details, '$.attempt_of') = ? ORDER BY rowid"
+        return [Record(*row) for row in self.store.query(sql, (self.id,))]
+
+    def family(self) -> str:
+        """The id of its first ancestor that still exists. Runs that share it are drawn together."""
+        sql = """
+            WITH RECURSIVE line (id, parent, age) AS (
+                SELECT id, parent, 0 FROM runs WHERE id = ?
+                UNION ALL
+                SELECT runs.id, runs.parent, age + 1 FROM runs JOIN line ON runs.id = line.parent
+            ) SELECT id FROM line ORDER BY age DESC LIMIT 1"""
+        return next((run for (run,) in self.store.query(sql, (self.id,))), self.id)
 
     def own(self) -> Lock | None:
         """Become the owner, unless one is at work."""
@@ -79,6 +99,13 @@ class Log:
         # A status probe, or an owner that has just finished, holds the lock only for a moment.
         while not (lock := self.store.try_lock(name)) and self.record().status not in ACTIVE:
             time.sleep(0.002)
+        return lock
+
+    def take_over(self) -> Lock | None:
+        """Own a run that has ended. If its owner died, the run is marked as interrupted."""
+        if (lock := self.own()) and self._row().status in ACTIVE:
+            with self.editing("interrupted") as details:
+                details.waiting = None
         return lock
 
     @contextmanager
@@ -96,12 +123,16 @@ class Log:
                 return replace(record, status="interrupted")
         return record
 
-    def update(self, status: Status | None = None, **details: Any) -> None:
+    @contextmanager
+    def editing(self, status: Status | None = None) -> Iterator[Details]:
+        """Change the details, and perhaps the status, in one transaction."""
         with self.store.transaction() as db:
             old = self._row()
+            yield old.details
+            stored = json.dumps(json.loads(old.stored) | vars(old.details))
             db.execute(
                 "UPDATE runs SET status = ?, updated = ?, details = ? WHERE id = ?",
-                (status or old.status, time.time(), json.dumps(old.details | details), self.id),
+                (status or old.status, time.time(), stored, self.id),
             )
         self.store.announce()
 
@@ -179,17 +210,20 @@ class Log:
         base, snapshot, _ = step.state
         return Snapshot.load(self.store, base), Snapshot.load(self.store, snapshot)
 
-    def post(self, kind: str, **body: Any) -> int:
+    def post(self, request: Request) -> int:
         """Leave a request for the owner."""
         with self.store.transaction() as db:
             sql = "INSERT INTO mail (run, kind, body) VALUES (?, ?, ?)"
-            return db.execute(sql, (self.id, kind, json.dumps(body))).lastrowid or 0
+            row = self.id, request.kind, json.dumps(vars(request))
+            return db.execute(sql, row).lastrowid or 0
 
-    def mail(self) -> list[tuple[int, str, Json]]:
-        rows = self.store.query(
-            "SELECT id, kind, body FROM mail WHERE run = ? ORDER BY id", (self.id,)
-        )
-        return [(number, kind, json.loads(body)) for number, kind, body in rows]
+    def mail(self) -> list[Letter]:
+        sql = "SELECT id, kind, body FROM mail WHERE run = ? ORDER BY id"
+        return [
+            Letter(number, from_json(KINDS[kind], json.loads(body)))
+            for number, kind, body in self.store.query(sql, (self.id,))
+            if kind in KINDS
+        ]
 
     def dismiss(self, number: int) -> bool:
         """Remove a request. False if it was already gone."""

@@ -6,7 +6,8 @@ import typing
 from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar, Literal
 
-Json = dict[str, Any]
+from shepherd_ls.runtime.trace.details import Json as Json
+from shepherd_ls.runtime.trace.details import from_json
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,8 @@ class Tool:
     """The output shows that the jail refused something."""
     network: list[Json] = field(default_factory=list)
     """Each connection asked of the proxy: `host`, `port`, `allowed`, and a refusal's `cure`."""
+    interrupted: bool = False
+    """The call did not run to its end: the run was stopped, or its owner died."""
 
 
 @dataclass(frozen=True)
@@ -141,6 +144,8 @@ class Revert:
     to: int
     reason: str = ""
     warnings: list[str] = field(default_factory=list)
+    accepted: list[str] = field(default_factory=list)
+    """The user's files that still hold accepted hunks of the steps left behind."""
 
 
 @dataclass(frozen=True)
@@ -223,4 +228,4 @@ def encode(payload: Payload) -> Json:
 
 
 def decode(kind: str, values: Json) -> Payload:
-    return _KINDS[kind](**values)
+    return from_json(_KINDS[kind], values)

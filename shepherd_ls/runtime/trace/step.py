@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict, cast
 
 from shepherd_ls.runtime.trace.payloads import Json, Payload, encode
+from shepherd_ls.runtime.trace.wording import headline, tokens
 
-_INTERNAL = {"start": ("system", "tools", "call"), "model": ("content",), "accept": ("details",)}
+INTERNAL = {"start": ("system", "tools", "call"), "model": ("content",), "accept": ("details",)}
+"""The fields of each kind that its JSON leaves out."""
 
 
 class State(NamedTuple):
@@ -59,10 +61,10 @@ class Step:
         return getattr(self.payload, "text", None)
 
     def to_json(self) -> Json:
-        internal = _INTERNAL.get(self.kind, ())
+        internal = INTERNAL.get(self.kind, ())
         shown = {k: v for k, v in encode(self.payload).items() if k not in internal}
         if usage := shown.get("usage"):
-            shown["usage"] = with_share(usage)
+            shown |= {"usage": with_share(usage), "tokens": tokens(usage)}
         return {
             "n": self.n,
             "id": self.id,
@@ -73,10 +75,20 @@ class Step:
             "parent": self.parent,
             "time": self.time,
             "active": self.active,
+            "headline": headline(self.payload).to_json(),
         }
 
 
-def with_share(usage: dict[str, int]) -> Json:
-    """Token counts, with the share of the input that the provider read from its cache."""
+class Usage(TypedDict, total=False):
+    input: int
+    output: int
+    cache_read: int
+    cache_write: int
+    cache_share: float | None
+    """The share of the input that the provider read from its cache."""
+
+
+def with_share(usage: dict[str, int]) -> Usage:
     total = sum(usage.get(key, 0) for key in ("input", "cache_read", "cache_write"))
-    return {**usage, "cache_share": round(usage.get("cache_read", 0) / total, 4) if total else None}
+    share = round(usage.get("cache_read", 0) / total, 4) if total else None
+    return cast(Usage, {**usage, "cache_share": share})

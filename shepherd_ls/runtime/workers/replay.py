@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import ClassVar
 
-from shepherd_ls.runtime.driver.driver import Driver, Failed
+from shepherd_ls.runtime.driver.driver import Driver
 from shepherd_ls.runtime.driver.tool_calls import call_tool
+from shepherd_ls.runtime.errors import Failed
 from shepherd_ls.runtime.layers.changes import changes
 from shepherd_ls.runtime.layers.snapshot import Entry
 from shepherd_ls.runtime.layers.store import LayerStore
@@ -14,44 +16,65 @@ from shepherd_ls.runtime.tools.toolbox import TOOLS
 from shepherd_ls.runtime.trace import payloads as p
 from shepherd_ls.runtime.trace.log import Log
 from shepherd_ls.runtime.trace.step import Step
-from shepherd_ls.runtime.workers import programs
 from shepherd_ls.runtime.workers.builtin.conversation import THINKING
+from shepherd_ls.runtime.workers.command import CommandWorker
+from shepherd_ls.runtime.workers.task_body import TaskBodyWorker
+from shepherd_ls.runtime.workers.worker import Abilities
 
 
-def replay(driver: Driver, source: Log, *, refresh: bool) -> None:
+@dataclass(frozen=True)
+class ReplayWorker:
+    source: Log
+    refresh: bool
     """On today's files only the names of changed files can be compared, not their bytes."""
-    chain = source.chain()
-    diverged = False
-    for step in chain[1:]:
-        driver.attend()
-        if not isinstance(step.payload, p.Tool):
-            _copy(driver, step, refresh=refresh)
-            continue
-        again = _call_again(driver, chain[0], step.payload)
-        same = (again.exit_code, again.files) == (step.exit_code, step.files)
-        if not diverged and not (same and (refresh or _same_bytes(driver, source, step))):
-            diverged = True
-            driver.log.update(diverged_at=step.n)
-    if not diverged:
-        details = source.record().details
-        driver.log.update(result=details.get("result"), exit_code=details.get("exit_code"))
+    model: ClassVar[None] = None
+    abilities: ClassVar[Abilities] = Abilities(
+        denies_calls=False, takes_notes=False, forks_conversation=True
+    )
+
+    def work(self, driver: Driver) -> None:
+        chain = self.source.chain()
+        diverged = False
+        for step in chain[1:]:
+            driver.mailbox.attend()
+            if not isinstance(step.payload, p.Tool):
+                _copy(driver, step, refresh=self.refresh)
+                continue
+            again = _call_again(driver, chain[0], step.payload)
+            same = (again.exit_code, again.files) == (step.exit_code, step.files)
+            if not diverged and not (
+                same and (self.refresh or _same_bytes(driver, self.source, step))
+            ):
+                diverged = True
+                with driver.log.editing() as details:
+                    details.diverged_at = step.n
+        if not diverged:
+            recorded = self.source.record().details
+            with driver.log.editing() as details:
+                details.result, details.exit_code = recorded.result, recorded.exit_code
 
 
 def _call_again(driver: Driver, first: Step, recorded: p.Tool) -> p.Tool:
     start = first.payload
     assert isinstance(start, p.Start)
+    if recorded.interrupted and not recorded.files:  # The later steps never saw it end.
+        return _repeat(driver, recorded)
     if recorded.tool in TOOLS:
         step = call_tool(driver, recorded.call, recorded.tool, recorded.input)
     elif recorded.call == "exec" and start.command:
-        step = programs.run_command(driver, start.command)
+        step = CommandWorker(start.command).call(driver)
     elif recorded.call == "task" and start.call:
-        step = programs.run_body(driver, Call.from_json(start.call))[0]
+        step = TaskBodyWorker(Call.from_json(start.call)).call(driver)
     else:  # An effect has happened once, and gives the answer that it gave then.
-        driver.append(p.ToolRequest(recorded.call, recorded.tool, recorded.input))
-        driver.append(recorded)
-        return recorded
+        return _repeat(driver, recorded)
     assert isinstance(step, p.Tool)  # A replay has no supervisor to deny it.
     return step
+
+
+def _repeat(driver: Driver, recorded: p.Tool) -> p.Tool:
+    driver.append(p.ToolRequest(recorded.call, recorded.tool, recorded.input))
+    driver.append(recorded)
+    return recorded
 
 
 def _copy(driver: Driver, step: Step, *, refresh: bool) -> None:
@@ -80,7 +103,7 @@ def _copy(driver: Driver, step: Step, *, refresh: bool) -> None:
 
 
 def _same_bytes(driver: Driver, source: Log, recorded: Step) -> bool:
-    layer_store = driver.run.workspace.layer_store
+    layer_store = driver.context.layer_store
     assert recorded.parent is not None
     base, after = source.snapshots(recorded)
     before = source.snapshots(source.step(recorded.parent))[1]

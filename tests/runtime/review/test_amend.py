@@ -77,7 +77,8 @@ def test_what_cannot_be_amended_is_refused_and_leaves_no_step(desk, proposal):
     with pytest.raises(UsageError, match="does not change"):
         proposal.amend("../elsewhere", "text")
     with proposal.log.own():
-        proposal.log.update("running")
+        with proposal.log.editing("running"):
+            pass
         with pytest.raises(UsageError, match="still running"):
             proposal.amend("f", "text")
     assert proposal.log.head() == head

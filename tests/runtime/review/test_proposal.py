@@ -9,6 +9,7 @@ from shepherd_ls.runtime.errors import ConflictError, UsageError
 from shepherd_ls.runtime.review.merge import decisions
 from shepherd_ls.runtime.review.merge.files import LiveFiles
 from shepherd_ls.runtime.review.proposal import Proposal
+from shepherd_ls.runtime.trace.details import Details
 from shepherd_ls.runtime.trace.log import Log
 from tests.kit.folders import fingerprint
 from tests.kit.proposals import Desk, ids, link, numbered, script, states
@@ -321,7 +322,7 @@ def test_an_accept_planned_while_the_agent_works_on_does_not_rewind_it(desk, two
 
 def test_a_fork_does_not_undo_its_parents_accept(desk, two):
     two.accept()
-    log, lock = Log.create(desk.store, {}, two.log.id, two.log.head().n)
+    log, lock = Log.create(desk.store, Details(), two.log.id, two.log.head().n)
     lock.release()
     fork = Proposal(log, desk.layer_store, desk.today)
     assert states(fork) == ["accepted"] * 2
@@ -339,7 +340,7 @@ def test_a_sibling_folder_is_written_and_never_pruned(project):
 
 
 def test_a_run_with_no_steps_has_an_empty_proposal(desk):
-    log, lock = Log.create(desk.store, {})
+    log, lock = Log.create(desk.store, Details())
     with lock:
         proposal = Proposal(log, desk.layer_store, desk.today)
         assert (proposal.files, proposal.patch(), proposal.accept().hunks) == ([], b"", ())

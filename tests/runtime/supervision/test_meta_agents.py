@@ -1,7 +1,7 @@
 import pytest
 
 import shepherd_ls as sp
-from shepherd_ls.runtime.supervision.options import from_json
+from shepherd_ls.runtime.driver.options import RunOptions
 from tests.kit.folders import write
 from tests.kit.scripts import proposed, script, until
 
@@ -70,17 +70,17 @@ def test_a_pair_can_hand_off_while_both_work(ws, project):
 
 
 @pytest.mark.parametrize(
-    "options",
+    ("options", "cause"),
     [
-        {"best_of": 2},
-        {"best_of": 99, "check": "true"},
-        {"best_of": "2", "check": "true"},
-        {"pair": ["one"], "check": "true"},
-        {"check": "true"},
-        {"guard": {"protects": []}},
-        {"best_of": 2, "check": "true", "scripts": [[]]},
+        ({"best_of": 2}, "need a check"),
+        ({"best_of": 99, "check": "true"}, "1 to 16 attempts"),
+        ({"pair": ["one"], "check": "true"}, "two prompts"),
+        ({"best_of": 2, "pair": ["a", "b"], "check": "true"}, "Choose one"),
+        ({"check": "true"}, "--check goes with"),
+        ({"scripts": [[], []]}, "Several scripts"),
+        ({"best_of": 2, "check": "true", "scripts": [[]]}, "one script for each"),
     ],
 )
-def test_bad_options_are_refused(options):
-    with pytest.raises(sp.UsageError):
-        from_json(options)
+def test_options_that_do_not_go_together_are_refused(options, cause, project):
+    with pytest.raises(sp.UsageError, match=cause):
+        RunOptions(**options).spec(project, attended=False)

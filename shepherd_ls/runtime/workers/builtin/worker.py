@@ -1,4 +1,4 @@
-"""The run as the agent's loop sees it."""
+"""The worker that is our own agent: it joins the loop to a run's driver and a provider."""
 
 from __future__ import annotations
 
@@ -12,7 +12,6 @@ from shepherd_ls.runtime.driver.driver import Driver
 from shepherd_ls.runtime.driver.pending import Pending
 from shepherd_ls.runtime.driver.tool_calls import call_tool
 from shepherd_ls.runtime.errors import ModelError, ShepherdError
-from shepherd_ls.runtime.jail.outcome import Outcome
 from shepherd_ls.runtime.providers.provider import Provider, Reply, Request, Stream
 from shepherd_ls.runtime.providers.scripted import Scripted
 from shepherd_ls.runtime.tasks.call import Call
@@ -21,12 +20,41 @@ from shepherd_ls.runtime.trace.payloads import Json, Payload, Start
 from shepherd_ls.runtime.trace.step import Step
 from shepherd_ls.runtime.workers.builtin.conversation import user_message
 from shepherd_ls.runtime.workers.builtin.loop import Agent
+from shepherd_ls.runtime.workers.worker import Abilities
 
 _WARM_UP = 15
 """How many seconds a fork waits for a sibling's request to reach the cache."""
 
 
-class AgentHost:
+class BuiltinWorker:
+    abilities = Abilities(denies_calls=True, takes_notes=True, forks_conversation=True)
+
+    def __init__(self, start: Start, provider: Provider) -> None:
+        self._start = start
+        self._provider = provider
+        self.model = provider.model
+        self._host: _Host | None = None
+
+    def ask_early(self, driver: Driver) -> None:
+        """Send the first request while the first snapshot is still being made."""
+        self._host = _Host(driver, self._provider)
+        self._host.ask_early(self._start)
+
+    def work(self, driver: Driver) -> Any:
+        start, settings = self._start, driver.settings
+        if isinstance(self._provider, Scripted):  # A script ends by itself.
+            turns = settings.max_turns + len(self._provider.remaining)
+            settings = replace(settings, max_turns=turns)
+        host = self._host or _Host(driver, self._provider)
+        agent = Agent(host, start, self._provider.model, settings)
+        if start.call is None or (call := Call.from_json(start.call)).has_body:
+            return agent.work(lambda text: text)
+        return agent.work(lambda text: call.check_result(text, driver.context.try_))
+
+
+class _Host:
+    """The run as the loop sees it."""
+
     def __init__(self, driver: Driver, provider: Provider) -> None:
         self._driver = driver
         self._provider = provider
@@ -34,26 +62,13 @@ class AgentHost:
         self._first = True
 
     def ask_early(self, start: Start) -> None:
-        """Send the first request while the first snapshot is still being made."""
         request = Request(start.system, [user_message(start.prompt)], start.tools, (0,))
         stream = Stream(on_retry=self._say, cancel=self._driver.ended)
         self._early = request, Pending(lambda: self._complete(request, stream))
 
-    def work(self, start: Start) -> Any:
-        settings = self._driver.settings
-        if isinstance(self._provider, Scripted):  # A script ends by itself.
-            turns = settings.max_turns + len(self._provider.remaining)
-            settings = replace(settings, max_turns=turns)
-        agent = Agent(self, start, self._provider.model, settings)
-        if start.call is None:
-            return agent.work(lambda text: text)
-        call = Call.from_json(start.call)
-        if call.has_body:
-            return agent.work(lambda text: text)
-        return agent.work(lambda text: call.check_result(text, self._execute))
-
     def chain(self) -> list[Step]:
-        self._driver.attend(notes=True)
+        self._driver.mailbox.attend()
+        self._driver.take_notes()
         self._driver.ready()
         return self._driver.log.chain()
 
@@ -68,7 +83,7 @@ class AgentHost:
         driver.tell(Activity("Thinking" if aloud else "Compacting the conversation"))
         early, self._early = self._early, None
         if early and early[0] == request:
-            reply = early[1].result(self._heed)
+            reply = early[1].result(driver.mailbox.heed)
             if reply and reply.text:
                 driver.tell(Text(reply.text))
             return reply
@@ -79,7 +94,7 @@ class AgentHost:
                 self._say,
             )
             try:
-                return Pending(lambda: self._complete(request, stream)).result(self._heed)
+                return Pending(lambda: self._complete(request, stream)).result(driver.mailbox.heed)
             finally:
                 stream.cancel.set()
 
@@ -93,10 +108,6 @@ class AgentHost:
 
     def _say(self, why: str) -> None:
         self._driver.tell(Activity(why[0].upper() + why[1:]))
-
-    def _heed(self) -> None:
-        if self._driver.interrupt.is_set():
-            self._driver.attend()
 
     @contextmanager
     def _in_turn(self) -> Iterator[Callable[[], None]]:
@@ -114,8 +125,5 @@ class AgentHost:
         patience = time.monotonic() + _WARM_UP
         while log.store.is_locked(name) and time.monotonic() < patience:
             time.sleep(0.01)
-            self._heed()
+            self._driver.mailbox.heed()
         yield lambda: None
-
-    def _execute(self, argv: Any, stdin: bytes) -> Outcome:
-        return self._driver.run.try_(argv, stdin=stdin)

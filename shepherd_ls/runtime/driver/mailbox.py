@@ -1,0 +1,71 @@
+"""What may cut a worker short: mail from any process, a stop from this one, and the time limit.
+
+A worker cannot be interrupted at an arbitrary point, so there are two halves. A watcher thread
+only raises `interrupt`, which ends a running command or request early. The driver's own thread
+then calls `attend`, at a point where it is safe to act.
+"""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from shepherd_ls.runtime.errors import Cancelled, LimitError, Rewound, ShepherdError
+from shepherd_ls.runtime.trace import mail
+from shepherd_ls.runtime.trace.log import Log
+
+_INTERVAL = 0.05
+
+
+class Mailbox:
+    def __init__(self, log: Log, max_seconds: float, revert: Callable[[int, str], None]) -> None:
+        self.interrupt = threading.Event()
+        """Set while mail or a limit calls for whatever is under way to end early."""
+        self.deadline = time.monotonic() + max_seconds
+        self._log = log
+        self._max_seconds = max_seconds
+        self._revert = revert
+        self._stopping = False
+        self._mutex = threading.Lock()
+
+    def stop(self) -> None:
+        self._stopping = True
+        self.interrupt.set()
+
+    def attend(self) -> None:
+        """Act on limits and urgent mail. Either raises: Cancelled, LimitError or Rewound."""
+        with self._mutex:  # Else the watcher could raise the flag for mail that is dealt with.
+            self.interrupt.clear()
+        if self._stopping:
+            raise Cancelled
+        if time.monotonic() > self.deadline:
+            raise LimitError(
+                f"The run reached its limit of {self._max_seconds:g} seconds. "
+                "Its work so far is kept: resume it, or raise `max_seconds`."
+            )
+        for number, request in self._log.mail():
+            if isinstance(request, mail.Stop):
+                self._log.dismiss(number)
+                raise Cancelled
+            if isinstance(request, mail.Revert):
+                try:
+                    self._revert(request.step, request.reason)
+                finally:
+                    self._log.dismiss(number)
+                raise Rewound
+
+    def heed(self) -> None:
+        """Like `attend`, but cheap enough for a loop that waits."""
+        if self.interrupt.is_set():
+            self.attend()
+
+    def watch(self, ended: threading.Event) -> None:
+        with suppress(ShepherdError):  # The driver meets the same trouble with the store.
+            while not ended.wait(_INTERVAL):
+                with self._mutex:
+                    requests = (letter.request for letter in self._log.mail())
+                    urgent = any(isinstance(each, mail.Stop | mail.Revert) for each in requests)
+                    if urgent or self._stopping or time.monotonic() > self.deadline:
+                        self.interrupt.set()

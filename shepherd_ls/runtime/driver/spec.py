@@ -1,0 +1,78 @@
+"""What a run is, as one value. Python, the command line and the editors all build it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from shepherd_ls.runtime.effects.python import Effect
+from shepherd_ls.runtime.errors import UsageError
+
+if TYPE_CHECKING:
+    from shepherd_ls.runtime.jail.policy import Policy
+    from shepherd_ls.runtime.providers.provider import Provider
+    from shepherd_ls.runtime.supervision.protocols import MetaAgent, Supervisor
+    from shepherd_ls.runtime.tasks.task import Task
+
+
+@dataclass(frozen=True)
+class Missing:
+    """Stands for a Python object that only the program which began the run had."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class RunSpec:
+    """A fork or a resume is described by one too, in which only what is to change is set."""
+
+    task: Task | str | None = None
+    prompt: str | None = None
+    args: Mapping[str, Any] | None = None
+    bindings: Mapping[str, Any] | None = None
+    command: Sequence[str] | None = None
+    """Runs in place of a task, with no model."""
+    grants: Policy | None = None
+    """What the task's signature allows. It is worked out when the run starts."""
+    provider: Provider | Missing | None = None
+    """None is the provider of the settings, as they are whenever the run goes on."""
+    model: str | None = None
+    """Set only if the user named one for this run. Else the run follows the settings."""
+    supervisors: tuple[Supervisor | Missing, ...] = ()
+    effects: tuple[Effect | str, ...] = ()
+    meta: MetaAgent | Missing | None = None
+    attended: bool | None = None
+    """Someone will answer `approve` or `deny`, so an irreversible effect may wait."""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.prompt, str | None):
+            raise UsageError(f"The prompt should be text, not {self.prompt!r:.60}.")
+        if self.command is not None:
+            object.__setattr__(self, "command", checked_argv(self.command))
+        if not all(callable(each) or isinstance(each, Missing) for each in self.supervisors):
+            raise UsageError("A supervisor is a function of a run and a step. Pass one, or a list.")
+        if not all(isinstance(each, Effect | str) for each in self.effects):
+            raise UsageError("An effect is a function under @compensable or @irreversible.")
+        if not (callable(self.meta) or isinstance(self.meta, Missing | None)):
+            raise UsageError("A meta-agent is a function of a run. Pass one, such as sp.BestOf.")
+
+    @property
+    def names_agent(self) -> bool:
+        """Whether it says anything that only a model could act on."""
+        return bool(self.prompt or self.provider or self.model)
+
+
+def as_tuple(
+    supervisor: Callable[..., Any] | Sequence[Callable[..., Any]] | None,
+) -> tuple[Supervisor, ...]:
+    if supervisor is None:
+        return ()
+    return tuple(supervisor) if isinstance(supervisor, Sequence) else (supervisor,)
+
+
+def checked_argv(argv: object) -> list[str]:
+    words = [str(word) for word in argv] if isinstance(argv, list | tuple) else []
+    if not words or not words[0] or any("\0" in word for word in words):
+        raise UsageError('A command is a list of words, such as ["ruff", "format", "."].')
+    return words

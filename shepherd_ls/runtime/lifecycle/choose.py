@@ -1,0 +1,59 @@
+"""Which worker takes a run's turns."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from shepherd_ls.runtime.driver.spec import Missing, RunSpec
+from shepherd_ls.runtime.errors import UsageError
+from shepherd_ls.runtime.lifecycle.launch import Launch
+from shepherd_ls.runtime.providers.anthropic import MessagesApi
+from shepherd_ls.runtime.settings import Settings
+from shepherd_ls.runtime.supervision.best_of import BestOf
+from shepherd_ls.runtime.supervision.pair import Pair
+from shepherd_ls.runtime.tasks.call import Call
+from shepherd_ls.runtime.trace.payloads import Start
+from shepherd_ls.runtime.workers.builtin.worker import BuiltinWorker
+from shepherd_ls.runtime.workers.command import CommandWorker
+from shepherd_ls.runtime.workers.meta import Checked, MetaWorker
+from shepherd_ls.runtime.workers.task_body import TaskBodyWorker
+from shepherd_ls.runtime.workers.worker import Worker
+
+
+def first_worker(launch: Launch, start: Start) -> Worker:
+    if launch.spec.meta is not None:
+        return meta_worker(launch, start)
+    return program_worker(start) or agent_worker(launch, start)
+
+
+def program_worker(start: Start) -> Worker | None:
+    """The command or the task's body that the run began with, if it has one."""
+    if start.command:
+        return CommandWorker(start.command)
+    if start.call and (call := Call.from_json(start.call)).has_body:
+        return TaskBodyWorker(call)
+    return None
+
+
+def agent_worker(launch: Launch, start: Start) -> Worker:
+    agent, meta = BuiltinWorker(start, launch.provider()), launch.spec.meta
+    return Checked(agent, meta.check) if isinstance(meta, BestOf | Pair) else agent
+
+
+def meta_worker(launch: Launch, start: Start) -> Worker:
+    meta = launch.spec.meta
+    assert meta is not None
+    if isinstance(meta, Missing):
+        raise UsageError(
+            f"This run was led by {meta.name}, which only the program that began it has. Resume "
+            "it from Python and pass that again as `meta=`, or resume one of its attempts."
+        )
+    needs_model = not (getattr(meta, "providers", None) or program_worker(start))
+    return MetaWorker(meta, launch.provider().model if needs_model else None)
+
+
+def following_settings(spec: RunSpec, settings: Settings) -> RunSpec:
+    """What `Workspace.provider` gives is only a model's name, which any process can look up."""
+    if type(spec.provider) is MessagesApi and spec.provider.settings == settings:
+        return replace(spec, provider=None, model=spec.provider.model)
+    return spec

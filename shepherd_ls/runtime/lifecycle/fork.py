@@ -1,0 +1,84 @@
+"""A new run from just after a step of another."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from shepherd_ls.runtime.driver.driver import Driver
+from shepherd_ls.runtime.driver.spec import RunSpec
+from shepherd_ls.runtime.lifecycle import choose, inherit
+from shepherd_ls.runtime.lifecycle.launch import Launch
+from shepherd_ls.runtime.lifecycle.project import LocalRun
+from shepherd_ls.runtime.lifecycle.resume import has_notes, is_answered, resume
+from shepherd_ls.runtime.lifecycle.start import title_of
+from shepherd_ls.runtime.providers.scripted import Scripted
+from shepherd_ls.runtime.trace import payloads as p
+from shepherd_ls.runtime.trace.details import ACTIVE, Details
+from shepherd_ls.runtime.trace.events import Listener
+
+
+def fork(
+    parent: LocalRun, n: int, changes: RunSpec, listener: Listener | None, serves: LocalRun | None
+) -> LocalRun:
+    project, log, settings = parent.project, parent.log, parent.project.settings
+    start, step, spec = inherit.first_of(log), log.step(n), inherit.spec_of(parent)
+    if isinstance(spec.provider, Scripted):  # A script never rewinds.
+        spec = replace(spec, provider=Scripted([]))
+    spec = replace(inherit.changed(spec, changes, settings), prompt=changes.prompt)
+    if serves:
+        spec = replace(spec, meta=None)
+    leader = serves.live_driver if serves else None
+    if not (serves and leader and (run := _earlier_attempt(serves, leader, parent, n, spec))):
+        launch, above = Launch(project, spec, settings, listener), log.record().details
+        worker = None
+        if changes.names_agent or (above.model and not is_answered(log.chain(step.n))):
+            worker = choose.agent_worker(launch, start)
+            inherit.check_server(log, spec, changes, settings)
+        details = Details(
+            start.task,
+            title_of(changes.prompt) if changes.prompt else above.title,
+            model=above.model,
+            own_server=above.own_server,
+            attempt_of=serves.log.id if serves else None,
+            warnings=inherit.warnings_of(parent, spec, changes.prompt),
+        )
+
+        def opening(driver: Driver) -> None:
+            if changes.prompt:
+                driver.open_with(p.Note(changes.prompt))
+
+        run = launch.create(details, worker, opening, parent=log.id, at=step.n)
+    if leader:
+        leader.attempts.append(run.run)
+    return run
+
+
+def _earlier_attempt(
+    serves: LocalRun, leader: Driver, parent: LocalRun, n: int, spec: RunSpec
+) -> LocalRun | None:
+    """The fork that a resumed meta-agent had already made, set going again if it was cut short.
+
+    Only a prompt's first line is compared: the rest may quote a check's output, which varies.
+    """
+    taken = {each.id for each in leader.attempts}
+    for record in serves.log.attempts():
+        if record.id in taken or (record.parent, record.forked_at) != (parent.log.id, n):
+            continue
+        attempt = serves.project.local(record.id)
+        own = inherit.spec_of(attempt)
+        if _first_line(own.prompt) != _first_line(spec.prompt):
+            continue
+        if isinstance(spec.provider, Scripted) and isinstance(own.provider, Scripted):
+            spec.provider.go_on_with(own.provider)
+        attempt.spec = spec
+        last = attempt.log.chain()[-1].payload
+        dismissed = isinstance(last, p.Verdict) and last.verdict == "stop"
+        unfinished = record.status != "done" or has_notes(attempt.log)
+        if unfinished and not dismissed and record.status not in ACTIVE:
+            resume(attempt, RunSpec(), None, None, spec)
+        return attempt
+    return None
+
+
+def _first_line(prompt: str | None) -> str:
+    return (prompt or "").partition("\n")[0]

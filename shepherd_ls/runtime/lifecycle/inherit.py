@@ -1,0 +1,118 @@
+"""What a run goes on with in a fork, a resume, a replay or a try, whichever process does it.
+
+The stored spec is the truth. This process adds only the Python objects that it still has from
+driving the run, and then what the caller asks to change. Grants and supervisors always carry
+over, so that going on never loosens them.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TypeVar
+
+from shepherd_ls.runtime import trust
+from shepherd_ls.runtime.driver import stored_spec
+from shepherd_ls.runtime.driver.spec import Missing, RunSpec
+from shepherd_ls.runtime.errors import UsageError
+from shepherd_ls.runtime.lifecycle.choose import following_settings
+from shepherd_ls.runtime.lifecycle.format_1 import spec_of_format_1
+from shepherd_ls.runtime.lifecycle.project import LocalRun
+from shepherd_ls.runtime.providers.anthropic import is_set_up
+from shepherd_ls.runtime.providers.scripted import Scripted
+from shepherd_ls.runtime.settings import Settings
+from shepherd_ls.runtime.trace import mail
+from shepherd_ls.runtime.trace import payloads as p
+from shepherd_ls.runtime.trace.details import from_json
+from shepherd_ls.runtime.trace.log import Log
+
+T = TypeVar("T")
+
+
+def first_of(log: Log) -> p.Start:
+    letters = log.mail()  # Read first: the letter goes once the step is there.
+    if log.record().head is None:
+        for _, request in letters:
+            if isinstance(request, mail.Start):
+                return from_json(p.Start, request.payload)
+        raise UsageError(f"Run {log.id} has no snapshot yet, so no steps. Start a new run.")
+    start = log.step(0).payload
+    assert isinstance(start, p.Start)
+    return start
+
+
+def spec_of(local: LocalRun) -> RunSpec:
+    """The run as it stands. Refused if its grants rest on a consent that was since withdrawn."""
+    log, root = local.log, local.project.root
+    start, details = first_of(log), log.record().details
+    if (wide := (start.call or {}).get("consented")) and trust.is_revoked(root):
+        raise UsageError(
+            f"Run {log.id} reaches {', '.join(wide)}, and your consent to that was withdrawn. "
+            "To give it again, run `shepherd-ls trust`."
+        )
+    stored = details.spec or spec_of_format_1(log, start, local.project.settings)
+    spec = stored_spec.from_json(stored, root)
+    if isinstance(spec.provider, Scripted) and spec.provider.remaining:
+        since = log.steps()[details.script_from :]
+        played = sum(step.kind == "model" and step.run == log.id for step in since)
+        spec = replace(spec, provider=Scripted(spec.provider.remaining[played:]))
+    if (own := local.spec) is None:
+        return spec
+    others = iter(own.supervisors)
+    return replace(
+        spec,
+        provider=_found(spec.provider, own.provider),
+        meta=_found(spec.meta, own.meta),
+        supervisors=tuple(_found(each, next(others, each)) for each in spec.supervisors),
+    )
+
+
+def changed(spec: RunSpec, changes: RunSpec, settings: Settings) -> RunSpec:
+    changes = following_settings(changes, settings)
+    if changes.provider or changes.model:
+        spec = replace(spec, provider=changes.provider, model=changes.model)
+    elif isinstance(spec.provider, Scripted) and changes.prompt and is_set_up(settings):
+        spec = replace(spec, provider=None)  # A script has no answer to a new prompt.
+    given = {stored_spec.name_of(each) for each in changes.supervisors}
+    given |= {stored_spec.UNNAMED} if given else set()
+    kept = [s for s in spec.supervisors if not (isinstance(s, Missing) and s.name in given)]
+    return replace(
+        spec,
+        supervisors=(*kept, *(each for each in changes.supervisors if each not in kept)),
+        meta=spec.meta if changes.meta is None else changes.meta,
+        attended=spec.attended if changes.attended is None else changes.attended,
+    )
+
+
+def check_server(log: Log, spec: RunSpec, changes: RunSpec, settings: Settings) -> None:
+    """What was said to a server of the user's own does not go to the hosted one by accident."""
+    moves = spec.provider is None and not settings.base_url and not changes.model
+    if moves and log.record().details.own_server and any(s.kind == "model" for s in log.steps()):
+        raise UsageError(
+            f"Run {log.id} talked to a server that you named, and none is named now. Set "
+            "`base_url` or ANTHROPIC_BASE_URL again. To send the conversation to the hosted API "
+            "instead, name a model with --model."
+        )
+
+
+def warnings_of(local: LocalRun, spec: RunSpec, prompt: str | None) -> list[str]:
+    """What the run has to go on without."""
+    found = [
+        f"A supervisor from the program that began this run is not watching: {each.name}. "
+        "Pass it again as `supervisor=`."
+        for each in spec.supervisors
+        if isinstance(each, Missing)
+    ]
+    for effect in spec.effects:
+        try:
+            local.project.effect(effect if isinstance(effect, str) else effect.name)
+        except UsageError as error:
+            found.append(f"The agent cannot use its effect {effect} here. {error}")
+    if prompt and isinstance(spec.provider, Scripted) and not spec.provider.remaining:
+        found.append("No model is set up and no script was given, so nobody answered.")
+    return found
+
+
+def _found(stored: T, own: T) -> T:
+    return (
+        own if isinstance(stored, Missing) and stored.name == stored_spec.name_of(own) else stored
+    )

@@ -1,0 +1,165 @@
+"""Putting a spec to work: a place among the workspace's runs, a jail, a driver and a worker.
+
+A start, a fork, a resume and a replay all end here. Whatever can be refused is refused before the
+store is changed, so that a refusal leaves no run behind.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from typing import Any
+
+from shepherd_ls.runtime.driver import stored_spec
+from shepherd_ls.runtime.driver.driver import Driver
+from shepherd_ls.runtime.driver.spec import Missing, RunSpec
+from shepherd_ls.runtime.errors import LimitError, UsageError
+from shepherd_ls.runtime.jail.jail import Jail
+from shepherd_ls.runtime.jail.live import Live
+from shepherd_ls.runtime.jail.policy import Policy
+from shepherd_ls.runtime.jail.prepare import freeze_granted, quiet_git, shape
+from shepherd_ls.runtime.layers.freeze import Progress
+from shepherd_ls.runtime.layers.snapshot import Snapshot
+from shepherd_ls.runtime.lifecycle.project import LocalRun, Project
+from shepherd_ls.runtime.providers.provider import Provider
+from shepherd_ls.runtime.review.rebase import with_buffers
+from shepherd_ls.runtime.settings import Settings
+from shepherd_ls.runtime.store import Lock
+from shepherd_ls.runtime.supervision.named import Named
+from shepherd_ls.runtime.trace import mail
+from shepherd_ls.runtime.trace.details import Details
+from shepherd_ls.runtime.trace.events import Activity, Listener
+from shepherd_ls.runtime.trace.log import Log
+from shepherd_ls.runtime.trace.payloads import Start, encode
+from shepherd_ls.runtime.trace.step import State
+from shepherd_ls.runtime.workers.worker import Worker
+
+Buffers = Mapping[str, str] | None
+Opening = Callable[[Driver], None]
+"""What comes before the worker's first turn, such as the snapshot or a new prompt."""
+
+_PATIENCE = 1.0
+"""How long a caller waits for the snapshot, so that edits made after it returns stay out."""
+
+
+@dataclass(frozen=True)
+class Launch:
+    project: Project
+    spec: RunSpec
+    settings: Settings
+    listener: Listener | None = None
+
+    @property
+    def grants(self) -> Policy:
+        return self.spec.grants or Policy()
+
+    def provider(self) -> Provider:
+        if isinstance(provider := self.spec.provider, Missing):
+            raise UsageError(
+                f"This run's turns came from {provider.name}, a provider that only the program "
+                "which began it has. Go on from Python and pass it again as `provider=`. To send "
+                "the conversation to a model of your settings instead, name that with --model."
+            )
+        return provider or self.project.provider(self.spec.model)
+
+    def jail(self) -> Jail:
+        return self.project.jails.open(self.grants, self.settings)
+
+    def admit(self) -> Jail:
+        """The jail of a run, which takes one of the workspace's places until it is closed."""
+        for each in self.spec.supervisors:
+            if isinstance(each, Named):
+                each.load()
+        limit = self.settings.max_parallel_runs
+        places = (self.project.store.try_lock(f"place-{number}") for number in range(limit))
+        if not (place := next(filter(None, places), None)):
+            raise LimitError(
+                f"This workspace already has {limit} runs at work. Wait for one, stop one, or "
+                "raise `max_parallel_runs`."
+            )
+        with ExitStack() as undo:
+            undo.enter_context(place)
+            jail = self.jail()
+            jail.holds.enter_context(undo.pop_all())
+        return jail
+
+    def describe(self, details: Details, jail: Jail, worker: Worker | None) -> None:
+        """Note in a run's details what a later process must know of this stretch of it."""
+        details.spec = stored_spec.to_json(self.spec)
+        details.isolation = {"backend": jail.backend.name, "gaps": list(jail.backend.gaps)}
+        details.takes_notes = worker is None or worker.abilities.takes_notes
+        if worker and worker.model:
+            details.model = worker.model
+            details.own_server = self.spec.provider is None and bool(self.settings.base_url)
+
+    def create(
+        self,
+        details: Details,
+        worker: Worker | None,
+        opening: Opening,
+        *,
+        parent: str | None = None,
+        at: int | None = None,
+        start: Start | None = None,
+    ) -> LocalRun:
+        store = self.project.store
+        with ExitStack() as undo:
+            jail = undo.enter_context(self.admit())
+            self.describe(details, jail, worker)
+            with store.transaction():
+                log, lock = Log.create(store, details, parent, at)
+                undo.enter_context(lock)
+                if start:
+                    log.post(mail.Start(encode(start)))
+            store.announce()
+            local = self.project.local(log.id)
+            undo.pop_all()
+        self.drive(local, jail, lock, worker, opening)
+        return local
+
+    def drive(
+        self, local: LocalRun, jail: Jail, lock: Lock, worker: Worker | None, opening: Opening
+    ) -> None:
+        """With no worker there is nothing left to do, as in a fork of a finished answer."""
+        watched = worker is None or worker.abilities.denies_calls
+        spec = self.spec if watched else replace(self.spec, supervisors=())
+        driver = Driver(local.context, spec, self.settings, jail, lock, self.listener)
+
+        def work() -> Any:
+            opening(driver)
+            driver.begun.set()
+            return worker and worker.work(driver)
+
+        local.spec, local.driver = self.spec, driver
+        driver.start(work, lambda: self.project.tidy(self.settings))
+        driver.begun.wait(_PATIENCE)
+
+    def today(self, buffers: Buffers, progress: Progress = lambda _: None) -> Snapshot:
+        """The user's files as they see them now, as far as the grants go."""
+        layer_store = self.project.layer_store
+        frozen = freeze_granted(layer_store, self.grants, progress)
+        snapshot = shape(layer_store, self.grants, with_buffers(layer_store, frozen, buffers))
+        # Only the Git folders of that jail are kept, so it may write whatever the task may not.
+        unbound = replace(self, spec=RunSpec())
+        return quiet_git(unbound.jail, self.project.root, snapshot)
+
+    def begin(self, driver: Driver, start: Start, buffers: Buffers) -> None:
+        """Freeze the workspace and record the first step."""
+        told = 0
+
+        def progress(copied: int) -> None:
+            nonlocal told
+            driver.mailbox.heed()
+            if copied >= told + 1000:
+                told = copied
+                driver.tell(Activity(f"Taking a snapshot: {copied:,} files", "snapshot"))
+
+        store = self.project.store
+        base = self.today(buffers, progress)
+        with store.transaction():
+            state = State(key := base.save(store), key, Live().save(store))
+        driver.open_with(start, state)
+        for number, request in driver.log.mail():
+            if isinstance(request, mail.Start):
+                driver.log.dismiss(number)

@@ -1,0 +1,149 @@
+"""A run at a glance. Its JSON is what the command line prints and what the editors draw."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from shepherd_ls.runtime.effects import undo_log
+from shepherd_ls.runtime.errors import StoreError
+from shepherd_ls.runtime.review.hunks.view import FileReview
+from shepherd_ls.runtime.review.proposal import Proposal
+from shepherd_ls.runtime.trace import payloads as p
+from shepherd_ls.runtime.trace.details import ACTIVE, Isolation, Json, Rank, Status, Waiting
+from shepherd_ls.runtime.trace.log import Record
+from shepherd_ls.runtime.trace.step import Step, Usage, with_share
+from shepherd_ls.runtime.trace.wording import count, tokens
+
+
+@dataclass(frozen=True)
+class Summary:
+    id: str
+    status: Status
+    parent: str | None
+    forked_at: int | None
+    family: str
+    """The id of its first ancestor. Runs that share it belong in one tree."""
+    head: int | None
+    """Null until the first step is recorded."""
+    created: float
+    updated: float
+    task: str
+    title: str
+    model: str | None
+    result: Any
+    error: str | None
+    exit_code: int | None
+    isolation: Isolation | None
+    diverged_at: int | None
+    replay_of: str | None
+    attempt_of: str | None
+    ranking: list[Rank] | None
+    activity: str
+    waiting: Waiting | None
+    resumable: bool
+    """It was cut short, and a resume with no prompt goes on from there."""
+    usage: Usage
+    tokens: str
+    """The usage in words, or nothing if no model was called."""
+    progress: str
+    """How far its review has come, in words."""
+    warnings: list[str]
+    left_out: int
+    files: list[FileReview]
+    earlier: list[FileReview]
+    """What was decided before the last follow-up."""
+
+    @property
+    def active(self) -> bool:
+        return self.status in ACTIVE
+
+    def to_json(self) -> Json:
+        return vars(self) | {
+            "files": [file.to_json() for file in self.files],
+            "earlier": [file.to_json() for file in self.earlier],
+        }
+
+
+def summarise(proposal: Proposal, activity: str, buffers: Mapping[str, str] | None) -> Summary:
+    log = proposal.log
+    record, steps = log.record(), log.steps()
+    details = record.details
+    usage = Counter(dict.fromkeys(("input", "output", "cache_read", "cache_write"), 0))
+    for step in steps:
+        if step.run == log.id:
+            usage.update(getattr(step.payload, "usage", {}))
+    asked = details.waiting if record.status == "waiting" else None
+    warnings = [*details.warnings, *_warnings(record, steps), *undo_log.problems(log)]
+    try:
+        left_out, files, earlier = proposal.left_out, proposal.review(buffers), proposal.earlier
+    except StoreError as damage:  # One damaged run must not hide the others from a list.
+        left_out, files, earlier, warnings = 0, [], [], [str(damage), *warnings]
+    return Summary(
+        id=log.id,
+        status=record.status,
+        parent=record.parent,
+        forked_at=record.forked_at,
+        family=log.family() if record.parent else log.id,
+        head=record.head,
+        created=record.created,
+        updated=record.updated,
+        task=details.task,
+        title=details.title,
+        model=details.model,
+        result=details.result,
+        error=details.error,
+        exit_code=details.exit_code,
+        isolation=details.isolation,
+        diverged_at=details.diverged_at,
+        replay_of=details.replay_of,
+        attempt_of=details.attempt_of,
+        ranking=details.ranking,
+        activity=activity,
+        waiting=Waiting(effect=asked["effect"], input=asked["input"]) if asked else None,
+        resumable=_is_resumable(record, steps),
+        usage=with_share(usage),
+        tokens=tokens(usage),
+        progress=_progress(files),
+        warnings=warnings,
+        left_out=left_out,
+        files=files,
+        earlier=earlier,
+    )
+
+
+def _progress(files: Sequence[FileReview]) -> str:
+    states = Counter(hunk.state for file in files for hunk in file.hunks)
+    if not (waiting := states["pending"] + states["conflict"]):
+        return "reviewed" if files else "no changes"
+    conflicts = f", {count(states['conflict'], 'conflict')}" if states["conflict"] else ""
+    return f"{count(waiting, 'hunk')} to review{conflicts}"
+
+
+def _is_resumable(record: Record, steps: Sequence[Step]) -> bool:
+    if record.status in (*ACTIVE, "done"):
+        return False
+    calls = (step.payload for step in steps if step.active and isinstance(step.payload, p.Tool))
+    unrun = not record.details.replay_of and all(call.interrupted for call in calls)
+    return bool(record.details.model) or unrun
+
+
+def _warnings(record: Record, steps: Sequence[Step]) -> list[str]:
+    last = next((step.payload for step in reversed(steps) if step.kind != "effect"), None)
+    found = list(last.warnings) if isinstance(last, p.Revert) else []
+    inside = (step.payload for step in reversed(steps) if not isinstance(step.payload, p.OUTSIDE))
+    match None if record.status in ACTIVE else next(inside, None):
+        case p.ToolRequest() as request if record.head != record.forked_at:
+            found.append(f"`{request.summary}` was interrupted, and none of its changes were kept.")
+        case p.Tool(interrupted=True) as call:
+            request = p.ToolRequest(call.call, call.tool, call.input)
+            found.append(f"`{request.summary}` was interrupted before it ended.")
+    refusals = (
+        connection["cure"]
+        for step in steps
+        for connection in getattr(step.payload, "network", ())
+        if step.active and not connection["allowed"]
+    )
+    return [*found, *list(dict.fromkeys(refusals))[:5]]

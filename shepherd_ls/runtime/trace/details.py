@@ -1,0 +1,85 @@
+"""What the store keeps about a run as a whole, beside its steps."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar
+
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
+
+Json = dict[str, Any]
+Status = Literal["running", "waiting", "done", "failed", "stopped", "interrupted"]
+ACTIVE = ("running", "waiting")
+R = TypeVar("R", bound="DataclassInstance")
+
+
+def from_json(kind: type[R], values: Mapping[str, Any]) -> R:
+    """A record from its stored fields. Those that a later release added are passed over."""
+    return kind(**{each.name: values[each.name] for each in fields(kind) if each.name in values})
+
+
+class Isolation(TypedDict):
+    backend: str | None
+    gaps: list[str]
+
+
+class Waiting(TypedDict):
+    """The irreversible effect that a run waits to have approved."""
+
+    effect: str
+    input: Json
+
+
+class Question(Waiting):
+    key: str
+    """Ties an answer to this request, so that a late one cannot approve the next."""
+
+
+class Score(TypedDict):
+    """How one attempt did in a check."""
+
+    run: str
+    passed: bool
+    exit_code: int | None
+    output: str
+    files: int
+    lines: int
+
+
+class Rank(Score):
+    rank: int
+
+
+@dataclass
+class Details:
+    task: str = ""
+    title: str = ""
+    spec: Json | None = None
+    """The stored `RunSpec`. A run of store format 1 has `supervisors` and `script` instead."""
+    model: str | None = None
+    """The model that the run last used, which its spec may leave to the settings."""
+    own_server: bool = False
+    """Whether that model was on a server that the user had named with `base_url`."""
+    takes_notes: bool = True
+    isolation: Isolation | None = None
+    replay_of: str | None = None
+    attempt_of: str | None = None
+
+    result: Any = None
+    error: str | None = None
+    exit_code: int | None = None
+    diverged_at: int | None = None
+    ranking: list[Rank] | None = None
+    warnings: list[str] = field(default_factory=list)
+    waiting: Question | None = None
+    meta_ended: bool = False
+    """Whether its meta-agent came to an end by itself, as opposed to being cut short."""
+    discarded_at: int = -1
+    """The head when the whole proposal was last discarded. Effects up to there are undone."""
+    script_from: int = 0
+    """The step at which the stored script began to play."""
+
+    supervisors: list[Json] | None = None
+    script: list[Json] | None = None
