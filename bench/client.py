@@ -22,7 +22,9 @@ class Refusal(Exception):
 class Client:
     """It applies no edits, so the server writes what is accepted."""
 
-    def __init__(self, root: Path, command: list[str] | None = None) -> None:
+    def __init__(
+        self, root: Path, command: list[str] | None = None, options: dict[str, Any] | None = None
+    ) -> None:
         self.process = subprocess.Popen(
             command or [*COMMAND, "serve"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, cwd=root
         )
@@ -33,6 +35,7 @@ class Client:
         literals = {"codeActionKind": {"valueSet": ["quickfix", "refactor", "source"]}}
         self.request(
             "initialize",
+            initializationOptions=options,
             workspaceFolders=[{"uri": root.as_uri(), "name": root.name}],
             capabilities={"textDocument": {"codeAction": {"codeActionLiteralSupport": literals}}},
         )

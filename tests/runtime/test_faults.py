@@ -122,10 +122,11 @@ def test_filling_the_disk_in_a_snapshot_or_a_step_leaves_it_usable(project, disk
 
 def test_an_accept_onto_a_full_disk_changes_nothing(disk):
     path, small = disk
-    write(small.inside, {"project/a": "1\n", "project/z": "1\n"})
-    change = "echo 2 >>a; head -c 2000000 /dev/zero >>z"
+    write(small.inside, {"project/a": bytes(2 << 20), "project/b": "1\n", "project/z": "1\n"})
+    # Written in turn, b would take the room that a needs to come back when z does not fit.
+    change = "echo 2 >a; head -c 2000000 /dev/zero | tee -a b >>z"
     assert small.shepherd(path / "project", "exec", "--", "sh", "-c", change).returncode == 0
-    write(small.inside, {"filler": bytes(7 << 20)})
+    write(small.inside, {"filler": bytes(11 << 19)})
     before = fingerprint(small.inside / "project", times=False)
     refused = small.shepherd(path / "project", "accept", "latest")
     assert refused.returncode == 2 and "No space left" in refused.stderr

@@ -126,10 +126,11 @@ class _Settlement:
             if folder.is_unsaved(document):
                 cause = f"{folder.relative(document.path)} changed just now."
                 raise Conflict(cause, f"Try to {self._verb} again.")
-        done = await off_loop(self._run.proposal.commit, plan, write=writes)
+        async with self._editor.surveying:
+            done = await off_loop(self._run.proposal.commit, plan, write=writes)
+            for document in under:
+                self._documents.amend(document, outdated=True)
         self._written = paths
-        for document in under:
-            self._documents.amend(document, outdated=True)
         return done
 
     def _batches(self, deliveries: list[Delivery]) -> list[list[Delivery]]:

@@ -86,11 +86,20 @@ async def _result(
     from shepherd_ls.runtime.review.apply.messages import describe
 
     editor.stale.set()
+    await editor.survey()
+    seen = folder.seen.get(run.id)
+    # The survey has just reviewed a run that changed, which for a large one is half of the work.
+    is_fresh = seen and done.step is not None and seen.json["head"] >= done.step
+    shown = (
+        editor.located(folder, seen.json)
+        if seen and is_fresh
+        else await editor.describe(folder, run)
+    )
     step = done.step if done.undoes is None else done.undoes
     decision: Json = {"run": run.id, "kind": done.kind, "step": step}
     decision |= {"files": done.files, "hunks": list(done.hunks)}
     return {
-        **await editor.describe(folder, run),
+        **shown,
         "message": describe(done),
         key: None if done.step is None else decision,
     }

@@ -81,7 +81,8 @@ class Editor:
         """Set when what the editor shows may be out of date."""
         self.epoch = 0
         """Grows when hunks may have changed for any reason but typing."""
-        self._surveying = asyncio.Lock()
+        self.surveying = asyncio.Lock()
+        """Also held while the journal writes: a survey of half-written files would be wasted."""
         self._shown: dict[str, tuple[Document, object, asyncio.Future[list[Shown]]]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._complaints: set[str] = set()
@@ -120,7 +121,7 @@ class Editor:
 
     async def survey(self) -> None:
         """Bring every folder's runs up to date, and announce those that changed."""
-        async with self._surveying:
+        async with self.surveying:
             await self.folders.search()
             for folder in self.folders:
                 if folder.has_store or folder.is_behind:

@@ -204,13 +204,17 @@ def make_durable(root: str, paths: Iterable[str]) -> None:
                 finally:
                     os.close(fd)
             return
+    flush_file_system(os.path.dirname(root))
+
+
+def flush_file_system(folder: str) -> None:
     if sys.platform == "linux":
         import ctypes
 
-        fd = os.open(os.path.dirname(root), READ)
+        fd = os.open(folder, READ)
         try:
             if ctypes.CDLL(None, use_errno=True).syncfs(fd):
-                raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), root)
+                raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), folder)
         finally:
             os.close(fd)
     else:

@@ -4,14 +4,18 @@ import os
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
-from shepherd_ls.runtime.errors import UsageError
+from shepherd_ls.runtime.errors import ConflictError, UsageError
+from shepherd_ls.runtime.review.apply import notices
 from shepherd_ls.runtime.review.apply.journal import recover
 from shepherd_ls.runtime.review.hunks.content import Content
+from tests.kit.cli import shepherd
 from tests.kit.folders import fingerprint
 from tests.kit.proposals import link, numbered, script, states
+from tests.kit.scripts import until
 
 BEFORE = {
     "edit": "a\n",
@@ -133,3 +137,57 @@ def test_an_edited_or_renamed_file_keeps_its_mode_and_attributes(desk):
 def test_recovery_creates_no_store(desk):
     recover(desk.store)
     assert not desk.store.path.exists()
+
+
+def test_a_later_command_says_what_it_rolled_back(desk, proposal, accept_until):
+    for count in itertools.count():
+        recover(desk.store)
+        notices.take(desk.store)
+        assert accept_until(count)
+        if desk.text("edit") == "b\n":
+            break
+    told = shepherd(desk.root, "list").err
+    assert "interrupted. Rolled back edit, gone/x" in told and desk.text("edit") == "a\n"
+    assert shepherd(desk.root, "list").err == ""
+
+
+def test_a_rollback_that_fails_is_reported_and_tried_again(desk, monkeypatch):
+    proposal = desk.propose(dict.fromkeys("abc", "old\n"), dict.fromkeys("abc", "new\n"))
+    calls, real = itertools.count(), os.rename
+
+    def rename(*args, **options):
+        if next(calls) in (2, 4):  # Writing c, and putting back b.
+            raise OSError(errno.EIO, os.strerror(errno.EIO))
+        real(*args, **options)
+
+    monkeypatch.setattr(os, "rename", rename)
+    with pytest.raises(UsageError, match=r"write c.*Rolled back a\. Could not roll back b") as told:
+        proposal.accept()
+    assert "Nothing" not in str(told.value) and desk.text("b") == "new\n"
+    recover(desk.store)
+    assert notices.take(desk.store) == ["An accept or an undo was interrupted. Rolled back b."]
+    assert {path.read_text() for path in desk.root.iterdir()} == {"old\n"}
+
+
+def test_a_file_that_appears_during_a_large_accept_stops_all_of_it(desk):
+    names = [f"d{n % 7}/f{n}" for n in range(150)]
+    proposal = desk.propose(dict.fromkeys(names[::2], "old\n"), dict.fromkeys(names, "new\n"))
+    plan = proposal.plan_accept()
+    desk.write({names[99]: "new\n"})
+    original = fingerprint(desk.root, times=False)
+    with pytest.raises(ConflictError, match=f"{names[99]}.*Rolled back.*Nothing was changed"):
+        proposal.commit(plan)
+    assert fingerprint(desk.root, times=False) == original
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_of_two_accepts_at_once_only_one_claims_it(desk, proposal):
+    command = [sys.executable, "-m", "shepherd_ls", "-C", desk.root, "accept", proposal.log.id]
+    with desk.store.lock("review"):
+        both = [subprocess.Popen(command, stdout=subprocess.PIPE, text=True) for _ in range(2)]
+        lock = os.path.realpath(desk.store.path / "locks" / "review")
+        for each in both:
+            fds = Path(f"/proc/{each.pid}/fd")
+            until(lambda fds=fds: lock in map(os.path.realpath, fds.iterdir()))
+    said = sorted(each.communicate()[0] for each in both)
+    assert said[0].startswith("Accepted") and said[1] == "Nothing was accepted.\n"

@@ -25,11 +25,9 @@ from shepherd_ls.runtime.review.hunks.content import Content, FileEdit
 from shepherd_ls.runtime.review.merge.files import read_disk
 from shepherd_ls.runtime.store import Store, new_id
 
-T = TypeVar("T")
 R = TypeVar("R")
 
 _LOCK = "review"
-_THREADS = 8
 
 
 class Rollback(NamedTuple):
@@ -80,37 +78,38 @@ def write(
     if writes:
         with store.transaction() as db:
             db.execute("INSERT INTO journal VALUES (?, ?)", (key, _pack(writes, folders)))
-    begun: list[Write] = []
+    begun: dict[int, Write] = {}
+    staged: list[str | None] = []
 
-    def stage(index: int) -> str | None:
-        with _naming(writes[index].path):
-            return staging.stage(root, writes[index], f"{_prefix(key)}-{index}.tmp")
-
-    def put(removals: bool) -> None:
-        for each, temporary in zip(writes, staged, strict=True):
-            if (each.after is None) == removals:
-                begun.append(each)
-                with _naming(each.path):
-                    staging.put(root, each, temporary)
+    def put(index: int) -> None:
+        each = begun[index] = writes[index]
+        try:
+            with _naming(each.path):
+                staging.put(root, each, staged[index])
+        except Unexpected:
+            del begun[index]  # It holds someone else's bytes, even if they equal ours.
+            raise
 
     try:
-        staged = _together(stage, range(len(writes)))
-        put(removals=True)  # They make room where a file and a folder trade places.
+        for index, each in enumerate(writes):
+            with _naming(each.path):
+                staged.append(staging.stage(root, each, f"{_prefix(key)}-{index}.tmp"))
+        staging.flush(root, [path for path in staged if path])
+        # Removals come first: they make room where a file and a folder trade places.
+        _together(put, [index for index, path in enumerate(staged) if not path])
         for folder in prune:
             staging.remove_if_empty(root, folder)
-        put(removals=False)
-        _flush(root, ["", *folders] if writes else [])
+        _together(put, [index for index, path in enumerate(staged) if path])
+        staging.flush(root, ["", *folders] if writes else [])
         with store.transaction() as db:
             recorded = record()
             db.execute("DELETE FROM journal WHERE id = ?", (key,))
     except BaseException as error:
         if not writes or _is_recorded(store, key):
             raise
-        # The file that was refused holds someone else's bytes, even if they equal ours.
-        refused = begun.pop() if isinstance(error, Unexpected) else None
-        rollback = _roll_back(store, key, begun, folders)
-        if refused:
-            raise _changed(refused.path, rollback) from None
+        rollback = _roll_back(store, key, [begun[index] for index in sorted(begun)], folders)
+        if isinstance(error, Unexpected):
+            raise _changed(error.path, rollback) from None
         if isinstance(error, OSError):
             cause = f"Cannot write {error.filename or 'to the workspace'}: {error.strerror}."
             raise Unwritable(*rollback.refusal(cause, "Mend that and try again.")) from error
@@ -157,18 +156,16 @@ def _naming(path: str) -> Iterator[None]:
         raise OSError(error.errno, error.strerror, path) from error
 
 
-def _together(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
-    """A file system commits flushes that wait at the same time as one."""
-    if len(items) <= _THREADS:
-        return [work(each) for each in items]
+def _together(put: Callable[[int], None], indexes: Sequence[int]) -> None:
+    """Replacing a file can wait for the disk to free the old one, and such waits overlap."""
+    if len(indexes) <= staging.FEW:
+        for index in indexes:
+            put(index)
+        return
     from concurrent.futures import ThreadPoolExecutor
 
-    with ThreadPoolExecutor(_THREADS) as pool:
-        return list(pool.map(work, items))
-
-
-def _flush(root: Path, folders: Sequence[str]) -> None:
-    _together(lambda folder: staging.flush_folder(root, folder), folders)
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(put, indexes))
 
 
 def _is_recorded(store: Store, key: str) -> bool:
@@ -205,6 +202,7 @@ def _roll_back(
                 back = Write(path, after, before, traits)
                 try:
                     staged = staging.stage(root, back, f"{_prefix(key)}-{index}.tmp")
+                    staging.flush(root, [staged] if staged else [])
                     staging.put(root, back, staged)
                     rollback.restored.append(path)
                 except Unexpected:
@@ -225,7 +223,7 @@ def _roll_back(
     staging.remove_staged(root, places, _prefix(key))
     if not rollback.stuck:
         with suppress(OSError, StoreError):  # The row then stays, and finds nothing to put back.
-            _flush(root, places)
+            staging.flush(root, places)
             with store.transaction() as db:
                 db.execute("DELETE FROM journal WHERE id = ?", (key,))
             store.announce()

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import errno
 import os
+import re
 import stat
 import sys
 from collections.abc import Iterable, Sequence
@@ -20,6 +21,9 @@ from shepherd_ls.runtime.layers import disk
 from shepherd_ls.runtime.layers.snapshot import child, parents
 from shepherd_ls.runtime.review.hunks.content import Content
 from shepherd_ls.runtime.review.merge.files import NotAFolder, Obstacle, folder_of, read_at, walk_at
+
+FEW = 64
+"""Up to this many files are simply handled one by one."""
 
 
 class Traits(NamedTuple):
@@ -40,9 +44,12 @@ class Write(NamedTuple):
 class Unexpected(Exception):
     """The path does not hold what the write was planned for."""
 
+    def __init__(self, path: str) -> None:
+        self.path = path
+
 
 def stage(root: Path, write: Write, name: str) -> str | None:
-    """Store the write's new content durably under `name`. Gives its path; None for a removal."""
+    """Store the write's new content under `name`. Gives its path; None for a removal."""
     if write.after is None:
         return None
     for folder in reversed(list(parents(write.path))):
@@ -72,15 +79,28 @@ def put(root: Path, write: Write, staged: str | None) -> None:
             os.unlink(name, dir_fd=folder)
             return
         with folder_of(root, staged) as (source, temporary):
-            if write.before is None and _link(source, temporary, folder, name):
+            if write.before is None and _link(source, temporary, folder, name, path):
                 os.unlink(temporary, dir_fd=source)
             else:
                 os.rename(temporary, name, src_dir_fd=source, dst_dir_fd=folder)
 
 
-def flush_folder(root: Path, folder: str) -> None:
-    with suppress(FileNotFoundError, NotAFolder), folder_of(root, child(folder, ".")) as (fd, _):
-        os.fsync(fd)
+def flush(root: Path, paths: Sequence[str]) -> None:
+    """Make files and folders durable. Each flush waits for the disk, so many are made as one."""
+    if len(paths) > FEW:
+        siblings = (re.match(r"(\.\./)+[^/]+", path) for path in paths)
+        for top in {".", *(found[0] for found in siblings if found)}:
+            with suppress(FileNotFoundError):
+                disk.flush_file_system(os.path.normpath(root / top))
+        return
+    for path in paths:
+        with suppress(FileNotFoundError, NotAFolder), folder_of(root, path or ".") as (at, name):
+            if not stat.S_ISLNK(os.lstat(name, dir_fd=at).st_mode):
+                fd = os.open(name, disk.READ, dir_fd=at)
+                try:
+                    os.fsync(fd)
+                finally:
+                    os.close(fd)
 
 
 def remove_staged(root: Path, folders: Iterable[str], prefix: str) -> None:
@@ -133,13 +153,13 @@ def traits_of(root: Path, path: str) -> Traits | None:
     return None
 
 
-def _link(source: int, temporary: str, folder: int, name: str) -> bool:
+def _link(source: int, temporary: str, folder: int, name: str, path: str) -> bool:
     """Unlike a rename, a hard link cannot replace a file that appeared a moment ago."""
     try:
         os.link(temporary, name, src_dir_fd=source, dst_dir_fd=folder, follow_symlinks=False)
     except OSError as error:
         if error.errno == errno.EEXIST:
-            raise Unexpected(name) from None
+            raise Unexpected(path) from None
         return False
     return True
 
@@ -161,4 +181,3 @@ def _create(folder: int, name: str, content: Content, traits: Traits | None) -> 
                     with suppress(OSError):
                         os.setxattr(fd, attribute, value)
         os.fchmod(fd, content.mode)
-        os.fsync(fd)
