@@ -11,12 +11,13 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 
-from shepherd_ls.runtime.layers.changes import Scope, candidates
-from shepherd_ls.runtime.layers.ignore import is_git
-from shepherd_ls.runtime.layers.snapshot import Tree
+from shepherd_ls.runtime.layers.changes import candidates
+from shepherd_ls.runtime.layers.ignore import OTHER_HISTORIES, in_history
+from shepherd_ls.runtime.layers.scope import Scope
+from shepherd_ls.runtime.layers.snapshot import Snapshot, Tree
 from shepherd_ls.runtime.layers.store import LayerStore
 
-_NEVER_BUILT = frozenset({".git", ".jj", ".hg", ".svn", ".idea", ".vscode"})
+_NEVER_BUILT = OTHER_HISTORIES | {".git", ".idea", ".vscode"}
 _PACKAGES = ("/node_modules", "/site-packages")
 """Large, and an install shows at their top level, so the walk goes no deeper."""
 _MOST = 50_000
@@ -39,11 +40,12 @@ def newest_shown(layer_store: LayerStore, tree: Tree, since: int) -> int:
     return next((at for at, path in recent if not layer_store.verdict(tree, path)), 0)
 
 
-def newest_stored(layer_store: LayerStore, base: Tree, maker: Tree, view: Tree) -> int:
-    """The mtime of the newest output that `maker` has gained since `base` and `view` shows."""
-    scope, now, made = Scope(layer_store, base, maker), time.time_ns(), []
+def newest_stored(layer_store: LayerStore, origin: Snapshot, maker: Tree, view: Tree) -> int:
+    """The mtime of the newest output that `maker` has gained since `origin` and `view` shows."""
+    base, scope = origin.tree(maker.area), Scope(layer_store, origin, maker)
+    now, made = time.time_ns(), []
     for path in candidates(layer_store, base, maker, scope):
-        if scope.is_cache(path) or any(map(is_git, path.split("/"))) or path.endswith(".log"):
+        if scope.is_cache(path) or in_history(path) or path.endswith(".log"):
             continue
         if scope.is_foreign(path) or scope.is_ignored(path):
             entry = layer_store.entry(maker, path)

@@ -5,8 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from shepherd_ls.runtime.layers.ignore import CACHES, Rules, is_git
-from shepherd_ls.runtime.layers.snapshot import LARGE, PRIVATE, Entry, Snapshot, Tree, child
+from shepherd_ls.runtime.layers.left_out import shortened
+from shepherd_ls.runtime.layers.scope import Scope
+from shepherd_ls.runtime.layers.snapshot import LARGE, PRIVATE, Entry, Snapshot, Tree
 from shepherd_ls.runtime.layers.store import LayerStore
 
 
@@ -23,7 +24,9 @@ class Change(NamedTuple):
 class Changes:
     files: tuple[Change, ...] = ()
     left_out: int = 0
-    """Writes to ignored paths and Git folders, and files too large or too odd to propose."""
+    """Writes to ignored paths and new Git folders, and files too large or too odd to propose."""
+    left_out_paths: tuple[str, ...] = ()
+    """Their names, shortened if they are many."""
 
 
 def changes(
@@ -34,78 +37,29 @@ def changes(
     `origin` holds the user's files, when `before` is itself a step of a run.
     """
     files: list[Change] = []
-    left_out = 0
+    left_out: dict[str, str] = {}
     for tree in after.trees:
         base = before.tree(tree.area)
         if tree.area == PRIVATE or tree.git or tree.layers == base.layers:
             continue
-        scope = Scope(layer_store, (origin or before).tree(tree.area), tree)
+        scope = Scope(layer_store, origin or before, tree)
         for path, touched in candidates(layer_store, base, tree, scope).items():
             if scope.is_cache(path):
                 continue
             if scope.is_foreign(path):
-                left_out += not touched.is_folder
+                if not (touched.is_folder or scope.is_gits_own(path)):
+                    folder = scope.foreign_folder(path)
+                    left_out[tree.outer(path)] = folder and tree.outer(folder)
                 continue
             old, new = _leaf(layer_store.entry(base, path)), _leaf(layer_store.entry(tree, path))
             if _same(layer_store, old, new):
                 continue
             if scope.is_ignored(path) or _unfit(old) or _unfit(new):
-                left_out += 1
+                left_out[tree.outer(path)] = ""
             else:
                 files.append(Change(tree.outer(path), old, new))
-    return Changes(tuple(sorted(files, key=lambda change: change.path)), left_out)
-
-
-class Scope:
-    """Tells the project's own paths from the rest, by the ignore rules of the later tree."""
-
-    def __init__(self, layer_store: LayerStore, base: Tree, tree: Tree) -> None:
-        self._layer_store = layer_store
-        self._base = base
-        self._tree = tree
-        self._live = {*base.live, *tree.live}
-        self._rules: dict[str, Rules | None] = {}
-        self._foreign: dict[str, bool] = {"": False}
-
-    @staticmethod
-    def is_cache(path: str) -> bool:
-        return not CACHES.isdisjoint(path.split("/"))
-
-    def is_foreign(self, path: str) -> bool:
-        """In a Git folder, in one that shows through, or in an ignored one that the run made."""
-        folder, _, name = path.rpartition("/")
-        if folder not in self._foreign:
-            self._foreign[folder] = self.is_foreign(folder) or (
-                self._rules_in(folder) is None and not self._layer_store.entry(self._base, folder)
-            )
-        return self._foreign[folder] or path in self._live or is_git(name)
-
-    def is_ignored(self, path: str) -> bool:
-        """A file that was there keeps its standing, whatever the agent does to the rules."""
-        if old := _leaf(self._layer_store.entry(self._base, path)):
-            return old.ignored
-        folder, _, name = path.rpartition("/")
-        rules = self._rules_in(folder)
-        return rules is None or rules.ignores(name, folder=False)
-
-    def _rules_in(self, folder: str) -> Rules | None:
-        """None inside an ignored folder."""
-        if folder not in self._rules:
-            rules: Rules | None = Rules.of(self._tree.rules)
-            if folder:
-                above, _, name = folder.rpartition("/")
-                outer = self._rules_in(above)
-                shut = outer is None or outer.ignores(name, folder=True)
-                rules = None if outer is None or shut else outer.enter(name)
-            self._rules[folder] = rules and rules.with_own(
-                lambda name: self._read(child(folder, name))
-            )
-        return self._rules[folder]
-
-    def _read(self, path: str) -> bytes | None:
-        entry = self._layer_store.entry(self._tree, path)
-        fit = entry and entry.kind == "file" and entry.size < 1 << 20
-        return self._layer_store.read(entry) if entry and fit else None
+    files.sort(key=lambda change: change.path)
+    return Changes(tuple(files), len(left_out), shortened(left_out))
 
 
 def candidates(layer_store: LayerStore, base: Tree, tree: Tree, scope: Scope) -> dict[str, Entry]:

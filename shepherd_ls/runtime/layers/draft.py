@@ -119,13 +119,17 @@ class Draft:
         self._root = ""
         return layer
 
+    def _has_folder(self, path: str) -> bool:
+        return path in self._entries and self._entries[path].is_folder
+
     def _place(self, path: str) -> str:
         """Where a path goes, with real folders above it and nothing in its way."""
         self._root = self._root or str(self._layer_store.store.scratch())
-        parent = path.rpartition("/")[0]
-        if parent and not ((known := self._entries.get(parent)) and known.is_folder):
-            lower = self._below and self._layer_store.entry(self._below, parent)
-            self.folder(parent, lower.mode if lower and lower.is_folder else 0o755)
+        if (parent := path.rpartition("/")[0]) and not self._has_folder(parent):
+            for way in parents(path):  # From the top, since recursion would not last.
+                if not self._has_folder(way):
+                    lower = self._below and self._layer_store.entry(self._below, way)
+                    self.folder(way, lower.mode if lower and lower.is_folder else 0o755)
         full = f"{self._root}/{path}"
         if old := self._entries.pop(path, None):
             if old.is_folder:

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import os
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import Any
 
+from shepherd_ls.runtime.layers.gitfiles.wildcards import ignore_file
 from shepherd_ls.runtime.layers.snapshot import child
 from shepherd_ls.runtime.store import digest
 
 CACHES = frozenset({"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis"})
-"""Folders that are absent from the jail and never worth a mention."""
+"""Folders that are absent from the jail and never worth a mention, unless Git tracks them."""
+
+OTHER_HISTORIES = frozenset({".jj", ".hg", ".svn", ".sl", ".bzr", ".pijul"})
+"""What other version control systems have for `.git`. They are ignored whatever the rules say."""
+
+LARGEST_RULES = 1 << 20
+"""Of a larger ignore file only the start is read, since each rule costs the host time."""
 
 DEFAULTS = """
 node_modules/
@@ -48,7 +53,12 @@ def is_secret(name: str) -> bool:
 
 def is_git(name: str) -> bool:
     """Whether some file system would take this name for `.git`."""
-    return "".join(c for c in name if c.isascii()).rstrip(". ").lower() in (".git", "git~1")
+    return name.encode("ascii", "ignore").decode().rstrip(". ").lower() in (".git", "git~1")
+
+
+def in_history(path: str) -> bool:
+    """Whether a path lies in the folder of any version control system."""
+    return any(name in OTHER_HISTORIES or is_git(name) for name in path.split("/"))
 
 
 def decode(data: bytes) -> str:
@@ -57,56 +67,38 @@ def decode(data: bytes) -> str:
     return data.decode("utf-8-sig", "surrogateescape")
 
 
-@lru_cache(maxsize=1024)
-def _compile(text: str) -> Callable[[str], bool | None]:
-    from pathspec import GitIgnoreSpec
-
-    patterns: list[Any] = []
-    for line in text.split("\n"):
-        try:
-            patterns += GitIgnoreSpec.from_lines([line.removesuffix("\r")]).patterns
-        except (ValueError, re.error):
-            continue  # Git passes over a malformed pattern too.
-    patterns = [pattern for pattern in patterns if pattern.include is not None]
-    spec = GitIgnoreSpec(patterns)
-    # Most paths match nothing, which one expression tells far sooner than a loop over them all.
-    unnamed = (re.sub(r"\(\?P<\w+>", "(?:", each.regex.pattern) for each in patterns)
-    any_of = re.compile("|".join(unnamed), re.DOTALL)
-    return lambda path: spec.check_file(path).include if any_of.search(path) else None
-
-
 @dataclass(frozen=True)
 class Rules:
     """The ignore files that bear on one folder, weakest first, each with the way from it."""
 
     files: tuple[tuple[str, str], ...] = ()
+    fold_case: bool = False
     key: str = ""
     """Changes when the rules do."""
 
     def plus(self, text: str, way: str = "") -> Rules:
         key = digest(f"{self.key}\0{way}\0{text}".encode(errors="surrogatepass"))
-        return Rules((*self.files, (way, text)), key)
+        return Rules((*self.files, (way, text)), self.fold_case, key)
+
+    def plus_file(self, data: bytes | None) -> Rules:
+        return self.plus(decode(data)) if data else self
 
     def enter(self, name: str) -> Rules:
-        return Rules(tuple((child(way, name), text) for way, text in self.files), self.key)
+        files = tuple((child(way, name), text) for way, text in self.files)
+        return Rules(files, self.fold_case, self.key)
 
     def ignores(self, name: str, *, folder: bool) -> bool:
+        if name in OTHER_HISTORIES:
+            return True
         for way, text in reversed(self.files):
-            if (verdict := _compile(text)(child(way, name) + "/" * folder)) is not None:
+            verdict = ignore_file(text, self.fold_case)(os.fsencode(child(way, name)), folder)
+            if verdict is not None:
                 return verdict
         return False
 
-    def with_own(self, read: Callable[[str], bytes | None]) -> Rules:
-        """Add the rules that the folder itself holds. `read` takes a path inside it."""
-        rules = self
-        for name in (".git/info/exclude", ".gitignore"):
-            if data := read(name):
-                rules = rules.plus(decode(data))
-        return rules
-
     @staticmethod
-    def of(files: tuple[tuple[str, str], ...]) -> Rules:
-        rules = Rules()
+    def of(files: tuple[tuple[str, str], ...], *, fold_case: bool = False) -> Rules:
+        rules = Rules((), fold_case, str(fold_case))
         for way, text in files:
             rules = rules.plus(text, way)
         return rules

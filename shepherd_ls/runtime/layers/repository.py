@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import os
-from bisect import bisect_left
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from shepherd_ls.runtime.layers import disk
-from shepherd_ls.runtime.layers.ignore import DEFAULTS, Rules, decode
-
-if TYPE_CHECKING:
-    import pygit2
+from shepherd_ls.runtime.layers.gitfiles import config
+from shepherd_ls.runtime.layers.gitfiles.index import Index
+from shepherd_ls.runtime.layers.ignore import DEFAULTS, LARGEST_RULES, Rules
+from shepherd_ls.runtime.layers.snapshot import Doubt
 
 
 class Repository:
@@ -46,19 +44,22 @@ class Repository:
 
     def rules_above(self, folder: Path) -> Rules | None:
         """The rules that reach a folder from above, or None if they ignore the folder itself."""
-        rules = Rules()
-        for path in (_global_excludes(), self.common / "info" / "exclude"):
-            if data := disk.read_small(path.resolve()):
-                rules = rules.plus(decode(data))
+        rules = Rules.of((), fold_case=self.fold_case)
+        own = self._config.get("core.excludesfile", str(config.xdg_folder() / "ignore"))
+        for path in (self.top / os.path.expanduser(own or ""), self.common / "info" / "exclude"):
+            rules = rules.plus_file(disk.read_small(os.path.realpath(path), LARGEST_RULES))
         here = self.top
         for name in folder.relative_to(self.top).parts:
-            if data := disk.read_small(here / ".gitignore"):
-                rules = rules.plus(decode(data))
+            rules = rules.plus_file(disk.read_small(here / ".gitignore", LARGEST_RULES))
             here /= name
             if rules.ignores(name, folder=True) and not self.tracks(str(here)):
                 return None
             rules = rules.enter(name)
         return rules
+
+    @property
+    def fold_case(self) -> bool:
+        return config.is_true(self._config.get("core.ignorecase", ""))
 
     @cached_property
     def index_stamp(self) -> disk.Stamp:
@@ -67,49 +68,30 @@ class Repository:
         except OSError:
             return ()
 
-    def tracks(self, full: str) -> bool:
+    def tracks(self, full: str) -> bool | Doubt:
         """Whether the index holds this file or one below this folder; such are never ignored."""
-        index = self._index
-        if index is None:
-            return False
-        path = os.fsencode(os.path.relpath(full, self.top))
-
-        def name(position: int) -> bytes:
-            return os.fsencode(index[position].path) if position < len(index) else b""
-
-        places = range(len(index))
-        if name(bisect_left(places, path, key=name)) == path:
-            return True
-        return name(bisect_left(places, path + b"/", key=name)).startswith(path + b"/")
+        return self._index.tracks(full[len(str(self.top).rstrip("/")) + 1 :])
 
     @cached_property
-    def _index(self) -> pygit2.Index | None:
-        if not self.index_stamp:
-            return None
-        import pygit2
+    def _config(self) -> dict[str, str | None]:
+        return dict(config.all_entries(self.git, self.common))
 
-        try:
-            return pygit2.Index(str(self.git / "index"))
-        except (pygit2.GitError, OSError, ValueError):
-            return None  # A split or sparse index, which libgit2 does not read.
+    @cached_property
+    def _index(self) -> Index:
+        def read(name: str) -> bytes | None:
+            with suppress(OSError):
+                path = os.path.realpath(self.git / name)
+                return disk.read_small(path, min(os.path.getsize(path), 1 << 30))
+            return None
+
+        return Index.load(read, fold_case=self.fold_case) if self.index_stamp else Index(())
 
 
 def outer_rules(folder: Path, repository: Repository | None) -> Rules:
     """The rules that a folder starts with; sensible ones if nobody wrote any."""
-    above = (repository and repository.rules_above(folder)) or Rules()
+    above = (repository and repository.rules_above(folder)) or Rules.of(())
     top = repository.top if repository else folder
     places = [each for each in (folder, *folder.parents) if each.is_relative_to(top)]
     if any(os.path.isfile(place / ".gitignore") for place in places):
         return above
-    return Rules.of((("", DEFAULTS), *above.files))
-
-
-def _global_excludes() -> Path:
-    config = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "git"
-    for path in (Path.home() / ".gitconfig", config / "config"):
-        if b"excludesfile" in (disk.read_small(path.resolve()) or b"").lower():
-            import pygit2
-
-            with suppress(KeyError, pygit2.GitError):
-                return Path(pygit2.Config(str(path))["core.excludesFile"] or "").expanduser()
-    return config / "ignore"
+    return Rules.of((("", DEFAULTS), *above.files), fold_case=above.fold_case)

@@ -20,6 +20,9 @@ LARGE = 32 << 20
 Kind = Literal["file", "link", "folder", "opaque", "special", "deleted"]
 """An `opaque` folder replaces what lower layers hold at its path; a plain one merges with it."""
 
+Doubt = Literal["unreadable", "sparse"]
+"""Why a Git index cannot tell whether a path is tracked."""
+
 
 class Entry(NamedTuple):
     """One line of a layer's manifest."""
@@ -36,6 +39,21 @@ class Entry(NamedTuple):
         return self.kind in ("folder", "opaque")
 
 
+class Checkout(NamedTuple):
+    """A Git repository that decides what is ignored and tracked in a tree, or in a folder of it."""
+
+    folder: str
+    way: str
+    """That folder's path in the repository. Only for the tree's own folder may it not be empty."""
+    git: str
+    """The Git folder, relative to the workspace."""
+    fold_case: bool
+    rules: tuple[str, ...]
+    """What a nested repository starts with in place of the rules around it."""
+    doubt: Doubt | None = None
+    """Why its index could not tell whether some ignored file is tracked."""
+
+
 @dataclass(frozen=True)
 class Tree:
     """One folder's state: layers, lowest first, over what shows through from the real folder."""
@@ -49,6 +67,9 @@ class Tree:
     """Ignore rules from outside the folder, each with the folder's path as they see it."""
     git: bool = False
     """A Git folder that lies outside the workspace. Its changes are never proposed."""
+    secrets: tuple[str, ...] = ()
+    """The ignored secrets that were kept out."""
+    checkouts: tuple[Checkout, ...] = ()
 
     def plus(self, layer: str | None) -> Tree:
         return replace(self, layers=(*self.layers, layer)) if layer else self
@@ -78,21 +99,22 @@ class Snapshot:
 
     def save(self, store: Store) -> str:
         # The second part is the same for every step of a run, so it is stored once.
-        return store.put(
-            json.dumps(
-                [
-                    [t.area, t.layers, store.put(json.dumps([t.live, t.rules, t.git]).encode())]
-                    for t in self.trees
-                ]
-            ).encode()
-        )
+        trees = []
+        for t in self.trees:
+            rest = [t.live, t.rules, t.git, {"secrets": t.secrets, "checkouts": t.checkouts}]
+            trees.append([t.area, t.layers, store.put(json.dumps(rest).encode())])
+        return store.put(json.dumps(trees).encode())
 
     @staticmethod
     def load(store: Store, key: str) -> Snapshot:
         trees = []
         for area, layers, rest in json.loads(store.get(key)):
-            live, rules, git = json.loads(store.get(rest))
-            trees.append(Tree(area, tuple(layers), tuple(live), tuple(map(tuple, rules)), git))
+            live, rules, git, *optional = json.loads(store.get(rest))
+            more = optional[0] if optional else {}  # Format 1 has none.
+            tree = Tree(area, tuple(layers), tuple(live), tuple(map(tuple, rules)), git)
+            stored = (Checkout(*each) for each in more.get("checkouts", ()))
+            checkouts = tuple(each._replace(rules=tuple(each.rules)) for each in stored)
+            trees.append(replace(tree, secrets=tuple(more.get("secrets", ())), checkouts=checkouts))
         return Snapshot(tuple(trees))
 
 

@@ -14,9 +14,10 @@ import posixpath
 from collections.abc import Collection, Iterable
 
 from shepherd_ls.runtime.layers.build_outputs import newest_shown, newest_stored
-from shepherd_ls.runtime.layers.changes import Scope, candidates
+from shepherd_ls.runtime.layers.changes import candidates
 from shepherd_ls.runtime.layers.draft import Draft
 from shepherd_ls.runtime.layers.freeze import freeze
+from shepherd_ls.runtime.layers.scope import Scope
 from shepherd_ls.runtime.layers.snapshot import PRIVATE, Entry, Snapshot, Tree
 from shepherd_ls.runtime.layers.store import LayerStore
 
@@ -76,10 +77,7 @@ def _shown(layer_store: LayerStore, base: Snapshot, view: Snapshot, known: int) 
 
 def _stored(layer_store: LayerStore, base: Snapshot, maker: Snapshot, view: Snapshot) -> int:
     return max(
-        (
-            newest_stored(layer_store, base.tree(tree.area), tree, view.tree(tree.area))
-            for tree in _projects(maker)
-        ),
+        (newest_stored(layer_store, base, tree, view.tree(tree.area)) for tree in _projects(maker)),
         default=0,
     )
 
@@ -98,7 +96,7 @@ class _Dates:
         Returns the latest of those times.
         """
         for tree in _projects(self._view):
-            for path, mine, old in self._pairs(tree, ground.tree(tree.area)):
+            for path, mine, old in self._pairs(tree, ground):
                 theirs = self._layer_store.entry(run.tree(tree.area), path)
                 if mine and mine != old and theirs and self._layer_store.same_content(mine, theirs):
                     self._wanted[mine] = self._layer_store.modified(theirs)
@@ -113,7 +111,7 @@ class _Dates:
         areas = {tree.area for tree in maker.trees}
         for tree in (tree for tree in _projects(self._view) if tree.area in areas):
             missing = []
-            for path, mine, theirs in self._pairs(tree, maker.tree(tree.area)):
+            for path, mine, theirs in self._pairs(tree, maker):
                 if changed_since and (
                     theirs == store.entry(changed_since.tree(tree.area), path)
                     or (theirs and store.modified(theirs) > built)
@@ -143,9 +141,12 @@ class _Dates:
     def _time(self, entry: Entry) -> int:
         return self._wanted.get(entry) or self._layer_store.modified(entry)
 
-    def _pairs(self, tree: Tree, other: Tree) -> Iterable[tuple[str, Entry | None, Entry | None]]:
+    def _pairs(
+        self, tree: Tree, snapshot: Snapshot
+    ) -> Iterable[tuple[str, Entry | None, Entry | None]]:
         """The sources that the two trees may not share: each path, with its file in either."""
-        store, scope = self._layer_store, Scope(self._layer_store, other, tree)
+        store, other = self._layer_store, snapshot.tree(tree.area)
+        scope = Scope(store, snapshot, tree)
         for path, touched in candidates(store, other, tree, scope).items():
             if touched.ignored or scope.is_cache(path) or scope.is_foreign(path):
                 continue

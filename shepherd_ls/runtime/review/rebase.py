@@ -8,9 +8,9 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
-from shepherd_ls.runtime.layers.changes import Scope
 from shepherd_ls.runtime.layers.draft import merge
-from shepherd_ls.runtime.layers.ignore import is_git
+from shepherd_ls.runtime.layers.ignore import in_history, is_git
+from shepherd_ls.runtime.layers.scope import Scope
 from shepherd_ls.runtime.layers.snapshot import LARGE, PRIVATE, Entry, Snapshot, Tree, parents
 from shepherd_ls.runtime.layers.source_times import after_rebase
 from shepherd_ls.runtime.layers.store import LayerStore
@@ -52,7 +52,7 @@ def with_buffers(layer_store: LayerStore, snapshot: Snapshot, buffers: Buffers |
                 writes[path] = replace(found, data=data)
             continue
         # An ignored file that was not frozen, such as `.env`, is kept from the jail on purpose.
-        scope = Scope(layer_store, tree, tree)
+        scope = Scope(layer_store, snapshot, tree)
         if bare(data) and not (scope.is_cache(inner) or scope.is_ignored(inner)):
             writes[path] = Content(data)
     return stack(layer_store, snapshot, writes)
@@ -125,7 +125,7 @@ def _carry(
             ground = ground.with_tree(tree)
         elif tree.area in areas and not tree.git:
             below = ground.tree(tree.area)
-            layer = _left_out(layer_store, changeset.base.tree(tree.area), tree, below)
+            layer = _left_out(layer_store, changeset.base, tree, below)
             ground = ground.with_tree(below.plus(layer))
     writes: dict[str, Content | None] = {edit.removes: None for edit in edits if edit.removes}
     writes |= {edit.path: edit.after for edit in edits if edit.after}
@@ -139,9 +139,9 @@ def _carry(
     return after_rebase(layer_store, view, changeset.base, changeset.snapshot, bare_ground)
 
 
-def _left_out(layer_store: LayerStore, base: Tree, tree: Tree, below: Tree) -> str | None:
+def _left_out(layer_store: LayerStore, origin: Snapshot, tree: Tree, below: Tree) -> str | None:
     """One layer of the run's writes to ignored paths, less those that the user has made too."""
-    scope = Scope(layer_store, base, tree)
+    base, scope = origin.tree(tree.area), Scope(layer_store, origin, tree)
     blocked: dict[str, bool] = {}
 
     def is_blocked(folders: Iterable[str]) -> bool:
@@ -155,7 +155,7 @@ def _left_out(layer_store: LayerStore, base: Tree, tree: Tree, below: Tree) -> s
 
     def keep(entry: Entry) -> bool:
         path = entry.path
-        if scope.is_cache(path) or any(map(is_git, path.split("/"))):
+        if scope.is_cache(path) or in_history(path):
             return False
         if scope.is_foreign(path):
             return not is_blocked((*parents(path), path))
