@@ -11,14 +11,12 @@ PATHS = [
     for name in NAMES
 ]
 _COMMON = ["*", "**", "data", "src", "sub", "*.py", "a*", "README.md", "*.*", "s*"]
-_ODD = (
-    r"""
+_ODD_WORDS = r"""
     ? ?? *** a**b **.py *a*b* [a-c]* [!a]* [^a-r]* []-]* [[]x] \[x] [x [z-a]* [a-]* [\]\[]* [/a]b
     [[:upper:]]* [[:alpha:][:punct:]] [[:nope:]]* [[:a]b \#! #! *\! é [é] a\\\* a\* \a\b * DATA .
     readme.MD [+--] [a-b-d]* a?b? \
-""".split()
-    + ["a b ", "a b\\ ", "a b\\  ", " ab", ""]
-)  # noqa: SIM905
+"""
+_ODD = [*_ODD_WORDS.split(), "a b ", "a b\\ ", "a b\\  ", " ab", ""]
 
 
 def random_rules(chance, most=4):

@@ -9,6 +9,7 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import accumulate
 from typing import Any, BinaryIO
 
 from shepherd_ls.runtime.layers import disk
@@ -90,20 +91,27 @@ class LayerStore:
         )
 
     def history(self, layers: Sequence[str], path: str) -> list[Entry]:
-        """What these layers say of a path and of the folders above it."""
-        paths = [os.fsencode(each) for each in (*parents(path), path)]
+        """What these layers say of a path, and where they hide or replace a folder above it."""
+        name = os.fsencode(path)
+        paths = list(accumulate(name.split(b"/"), lambda above, part: above + b"/" + part))
         return _entries(
             self.store.query(
                 f"SELECT * FROM entries WHERE layer IN ({_marks(layers)}) "
-                f"AND path IN ({_marks(paths)})",
-                (*layers, *paths),
+                f"AND path IN ({_marks(paths)}) AND (kind != 'folder' OR path = ?)",
+                (*layers, *paths, name),
             )
         )
 
     def entry(self, tree: Tree, path: str) -> Entry | None:
         """What the tree's layers hold at a path. Paths that show through have no entry."""
-        found = self.verdict(tree, path)
-        return found if found and found.kind != "deleted" else None
+        # The path alone comes first, since asking for the folders above it costs by its depth.
+        sql = f"SELECT * FROM entries WHERE layer IN ({_marks(tree.layers)}) AND path = ?"
+        said = _entries(self.store.query(sql, (*tree.layers, os.fsencode(path))))
+        found = max(said, key=lambda entry: tree.layers.index(entry.layer), default=None)
+        if found is None or found.kind == "deleted":
+            return None
+        above = tree.layers[tree.layers.index(found.layer) + 1 :]
+        return None if above and "/" in path and self.history(above, path) else found
 
     def verdict(self, tree: Tree, path: str) -> Entry | None:
         """Like `entry`, but a `deleted` entry where a layer hides the path; None if none speaks."""
