@@ -13,6 +13,7 @@ from typing import Any
 from shepherd_ls.runtime.errors import JailError, ShepherdError
 from shepherd_ls.runtime.jail import probe
 from shepherd_ls.runtime.jail.launcher.kernel import landlock
+from shepherd_ls.runtime.jail.toolchains.report import describe
 from shepherd_ls.runtime.layers.store import LayerStore
 from shepherd_ls.runtime.providers import anthropic
 from shepherd_ls.runtime.settings import Settings
@@ -45,10 +46,12 @@ def examine(workspace: Workspace) -> Json:
     except ShepherdError as error:
         problems.append(str(error))
     tried: list[Json] = []
+    toolchains: Json = {"rows": [], "readable": [], "hidden": []}
     no_images: str | None = "No jail works here"
     try:
         with _scratch_layer_store(root) as layer_store:
             tried = [_try(layer_store, name, settings) for name in probe.BACKENDS]
+            toolchains = describe(layer_store, settings)
             if used := _used(tried, settings):
                 no_images = probe.probe_criu(layer_store, used["name"], settings)
     except ShepherdError as error:
@@ -80,6 +83,7 @@ def examine(workspace: Workspace) -> Json:
         "gaps": [*used["gaps"], *LIMITS] if used else [],
         "criu": {"works": no_images is None, "problem": no_images and f"{no_images}."},
         "network": list(settings.network),
+        "toolchains": toolchains,
         "model": {
             "name": settings.model,
             "ready": ready,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import Any
 
 import typer
@@ -12,7 +13,7 @@ from shepherd_ls.runtime.doctor import examine
 
 
 def doctor(ctx: typer.Context) -> int:
-    """Say which jail this host gives, whether a model is set up, and how to cure each problem.
+    """Say which jail this host gives, what its runs will see, and how to cure each problem.
 
     Exits with 1 if no run can start here.
     """
@@ -48,6 +49,7 @@ def _print(screen: Screen, report: dict[str, Any]) -> None:
     model = report["model"]
     state = "a key is set" if model["key"] else "on your own server" if model["ready"] else ""
     fact("Model", model["name"], ", ", state or ("not set up", "yellow"))
+    _print_toolchains(screen, report["toolchains"])
     sections = (
         ("The jail stops", "stops", "green"),
         ("It leaves open", "gaps", "yellow"),
@@ -59,3 +61,22 @@ def _print(screen: Screen, report: dict[str, Any]) -> None:
             screen.line((title, "bold"))
             for line in report[key]:
                 screen.line(("  - ", style), line)
+
+
+def _print_toolchains(screen: Screen, toolchains: dict[str, Any]) -> None:
+    lines = [
+        (row["name"], row[key], how)
+        for row in toolchains["rows"]
+        for key, how in (("caches", "copy-on-write"), ("configs", "without credentials"))
+    ]
+    lines.append(("Programs", toolchains["readable"], "read-only"))
+    lines.append(("Credentials", toolchains["hidden"], "hidden"))
+    home = os.path.realpath(os.path.expanduser("~")) + "/"
+    if lines := [line for line in lines if line[1]]:
+        screen.gap()
+        screen.line(("Beside the system's folders, runs in this project see", "bold"))
+    for name, paths, how in lines:
+        short = (
+            f"~/{path.removeprefix(home)}" if path.startswith(home) else path for path in paths
+        )
+        screen.line(("  - ", "cyan"), name, (f", {how}: ", "dim"), ", ".join(short))
