@@ -24,7 +24,9 @@ _UNWANTED = (
     r"|(?:(?<![a-z])|https?)proxy(?:_servers)?)"
     r"""["']?\s*[:=]"""
 )
-_URL = r"""(?i)(?<![a-z0-9+.-])([a-z][a-z0-9+.-]*://)((?!/)\S*@)?([^\s"'?]*)(\?[^\s"',]*)?"""
+# A password may hold a slash, and a path may hold an `@`.
+_LOGIN = r"[^/\s:]*:(?!\d+/)\S*@|[^/\s]*@"
+_URL = rf"""(?i)(?<![a-z0-9+.-])([a-z][a-z0-9+.-]*://)({_LOGIN})?([^\s"'?]*)(\?[^\s"',]*)?"""
 # Anaconda's and Cloudsmith's tokens are part of a path.
 _TOKEN_IN_PATH = r"/t/[^/]+(?=/)|(?<=cloudsmith\.io)/(?!public/|basic/)[^/]+(?=/)"
 

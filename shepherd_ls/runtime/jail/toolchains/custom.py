@@ -14,7 +14,7 @@ def all_rows(settings: Settings) -> tuple[Toolchain, ...]:
     """The user's rows come first, so that their advice wins."""
     rows = [_row(name, columns) for name, columns in settings.toolchains.items()]
     if settings.caches:
-        rows.append(_row("the `caches` setting", {"caches": settings.caches}))
+        rows.append(_row("Your caches", {"caches": settings.caches}))
     return (*rows, *TABLE)
 
 
