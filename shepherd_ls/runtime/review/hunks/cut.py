@@ -13,9 +13,10 @@ from shepherd_ls.runtime.layers.changes import Change, changes
 from shepherd_ls.runtime.layers.snapshot import Snapshot, parents
 from shepherd_ls.runtime.layers.store import LayerStore
 from shepherd_ls.runtime.review.hunks import flags, renames
+from shepherd_ls.runtime.review.hunks.anchor import Anchor
 from shepherd_ls.runtime.review.hunks.content import Content
 from shepherd_ls.runtime.review.hunks.diff import Edit, Lines, diff, split_lines
-from shepherd_ls.runtime.review.hunks.placement import Anchor
+from shepherd_ls.runtime.review.hunks.pairing import structured as structured_diff
 from shepherd_ls.runtime.review.hunks.text import Codec, bare
 
 Kind = Literal["text", "file", "mode", "rename"]
@@ -43,8 +44,15 @@ class FileChange:
     """All that a proposal does to one file. None means absent."""
 
     def __init__(
-        self, path: str, old_path: str | None, old: Content | None, new: Content | None
+        self,
+        path: str,
+        old_path: str | None,
+        old: Content | None,
+        new: Content | None,
+        *,
+        structured: bool = True,
     ) -> None:
+        self._diff = structured_diff if structured else diff
         self.path = path
         self.old_path = old_path
         self.source = old_path or path
@@ -84,7 +92,8 @@ class FileChange:
         applied, known = self.indexes(accepted), self._anchor
         if known is None or known[0] != applied:
             edits = [hunk.edit for hunk in self.texts]
-            known = self._anchor = applied, Anchor(self.old_lines, self.new_lines, edits, applied)
+            anchor = Anchor.of(self.old_lines, self.new_lines, edits, applied)
+            known = self._anchor = applied, anchor
         return known[1]
 
     def _lines(self, content: Content | None) -> list[bytes]:
@@ -105,7 +114,7 @@ class FileChange:
                 return
             recoded = self._raw and any(codec.wide for codec in self._codecs)
             if old.is_text and new.is_text and not recoded:
-                for edit in diff(self.old_lines, self.new_lines):
+                for edit in self._diff(self.old_lines, self.new_lines):
                     summary = f"+{edit.new_end - edit.new_start} -{edit.end - edit.start}"
                     yield self._hunk("text", summary, edit)
                 return
@@ -128,7 +137,11 @@ class FileChange:
 
 
 class Changeset:
-    """A run's changes at one step. `earlier` spares the work on files that are as they were."""
+    """A run's changes at one step. `earlier` spares the work on files that are as they were.
+
+    Decisions name hunks by id, so a run is always cut the same way. Only the runs of store format 1
+    are not `structured`: a plain diff cuts those.
+    """
 
     def __init__(
         self,
@@ -137,7 +150,10 @@ class Changeset:
         snapshot: Snapshot,
         earlier: Changeset | None = None,
         origin: Snapshot | None = None,
+        *,
+        structured: bool = False,
     ) -> None:
+        self.structured = structured
         self.base = base
         self.snapshot = snapshot
         found = changes(layer_store, base, snapshot, origin)
@@ -150,6 +166,7 @@ class Changeset:
                 None if source == change.path else source,
                 change.old and Content.of(layer_store, change.old),
                 change.new and _tamed(Content.of(layer_store, change.new)),
+                structured=structured,
             )
         self.files = tuple(self._cut.values())
         self.by_path = {path: file for file in self.files for path in (file.source, file.path)}

@@ -1,4 +1,4 @@
-"""Line diffs, by the algorithm that `git merge-file` uses."""
+"""Line diffs by Git's algorithms. `diff` is the one that `git merge-file` uses."""
 
 from __future__ import annotations
 
@@ -43,11 +43,11 @@ def diff(old: Lines, new: Lines) -> tuple[Edit, ...]:
     old, new = old[head : len(old) - tail], new[head : len(new) - tail]
     if cut := _cut(old, new):
         a, b = cut
-        edits = (*diff(old[:a], new[:b]), *_shifted(diff(old[a:], new[b:]), a, b))
+        edits = (*diff(old[:a], new[:b]), *shifted(diff(old[a:], new[b:]), a, b))
     else:
         texts = b"".join(old), b"".join(new)
         edits = (_remembered if sum(map(len, texts)) < 4 << 20 else _compare)(*texts)
-    return _shifted(edits, head, head)
+    return shifted(edits, head, head)
 
 
 def _cut(old: Lines, new: Lines) -> tuple[int, int] | None:
@@ -64,18 +64,24 @@ def _cut(old: Lines, new: Lines) -> tuple[int, int] | None:
     return (at, fits[0]) if len(fits) == 1 and len(set(block)) > _BLOCK else None
 
 
-def _shifted(edits: tuple[Edit, ...], old: int, new: int) -> tuple[Edit, ...]:
+def shifted(edits: Sequence[Edit], old: int, new: int) -> tuple[Edit, ...]:
     return tuple(Edit(a + old, b + old, c + new, d + new) for a, b, c, d in edits)
 
 
-def _compare(old: bytes, new: bytes) -> tuple[Edit, ...]:
+def patience(old: bytes, new: bytes) -> tuple[Edit, ...]:
+    """Pairs the lines that occur once before any others, and ends edits where blocks end."""
+    return _compare(old, new, patient=True)
+
+
+def _compare(old: bytes, new: bytes, *, patient: bool = False) -> tuple[Edit, ...]:
     import pygit2
     from pygit2.enums import DiffOption
 
+    flag = DiffOption.FORCE_TEXT
+    if patient:
+        flag |= DiffOption.PATIENCE | DiffOption.INDENT_HEURISTIC
     edits = []
-    for hunk in pygit2.Patch.create_from(
-        old, new, flag=DiffOption.FORCE_TEXT, context_lines=0
-    ).hunks:
+    for hunk in pygit2.Patch.create_from(old, new, flag=flag, context_lines=0).hunks:
         # An empty range is numbered by the line before it.
         start = hunk.old_start - bool(hunk.old_lines)
         new_start = hunk.new_start - bool(hunk.new_lines)

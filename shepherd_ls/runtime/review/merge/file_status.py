@@ -68,7 +68,10 @@ class FileStatus:
         if self.content is None:
             return "it was deleted"
         if hunk.kind == "text" and self._placement:
-            return f"it was changed at line {self.spots[hunk.id].start + 1}"
+            spot = self.spots[hunk.id]
+            if spot.is_guess:
+                return f"repeated lines near line {spot.start + 1} leave the hunk's place in doubt"
+            return f"it was changed at line {spot.start + 1}"
         expected = self.change.new if undoing else self.change.old
         return "it was changed" if expected else "another file of that name exists"
 
@@ -234,7 +237,8 @@ class FileStatus:
             )
         if (old, new) == sides:
             return None
-        return Anchor(old, new, [hunk.edit for hunk in change.texts], change.indexes(self.accepted))
+        edits = [hunk.edit for hunk in change.texts]
+        return Anchor.of(old, new, edits, change.indexes(self.accepted))
 
 
 def _same(one: Content, other: Content | None) -> bool:
