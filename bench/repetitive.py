@@ -23,11 +23,11 @@ class Language(NamedTuple):
 
 
 LANGUAGES = {
-    "C": Language("int {}({})", ("{",), ("    return 0;", "}", ""), "    ", "{}();", ("if (x) {", "}")),
+    "C": Language("int {}({})", ("{",), ("\treturn 0;", "}", ""), "\t", "{}();", ("if (x) {", "}")),
     "Go": Language("func {}({}) {{", (), ("}", ""), "\t", "{}()", ("if err != nil {", "}")),
     "Python": Language("def {}({}):", (), ("", ""), "    ", "{}()", ("if x:",)),
     "INI": Language("[{}{}]", (), ("",), "", "{} = on", ()),
-}  # fmt: skip
+}
 _CALLS = ("lock", "flush", "check", "log", "unlock")
 
 

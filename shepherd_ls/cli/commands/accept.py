@@ -26,10 +26,11 @@ def accept_into_files(
     paths: Sequence[str] | None = None,
     hunks: Sequence[str] = (),
     resolve: Resolve | None = None,
+    moved: bool = False,
 ) -> Plan:
     run = cli.workspace.get(name)
     with deciding(cli, run) as done:
-        plan = run.proposal.accept(named_paths(cli, run, paths), hunks or None, resolve=resolve)
+        plan = run.proposal.accept(named_paths(cli, run, paths), hunks or None, resolve=resolve, moved=moved)
         done.append(plan)
     for path in plan.held:
         cli.stderr.line(

@@ -18,6 +18,10 @@ Paths = Annotated[
 ]
 HunkName = Annotated[str, typer.Argument(metavar="HUNK", help="Its id, as `show` gives it.")]
 
+Moved = Annotated[
+    bool, typer.Option("--moved", help="A file that is gone is the one that the conflict guessed.")
+]
+
 
 def _on_conflict(name: str, help: str) -> object:
     return typer.Option(name, help=help, rich_help_panel="Where you changed the same lines")
@@ -32,6 +36,7 @@ def accept(
     clean: Annotated[bool, _on_conflict("--clean", "Leave those hunks; accept the rest.")] = False,
     theirs: Annotated[bool, _on_conflict("--theirs", "Take the agent's lines.")] = False,
     markers: Annotated[bool, _on_conflict("--markers", "Write conflict markers.")] = False,
+    moved: Moved = False,
 ) -> None:
     """Write a proposal, or part of it, into your files.
 
@@ -44,8 +49,10 @@ def accept(
     chosen = [way for way, given in ways.items() if given]
     if len(chosen) + patch > 1:
         raise UsageError("Give only one of --patch, --clean, --theirs and --markers.")
+    if patch and moved:
+        raise UsageError("--patch asks about a guessed move itself. Leave out --moved.")
     if not patch:
-        accept_into_files(cli, name, paths, hunk or (), next(iter(chosen), None))
+        accept_into_files(cli, name, paths, hunk or (), next(iter(chosen), None), moved)
         return
     run = cli.workspace.get(name)
     with deciding(cli, run) as done:
@@ -75,12 +82,12 @@ def amend(
         done.append(run.proposal.amend(named, cli.read("-", "text")))
 
 
-def undo(ctx: typer.Context, name: RunName) -> None:
+def undo(ctx: typer.Context, name: RunName, moved: Moved = False) -> None:
     """Take back the last accept, discard or amendment, keeping your later edits."""
     cli = Invocation.of(ctx)
     run = cli.workspace.get(name)
     with deciding(cli, run) as done:
-        done.append(run.proposal.undo())
+        done.append(run.proposal.undo(moved=moved))
 
 
 def comment(

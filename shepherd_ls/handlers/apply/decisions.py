@@ -34,7 +34,7 @@ async def accept(turn: Turn, given: arguments.Accept) -> Json:
 
     editor = turn.editor
     folder, run = await editor.folders.find(given.run)
-    make = partial(run.proposal.plan_accept, *given.chosen(), resolve=given.resolve)
+    make = partial(run.proposal.plan_accept, *given.chosen(), resolve=given.resolve, moved=given.moved)
     done = await carry_out(turn, folder, run, "accept", lambda buffers: make(buffers=buffers))
     if done.held and editor.client.options.hints:
         editor.say(f"Left pending: {', '.join(done.held)}. Accept by name what runs by itself.")
@@ -58,7 +58,8 @@ async def undo(turn: Turn, given: arguments.Undo) -> Json:
         folder, run = await off_loop(_last_decided, list(editor.folders), editor.since)
     else:
         folder, run = await editor.folders.find(given.run)
-    done = await carry_out(turn, folder, run, "undo", run.proposal.plan_undo)
+    make = partial(run.proposal.plan_undo, moved=given.moved)
+    done = await carry_out(turn, folder, run, "undo", make)
     return await _result(editor, folder, run, done, "undone")
 
 

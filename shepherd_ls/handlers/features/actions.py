@@ -38,6 +38,7 @@ async def code_actions(editor: Editor, params: types.CodeActionParams) -> list[J
     offers += [offer for each, _ in touched for offer in _for_proposal(each.seen)]
     if editor.client.options.prompts:
         offers += [comment(each, hunks[0], "Comment on hunk…") for each, hunks in touched]
+    offers += _for_guesses(editor, document)
     found = [action(each) for each in offers]
     found += await tasks.actions(editor, document, lines, params)
     # An editor lights no bulb for a source action, and these are offered on every line.
@@ -100,6 +101,22 @@ def _settle(what: str, states: list[str], on: Json) -> list[Json]:
     if "pending" not in states:
         return [discard]
     return [command(f"Accept the clean hunks of {what}", "accept", **on, resolve="clean"), discard]
+
+
+def _for_guesses(editor: Editor, document: Document) -> list[Json]:
+    """In a document that may be a proposal's file under a new name, the way to say that it is."""
+    return [
+        command(
+            f"Accept the changes to {wording.one_line(file['path'])} here: I moved it to this file",
+            "accept",
+            run=seen.run.id,
+            path=file["path"],
+            moved=True,
+        )
+        for folder, seen in editor.around(document)
+        for file in seen.open_files
+        if "guess" in file and file["guess"] == folder.name(document.path)
+    ]
 
 
 def _for_runs(

@@ -97,6 +97,7 @@ class Choice(OnRun):
 @dataclass
 class Accept(Choice):
     resolve: Literal["clean", "theirs", "markers"] | None = None
+    moved: bool = False
 
 
 @dataclass

@@ -105,15 +105,17 @@ class Proposal:
         hunks: Names | None = None,
         *,
         resolve: Resolve | None = None,
+        moved: bool = False,
         buffers: Buffers | None = None,
     ) -> Plan:
         """Merge files, folders or hunks into the workspace; by default, all but flagged files.
 
         A conflict raises ConflictError and writes nothing, unless `resolve` says to take only
-        the `clean` hunks, to take `theirs`, or to write `markers`.
+        the `clean` hunks, to take `theirs`, or to write `markers`. With `moved`, a file that is
+        gone is taken to be at its `guess`.
         """
         with journal.exclusive(self.log.store):
-            plan = self.plan_accept(paths, hunks, resolve=resolve, buffers=buffers)
+            plan = self.plan_accept(paths, hunks, resolve=resolve, moved=moved, buffers=buffers)
             return commit(self._heads, plan, plan.edits, plan.hunks)
 
     def discard(self, paths: Names | None = None, hunks: Names | None = None) -> Plan:
@@ -142,10 +144,10 @@ class Proposal:
             status = self._status(self.head(), buffers)
             return amendments.amend(self._heads, status, self._require(status, path), text, was)
 
-    def undo(self, buffers: Buffers | None = None) -> Plan:
+    def undo(self, buffers: Buffers | None = None, *, moved: bool = False) -> Plan:
         """Take back the run's last accept, discard or amendment. Edits made since then stay."""
         with journal.exclusive(self.log.store):
-            plan = self.plan_undo(buffers)
+            plan = self.plan_undo(buffers, moved=moved)
             return commit(self._heads, plan, plan.edits, plan.hunks)
 
     def comment(self, hunk: str, text: str, index: int | None = None) -> None:
@@ -168,14 +170,15 @@ class Proposal:
         hunks: Names | None = None,
         *,
         resolve: Resolve | None = None,
+        moved: bool = False,
         buffers: Buffers | None = None,
     ) -> Plan:
         head = self.head()
-        status = self._status(head, buffers, fresh=True)
+        status = self._status(head, buffers, fresh=True, moved=moved)
         plan = plans.accept(status, plans.choose(status, paths, hunks), resolve)
         return replace(plan, on=head.step.n if head.step else 0)
 
-    def plan_undo(self, buffers: Buffers | None = None) -> Plan:
+    def plan_undo(self, buffers: Buffers | None = None, *, moved: bool = False) -> Plan:
         decisions = self.head().decisions
         if not (step := decisions.last(self.log.id)):
             raise UsageError(f"Run {self.log.id} has no accept or discard to undo.")
@@ -183,7 +186,7 @@ class Proposal:
             return Plan(undoes=step.n, kind="amend")
         hunks, then = decisions.in_force(step), self._heads.at(made_on(step))
         if isinstance(step.payload, payloads.Accept):
-            status = self._status(then, buffers, fresh=True)
+            status = self._status(then, buffers, fresh=True, moved=moved)
             plan = plans.undo(status, hunks, step.payload.details.get("kept", ()))
         else:
             known = then.changeset.by_hunk
@@ -228,10 +231,10 @@ class Proposal:
     def head(self) -> Head:
         return self._heads.latest()
 
-    def _status(self, head: Head, buffers: Buffers | None, *, fresh: bool = False) -> ReviewStatus:
+    def _status(self, head: Head, buffers: Buffers | None, *, fresh: bool = False, moved: bool = False) -> ReviewStatus:
         files = LiveFiles(self.log.store, buffers)
-        moved = self._moves.finder(head.changeset, files, fresh=fresh)
-        return ReviewStatus(head.changeset, head.decisions, files, moved)
+        find = self._moves.finder(head.changeset, files, fresh=fresh)
+        return ReviewStatus(head.changeset, head.decisions, files, find, takes_guesses=moved)
 
     def _require(self, status: ReviewStatus, path: str) -> FileChange:
         if change := self._find(status, posixpath.normpath(path)):

@@ -14,7 +14,7 @@ from shepherd_ls.runtime.errors import UsageError
 from shepherd_ls.runtime.layers.snapshot import parents
 from shepherd_ls.runtime.review.apply.refusals import Conflict
 from shepherd_ls.runtime.review.hunks.content import Content, FileEdit
-from shepherd_ls.runtime.review.hunks.cut import Changeset, FileChange
+from shepherd_ls.runtime.review.hunks.cut import Changeset, FileChange, Hunk
 from shepherd_ls.runtime.review.merge.file_status import FileStatus, Resolve
 from shepherd_ls.runtime.review.merge.files import Files, Obstacle
 from shepherd_ls.runtime.review.merge.status import ReviewStatus
@@ -76,6 +76,13 @@ class _Clash:
     reason: str
     unsaved: bool = False
     """Another editor holds the file unsaved."""
+    guess: str | None = None
+    """Where the missing file may have gone."""
+
+    @staticmethod
+    def of(status: FileStatus, hunk: Hunk, *, undoing: bool = False) -> _Clash:
+        reason = status.reason(hunk, undoing=undoing)
+        return _Clash(status.location, reason, status.hidden, status.guess)
 
 
 def find_hunk(changeset: Changeset, name: str) -> str:
@@ -157,9 +164,7 @@ def apply(
             needs = changeset.in_the_way(change) if hunk is change.hunks[0] else {}
             file_status = status.file_status(change)
             if not file_status.can_switch(hunk, resolve):
-                conflicts[hunk.id] = _Clash(
-                    file_status.location, file_status.reason(hunk), file_status.hidden
-                )
+                conflicts[hunk.id] = _Clash.of(file_status, hunk)
                 continue
             pulled = {hunk.id}
             for path, needed in needs.items():
@@ -231,8 +236,7 @@ def emptied(edits: Iterable[FileEdit]) -> list[str]:
 def _switch_back(file_status: FileStatus, ids: Collection[str]) -> FileEdit | None:
     for hunk in file_status.change.hunks:
         if hunk.id in ids and not file_status.can_switch(hunk):
-            reason = file_status.reason(hunk, undoing=True)
-            raise _cannot_undo(_Clash(file_status.location, reason, file_status.hidden))
+            raise _cannot_undo(_Clash.of(file_status, hunk, undoing=True))
     return file_status.switch(ids, "old")
 
 
@@ -266,6 +270,7 @@ def _restore(status: ReviewStatus, kept: Json) -> FileEdit | None:
         return None
     original = status.changeset.by_hunk[kept["hunks"][0]]
     file_status = FileStatus(change, status.files, ids, moved=lambda _: status.moved(original))
+    file_status.guess = status.guess(original)
     edit = _switch_back(file_status, ids)
     return replace(edit, after=before) if edit and edit.before == after else edit
 
@@ -289,6 +294,11 @@ def _conflict(clashes: list[_Clash], resolve: Resolve | None) -> Conflict:
     first, more = clashes[0], f" (and {len(clashes) - 1} more)" if len(clashes) > 1 else ""
     if first.unsaved:
         cure = "Save it, or accept in that editor."
+    elif first.guess:
+        cure = (
+            f"If it is {first.guess} now, accept with --moved. "
+            "If not, discard the hunk, or bring the file back with --theirs."
+        )
     elif resolve:
         cure = "Settle that by hand, discard the hunk, or accept only the clean hunks."
     else:
@@ -301,4 +311,6 @@ def _conflict(clashes: list[_Clash], resolve: Resolve | None) -> Conflict:
 
 def _cannot_undo(clash: _Clash) -> Conflict:
     cure = "Save it first." if clash.unsaved else "Take back that change first."
+    if clash.guess and not clash.unsaved:
+        cure = f"If it is {clash.guess} now, undo with --moved."
     return Conflict(f"Cannot undo in {clash.path}: {clash.reason}.", cure)

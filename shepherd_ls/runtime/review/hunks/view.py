@@ -64,6 +64,8 @@ class FileReview:
     flagged: bool
     binary: bool
     hunks: tuple[HunkReview, ...]
+    guess: str | None = None
+    """Where it may have been moved, if it is gone. Accepting with `moved` takes the guess."""
 
     @property
     def state(self) -> FileState:
@@ -77,6 +79,7 @@ class FileReview:
             "path": self.path,
             **({"old_path": self.old_path} if self.old_path else {}),
             "location": self.location,
+            **({"guess": self.guess} if self.guess else {}),
             "change": self.change,
             "state": self.state,
             "flagged": self.flagged,

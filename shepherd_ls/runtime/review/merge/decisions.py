@@ -19,6 +19,8 @@ class Accepted(NamedTuple):
     time: float
     overrode: str | None
     """The digest of the user's file, if the accept resolved a conflict with it."""
+    files: Sequence[str] = ()
+    """All that the accept wrote."""
 
 
 class Decisions:
@@ -61,14 +63,14 @@ class Decisions:
 
     def _fold(self, step: Step) -> None:
         match step.payload:
-            case payloads.Accept(hunks=hunks, details=details):
+            case payloads.Accept(hunks=hunks, files=files, details=details):
                 kept = details.get("kept", ())
                 overrode = {hunk: each["digest"] for each in kept for hunk in each["hunks"]}
                 for hunk in hunks:
                     # An undone accept also ends any earlier one that the editor had taken back.
                     self.accepted.pop(hunk, None)
                 for hunk in self.in_force(step):
-                    self.accepted[hunk] = Accepted(step.n, step.time, overrode.get(hunk))
+                    self.accepted[hunk] = Accepted(step.n, step.time, overrode.get(hunk), files)
                     self._discarded.discard(hunk)
             case payloads.Discard():
                 for hunk in self.in_force(step):

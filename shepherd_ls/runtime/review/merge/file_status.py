@@ -44,6 +44,8 @@ class FileStatus:
         self._placement: Placement | None = None
         self._codec = Codec()
         self.spots: dict[str, Spot] = {}
+        self.guess: str | None = None
+        """Where the file may have been moved, if it is missing."""
         self.location, self._found = self._locate(moved)
         self.content = self._found if isinstance(self._found, Content) else None
         self.hidden = any(map(files.is_hidden, {change.source, change.path, self.location}))
@@ -66,7 +68,7 @@ class FileStatus:
         if isinstance(self._found, Obstacle):
             return self._found.reason
         if self.content is None:
-            return "it was deleted"
+            return f"it was deleted, or moved to {self.guess}" if self.guess else "it was deleted"
         if hunk.kind == "text" and self._placement:
             spot = self.spots[hunk.id]
             if spot.is_guess:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from shepherd_ls.runtime.review.hunks import flags
 from shepherd_ls.runtime.review.hunks.cut import Changeset, FileChange, Hunk
 from shepherd_ls.runtime.review.hunks.placement import Spot
@@ -11,6 +9,7 @@ from shepherd_ls.runtime.review.hunks.view import FileReview, HunkReview, HunkSt
 from shepherd_ls.runtime.review.merge.decisions import Decisions
 from shepherd_ls.runtime.review.merge.file_status import FileStatus
 from shepherd_ls.runtime.review.merge.files import Files
+from shepherd_ls.runtime.review.merge.moves import Finder
 from shepherd_ls.runtime.store import digest
 
 
@@ -22,14 +21,32 @@ class ReviewStatus:
         changeset: Changeset,
         decisions: Decisions,
         files: Files,
-        moved: Callable[[FileChange], str | None] = lambda _: None,
+        find: Finder = lambda _: None,
+        *,
+        takes_guesses: bool = False,
     ) -> None:
         self.changeset = changeset
         self.decisions = decisions
         self.files = files
-        self.moved = moved
+        self._find = find
+        self._takes_guesses = takes_guesses
+        self._guesses: dict[FileChange, str] = {}
         self._final = decisions.final()
         self._statuses: dict[FileChange, FileStatus] = {}
+
+    def moved(self, change: FileChange) -> str | None:
+        """Where the user has moved a missing file, if that is sure or they have said so."""
+        if not (move := self._find(change)):
+            return None
+        accepts = (self.decisions.accepted.get(hunk.id) for hunk in change.hunks)
+        if move.is_sure or self._takes_guesses or any(move.path in a.files for a in accepts if a):
+            return move.path
+        self._guesses[change] = move.path
+        return None
+
+    def guess(self, change: FileChange) -> str | None:
+        """Where a file that was found missing may have gone, if that is only a guess."""
+        return self._guesses.get(change)
 
     def file_status(self, change: FileChange) -> FileStatus:
         if change not in self._statuses:
@@ -42,6 +59,7 @@ class ReviewStatus:
                 now = digest(file_status.content.data)
                 left = {hunk for hunk, overrode in accepted.items() if overrode != now}
                 file_status = FileStatus(change, self.files, left, leaving, self.moved)
+            file_status.guess = self.guess(change)
             self._statuses[change] = file_status
         return self._statuses[change]
 
@@ -99,4 +117,5 @@ class ReviewStatus:
             self.is_flagged(change),
             change.binary,
             tuple(hunks),
+            self.guess(change) if any(hunk.state == "conflict" for hunk in hunks) else None,
         )
