@@ -123,3 +123,12 @@ def test_picking_accepts_a_hunk_as_it_was_edited(project, run, monkeypatch):
     out = shepherd(project, "accept", "latest", "-p", input=b"e\nn\ne\n").out
     assert "Accepted 2 hunks in src/a.txt" in out
     assert (project / "src/a.txt").read_text() == text(n2="one\ntwo", n26="one\ntwo")
+
+
+def test_a_guessed_move_is_taken_only_with_its_flag(project, run):
+    (project / "src/a.txt").unlink()
+    write(project, {"b.txt": text(n20="mine")})
+    assert "moved to b.txt?" in shepherd(project, "show").out
+    assert "--moved" in shepherd(project, "accept", "latest", status=3).err
+    assert "Accepted 3 hunks in b.txt" in shepherd(project, "accept", "latest", "--moved").out
+    assert (project / "b.txt").read_text() == text(n2="agent", n14="agent", n20="mine", n26="agent")

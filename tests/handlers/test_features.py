@@ -193,3 +193,14 @@ async def test_a_rich_client_draws_and_asks_for_itself(editor_like, project):
     )
     (file,) = (await editor.request("run", run=run["id"]))["files"]
     assert file["hunks"][0]["comments"] == ["Why?"]
+
+
+async def test_a_guessed_move_is_offered_in_the_file_that_it_guesses(editor, project):
+    write(project, {"staging.yml": "first\nsecond\nthird\nfourth\n"})
+    run = await editor.propose("sed -i s/first/x/ staging.yml")
+    (project / "staging.yml").unlink()
+    assert await editor.states(run) == ["conflict"]
+    write(project, {"prod.yml": "first\nsecond\nthird\nmine\n"})
+    editor.open("prod.yml")
+    await editor.pick("prod.yml", 0, "Accept the changes to staging.yml here")
+    assert editor.text("prod.yml") == "x\nsecond\nthird\nmine\n"

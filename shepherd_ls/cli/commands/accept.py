@@ -30,7 +30,9 @@ def accept_into_files(
 ) -> Plan:
     run = cli.workspace.get(name)
     with deciding(cli, run) as done:
-        plan = run.proposal.accept(named_paths(cli, run, paths), hunks or None, resolve=resolve, moved=moved)
+        plan = run.proposal.accept(
+            named_paths(cli, run, paths), hunks or None, resolve=resolve, moved=moved
+        )
         done.append(plan)
     for path in plan.held:
         cli.stderr.line(

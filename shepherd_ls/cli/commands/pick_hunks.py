@@ -22,6 +22,7 @@ KEYS = {
     "y": "accept this hunk",
     "t": "take the agent's lines in place of yours",
     "m": "write conflict markers",
+    "f": "you moved the file: accept the hunk there",
     "n": "leave it pending",
     "d": "discard it",
     "a": "accept it and the rest of this file",
@@ -36,7 +37,7 @@ def pick(
 ) -> None:
     """Each decision goes into `done` as it is made."""
     queue, proposal = _queue(run, paths, ids), run.proposal
-    chosen: dict[str, list[str]] = {key: [] for key in "ytmnd"}
+    chosen: dict[str, list[str]] = {key: [] for key in "yftmnd"}
     comments: list[tuple[str, str]] = []
     whole = None
     for index, (file, hunk) in enumerate(queue, 1):
@@ -71,11 +72,12 @@ def pick(
 
 
 def _carry_out(run: Run, chosen: dict[str, list[str]], done: list[Plan]) -> None:
-    ways: dict[str, Resolve | None] = {"y": None, "t": "theirs", "m": "markers"}
+    ways: dict[str, Resolve | None] = {"y": None, "f": None, "t": "theirs", "m": "markers"}
     for key, resolve in ways.items():
         try:
             if chosen[key]:
-                done.append(run.proposal.accept(hunks=chosen[key], resolve=resolve))
+                plan = run.proposal.accept(hunks=chosen[key], resolve=resolve, moved=key == "f")
+                done.append(plan)
         except Refused as refusal:
             if not any(plan.edits for plan in done):
                 raise
@@ -156,6 +158,7 @@ def _is_utf8(data: bytes) -> bool:
 def _ask(screen: Screen, file: FileReview, hunk: HunkReview, place: str) -> str:
     has_lines = hunk.kind == "text" or (hunk.new and file.change == "added")
     keys = "tmndcq" if hunk.state == "conflict" else "yndaecq" if has_lines else "yndacq"
+    keys = "ftndcq" if file.guess else keys
     verb = "Resolve" if hunk.state == "conflict" else "Accept"
     while (answer := screen.ask(f"{place} {verb} this hunk [{','.join(keys)},?]?")) is not None:
         key = {"yes": "y", "no": "n", "quit": "q"}.get(answer.lower(), answer.lower())

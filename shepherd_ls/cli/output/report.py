@@ -116,6 +116,10 @@ def print_files(
             notes += ["  ", (file.state, STYLES[file.state])]
         if file.flagged:
             notes += ["  ", ("runs by itself", "bold yellow")]
+        if file.guess:
+            notes += ["  ", (f"moved to {file.guess}?", "yellow")]
+        elif file.location not in (file.path, file.old_path):
+            notes += ["  ", (f"now {file.location}", "dim")]
         screen.line("  ", MARKS[file.change], f" {_name(file):<{width}}  ", *notes)
         for hunk in file.hunks if hunks else ():
             place = f"line {hunk.start + 1}: " if hunk.kind == "text" else ""

@@ -34,7 +34,9 @@ async def accept(turn: Turn, given: arguments.Accept) -> Json:
 
     editor = turn.editor
     folder, run = await editor.folders.find(given.run)
-    make = partial(run.proposal.plan_accept, *given.chosen(), resolve=given.resolve, moved=given.moved)
+    make = partial(
+        run.proposal.plan_accept, *given.chosen(), resolve=given.resolve, moved=given.moved
+    )
     done = await carry_out(turn, folder, run, "accept", lambda buffers: make(buffers=buffers))
     if done.held and editor.client.options.hints:
         editor.say(f"Left pending: {', '.join(done.held)}. Accept by name what runs by itself.")

@@ -10,7 +10,7 @@ from shepherd_ls.handlers.features import tasks
 from shepherd_ls.handlers.protocol import wording
 from shepherd_ls.handlers.protocol.lines import Lines
 from shepherd_ls.handlers.protocol.offers import action, asking, command
-from shepherd_ls.handlers.protocol.wire import Json
+from shepherd_ls.handlers.protocol.wire import Json, off_loop
 from shepherd_ls.handlers.state.documents import Document
 from shepherd_ls.handlers.state.editor import Editor, Shown
 from shepherd_ls.handlers.state.folder import Seen
@@ -38,7 +38,7 @@ async def code_actions(editor: Editor, params: types.CodeActionParams) -> list[J
     offers += [offer for each, _ in touched for offer in _for_proposal(each.seen)]
     if editor.client.options.prompts:
         offers += [comment(each, hunks[0], "Comment on hunk…") for each, hunks in touched]
-    offers += _for_guesses(editor, document)
+    offers += await _for_guesses(editor, document)
     found = [action(each) for each in offers]
     found += await tasks.actions(editor, document, lines, params)
     # An editor lights no bulb for a source action, and these are offered on every line.
@@ -103,20 +103,16 @@ def _settle(what: str, states: list[str], on: Json) -> list[Json]:
     return [command(f"Accept the clean hunks of {what}", "accept", **on, resolve="clean"), discard]
 
 
-def _for_guesses(editor: Editor, document: Document) -> list[Json]:
+async def _for_guesses(editor: Editor, document: Document) -> list[Json]:
     """In a document that may be a proposal's file under a new name, the way to say that it is."""
-    return [
-        command(
-            f"Accept the changes to {wording.one_line(file['path'])} here: I moved it to this file",
-            "accept",
-            run=seen.run.id,
-            path=file["path"],
-            moved=True,
-        )
-        for folder, seen in editor.around(document)
-        for file in seen.open_files
-        if "guess" in file and file["guess"] == folder.name(document.path)
-    ]
+    offers = []
+    for folder, seen in editor.around(document):
+        name = folder.relative(document.path)
+        if name and any(state == "conflict" for _, state in seen.states):
+            for path in await off_loop(seen.run.proposal.guessed_at, name):
+                title = f"Accept the changes to {wording.one_line(path)} here: I moved that file"
+                offers.append(command(title, "accept", run=seen.run.id, path=path, moved=True))
+    return offers
 
 
 def _for_runs(

@@ -103,6 +103,7 @@ class Accept(Choice):
 @dataclass
 class Undo:
     run: str | None = None
+    moved: bool = False
 
 
 @dataclass

@@ -30,7 +30,7 @@ def merge(context: RunContext, other: Proposal) -> Step:
     head = log.chain()[-1]
     base, before = log.snapshots(head)
     hunks = [hunk.id for file in other.files for hunk in file.hunks if hunk.state != "discarded"]
-    after = partial(other, hunks, before)
+    after = partial(other, hunks, before, is_today=False)
     files = [change.path for change in changes(context.layer_store, before, after, base).files]
     note = Note(f"The changes of another run were merged in: {', '.join(files)}", "runtime", files)
     return log.append(note, head.state._replace(snapshot=after.save(log.store)))

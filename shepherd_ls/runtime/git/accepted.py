@@ -9,10 +9,12 @@ from itertools import pairwise
 from shepherd_ls.runtime.git.stage import Stage
 from shepherd_ls.runtime.review.apply import plan as plans
 from shepherd_ls.runtime.review.apply.plan import Names
+from shepherd_ls.runtime.review.heads import Heads
 from shepherd_ls.runtime.review.hunks.content import Buffers
 from shepherd_ls.runtime.review.hunks.cut import Changeset, FileChange
 from shepherd_ls.runtime.review.merge.decisions import Decisions
 from shepherd_ls.runtime.review.merge.files import FrozenFiles, LiveFiles
+from shepherd_ls.runtime.review.merge.moves import Move
 from shepherd_ls.runtime.review.merge.status import ReviewStatus
 from shepherd_ls.runtime.review.proposal import Proposal
 from shepherd_ls.runtime.trace import payloads
@@ -45,8 +47,9 @@ class Accepted:
     def _status(self, stage: Stage) -> ReviewStatus:
         return ReviewStatus(self.changeset, Decisions(()), stage, self._moved)
 
-    def _moved(self, change: FileChange) -> str | None:
-        return self.locations.get(change.path)
+    def _moved(self, change: FileChange) -> Move | None:
+        path = self.locations.get(change.path)
+        return Move(path, is_sure=True) if path else None
 
 
 def this_round(
@@ -58,7 +61,8 @@ def this_round(
     states = {hunk.id: hunk.state for file in files for hunk in file.hunks}
     moved = {f.path: f.location for f in files if f.location not in (f.path, f.old_path)}
     today = LiveFiles(proposal.log.store, buffers)
-    status = ReviewStatus(changeset, head.decisions, today, lambda file: moved.get(file.path))
+    moves = {path: Move(location, is_sure=True) for path, location in moved.items()}
+    status = ReviewStatus(changeset, head.decisions, today, lambda file: moves.get(file.path))
     choice = plans.choose(status, paths, hunks)
     chosen = frozenset(
         hunk
@@ -78,7 +82,7 @@ def earlier_rounds(proposal: Proposal) -> Iterator[Accepted]:
             decisions = Decisions(log.steps(), last.n)
             if not decisions.accepted:
                 continue
-            changeset = Changeset(layer_store, *log.snapshots(last))
+            changeset = Heads(log, layer_store).cut(*log.snapshots(last))
             files = FrozenFiles(layer_store, log.snapshots(then)[0])
             status = ReviewStatus(changeset, decisions, files)
             hunks = (

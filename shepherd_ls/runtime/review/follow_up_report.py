@@ -35,7 +35,11 @@ def report(
     hunks = [(change, hunk) for change in status.changeset.files for hunk in change.hunks]
     sections = []
     for state, (heading, lines) in _HEADINGS.items():
-        items = [_item(change, hunk, lines) for change, hunk in hunks if states[hunk.id] == state]
+        items = [
+            _item(change, hunk, lines, _whereabouts(status, change))
+            for change, hunk in hunks
+            if states[hunk.id] == state
+        ]
         sections.append(_section(heading, items))
     comments = [
         _item(change, hunk, 20) + "".join(f"\n  Comment: {text}" for text in said)
@@ -69,9 +73,16 @@ def _section(heading: str, items: list[str], limit: int = _ITEMS) -> str:
     return "\n".join([heading, *items[:limit], *more]) if items else ""
 
 
-def _item(change: FileChange, hunk: Hunk, limit: int) -> str:
+def _whereabouts(status: ReviewStatus, change: FileChange) -> str:
+    if (location := status.location(change)) not in (change.source, change.path):
+        return f", in a file that the user moved to {location}"
+    guess = status.guess(change)
+    return f", in a file that the user deleted or moved to {guess}" if guess else ""
+
+
+def _item(change: FileChange, hunk: Hunk, limit: int, more: str = "") -> str:
     line = f":{hunk.edit.new_start + 1}" if hunk.kind == "text" else ""
-    title = f"- {change.path}{line} (hunk {hunk.id}, {hunk.summary})"
+    title = f"- {change.path}{line} (hunk {hunk.id}, {hunk.summary}){more}"
     if not limit:
         return title
     old, new = hunk.shown

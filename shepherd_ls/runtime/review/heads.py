@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from functools import cached_property
 from typing import NamedTuple
 
 from shepherd_ls.runtime.layers.snapshot import Snapshot
@@ -42,7 +43,12 @@ class Heads:
         return Head(steps[n], self._changeset(steps[n]), Decisions(steps, n))
 
     def cut(self, base: Snapshot, snapshot: Snapshot) -> Changeset:
-        return Changeset(self.layer_store, base, snapshot, self._head.changeset)
+        earlier = self._head.changeset
+        return Changeset(self.layer_store, base, snapshot, earlier, structured=self._structured)
+
+    @cached_property
+    def _structured(self) -> bool:
+        return self.log.record().details.structured_hunks
 
     def _changeset(self, step: Step) -> Changeset:
         known = self._head

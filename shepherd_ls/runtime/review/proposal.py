@@ -89,6 +89,15 @@ class Proposal:
         change = self._find(status, path)
         return self._listing.explained(head, change, status.review(change)) if change else None
 
+    def guessed_at(self, path: str) -> list[str]:
+        """Its files that are gone, and that the user may have moved to this path."""
+        head = self.head()
+        if not (located := head.changeset.base.locate(path)) or self.layer_store.entry(*located):
+            return []
+        status = self._status(head, None, fresh=True)
+        gone = (file for file in head.changeset.files if not status.files.is_saved(file.source))
+        return [file.path for file in gone if status.review(file).guess == path]
+
     def preview(
         self, path: str, buffers: Buffers | None = None, *, conflicts: bool = False
     ) -> Preview:
@@ -231,7 +240,9 @@ class Proposal:
     def head(self) -> Head:
         return self._heads.latest()
 
-    def _status(self, head: Head, buffers: Buffers | None, *, fresh: bool = False, moved: bool = False) -> ReviewStatus:
+    def _status(
+        self, head: Head, buffers: Buffers | None, *, fresh: bool = False, moved: bool = False
+    ) -> ReviewStatus:
         files = LiveFiles(self.log.store, buffers)
         find = self._moves.finder(head.changeset, files, fresh=fresh)
         return ReviewStatus(head.changeset, head.decisions, files, find, takes_guesses=moved)

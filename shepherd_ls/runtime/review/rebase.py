@@ -58,14 +58,21 @@ def with_buffers(layer_store: LayerStore, snapshot: Snapshot, buffers: Buffers |
     return stack(layer_store, snapshot, writes)
 
 
-def partial(proposal: Proposal, hunks: Collection[str], onto: Snapshot | None) -> Snapshot:
-    """Only these hunks, on the run's base or merged onto today's files."""
+def partial(
+    proposal: Proposal, hunks: Collection[str], onto: Snapshot | None, *, is_today: bool = True
+) -> Snapshot:
+    """Only these hunks, on the run's base or merged onto other files.
+
+    What the user has accepted is expected there only if those are their files of today.
+    """
     layer_store, (_, changeset, decisions) = proposal.layer_store, proposal.head()
     chosen = {plans.find_hunk(changeset, hunk) for hunk in hunks}
     ground = changeset.base
     for tree in onto.trees if onto else ():
         ground = ground.with_tree(tree)
-    status = _status(layer_store, changeset, decisions if onto else Decisions(()), ground)
+    status = _status(
+        layer_store, changeset, decisions if onto and is_today else Decisions(()), ground
+    )
     wanted = {
         hunk.id
         for change in changeset.files

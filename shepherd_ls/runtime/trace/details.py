@@ -66,6 +66,8 @@ class Details:
     isolation: Isolation | None = None
     replay_of: str | None = None
     attempt_of: str | None = None
+    structured_hunks: bool = False
+    """How its changes are cut. The log sets it once, since decisions name hunks by their ids."""
 
     result: Any = None
     error: str | None = None

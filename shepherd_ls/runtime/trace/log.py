@@ -67,6 +67,9 @@ class Log:
         store: Store, details: Details, parent: str | None = None, forked_at: int | None = None
     ) -> tuple[Log, Lock]:
         """A new running run, and the lock that says its owner lives."""
+        # A fork inherits its parent's decisions, and so its hunks.
+        source = Log(store, parent)._row().details if parent and forked_at is not None else None
+        details = replace(details, structured_hunks=source is None or source.structured_hunks)
         log = Log(store, new_id(8))
         lock = store.lock(f"run-{log.id}")
         now = time.time()

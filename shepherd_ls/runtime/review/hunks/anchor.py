@@ -83,4 +83,4 @@ class Anchor:
             if (slot := self.slots[index]).side != side:
                 lines += [*self.lines[start : slot.start], *slot.other]
                 start = slot.end
-        return lines + self.lines[start:end]
+        return [*lines, *self.lines[start:end]]

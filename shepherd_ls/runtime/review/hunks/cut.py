@@ -151,7 +151,7 @@ class Changeset:
         earlier: Changeset | None = None,
         origin: Snapshot | None = None,
         *,
-        structured: bool = False,
+        structured: bool = True,
     ) -> None:
         self.structured = structured
         self.base = base

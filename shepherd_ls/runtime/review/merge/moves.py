@@ -8,10 +8,10 @@ which is offered and never acted on unasked.
 
 from __future__ import annotations
 
-import os
 import threading
 import time
 from collections.abc import Callable, Mapping
+from itertools import takewhile
 from typing import NamedTuple
 
 from shepherd_ls.runtime.layers.changes import changes
@@ -126,13 +126,15 @@ class _Judge:
         rivals = [p for p, other in self._new.items() if p != target and lines <= other]
         rivals += [p for p, other in self._gone.items() if p != change.source and other == there]
         ours = _likeness(change.source, target)
-        return all(_likeness(p, target if p in self._gone else change.source) < ours for p in rivals)
+        return all(
+            _likeness(p, target if p in self._gone else change.source) < ours for p in rivals
+        )
 
 
 def _likeness(one: str, other: str) -> int:
     """How many names two paths have in common at their ends."""
-    ends = [path.split("/")[::-1] for path in (one, other)]
-    return len(os.path.commonprefix(ends))
+    names = zip(reversed(one.split("/")), reversed(other.split("/")), strict=False)
+    return len(list(takewhile(lambda pair: pair[0] == pair[1], names)))
 
 
 def _lines(content: Content | None) -> frozenset[bytes]:
