@@ -64,7 +64,7 @@ def export_commits(
     source: str | None = None,
 ) -> None:
     """A submodule in which the run made commits gets a branch of the same name."""
-    import pygit2
+    from shepherd_ls.runtime.libgit2 import pygit2
 
     works = [
         work
@@ -97,14 +97,13 @@ def export_commits(
 def _pack(
     layer_store: LayerStore, log: Log, in_jail: InJail, work: GitWork, name: str
 ) -> _Shipment:
-    import pygit2
-    from pygit2.enums import RepositoryOpenFlag
+    from shepherd_ls.runtime.libgit2 import pygit2
 
     assert work.after, "work with commits has a tip"
     path = os.path.normpath(layer_store.store.root / work.repository)
     if not os.path.isdir(path):
         raise UsageError(f"There is no repository at {path}. Run `git init`, then export again.")
-    git = pygit2.Repository(path, RepositoryOpenFlag.NO_SEARCH)
+    git = pygit2.Repository(path, pygit2.enums.RepositoryOpenFlag.NO_SEARCH)
     reference = new_branch(git, name)
     snapshots = log.snapshots(log.step(work.step))
     old, new = (GitFolder(layer_store, each, work.repository) for each in snapshots)
@@ -136,7 +135,7 @@ def _pack(
 
 
 def _store(layer_store: LayerStore, shipment: _Shipment) -> None:
-    from pygit2.enums import ObjectType
+    from shepherd_ls.runtime.libgit2 import pygit2
 
     for path, entry in shipment.large_files.items():
         if not (target := Path(shipment.git.path, path)).exists():
@@ -146,4 +145,4 @@ def _store(layer_store: LayerStore, shipment: _Shipment) -> None:
                     shutil.copyfileobj(source, copy)
                 os.rename(copy.name, target)
     for each in reversed(shipment.objects):
-        shipment.git.odb.write(ObjectType[each.kind.upper()], each.data)
+        shipment.git.odb.write(pygit2.enums.ObjectType[each.kind.upper()], each.data)

@@ -74,12 +74,11 @@ def patience(old: bytes, new: bytes) -> tuple[Edit, ...]:
 
 
 def _compare(old: bytes, new: bytes, *, patient: bool = False) -> tuple[Edit, ...]:
-    import pygit2
-    from pygit2.enums import DiffOption
+    from shepherd_ls.runtime.libgit2 import pygit2
 
-    flag = DiffOption.FORCE_TEXT
+    flag = pygit2.enums.DiffOption.FORCE_TEXT
     if patient:
-        flag |= DiffOption.PATIENCE | DiffOption.INDENT_HEURISTIC
+        flag |= pygit2.enums.DiffOption.PATIENCE | pygit2.enums.DiffOption.INDENT_HEURISTIC
     edits = []
     for hunk in pygit2.Patch.create_from(old, new, flag=flag, context_lines=0).hunks:
         # An empty range is numbered by the line before it.

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 def export_branch(layer_store: LayerStore, log: Log, name: str) -> None:
     """Bytes go in as they are: libgit2 runs no hook, and no filter on a blob from memory."""
-    import pygit2
+    from shepherd_ls.runtime.libgit2 import pygit2
 
     root = layer_store.store.root
     if (found := Repository.around(root)) is None:
@@ -50,7 +50,7 @@ def export_branch(layer_store: LayerStore, log: Log, name: str) -> None:
 
 def new_branch(git: pygit2.Repository, name: str) -> str:
     """The reference for a branch of this name, which must be free."""
-    import pygit2
+    from shepherd_ls.runtime.libgit2 import pygit2
 
     reference = f"refs/heads/{name}"
     if name == "HEAD" or name.startswith("-") or not pygit2.reference_is_valid_name(reference):
@@ -62,7 +62,7 @@ def new_branch(git: pygit2.Repository, name: str) -> str:
 
 class _Branch:
     def __init__(self, git: pygit2.Repository, layer_store: LayerStore, folder: Path) -> None:
-        import pygit2
+        from shepherd_ls.runtime.libgit2 import pygit2
 
         self._git, self._layer_store = git, layer_store
         self._folder = "/".join(folder.parts)
@@ -87,8 +87,7 @@ class _Branch:
                 self.put(path, entry)
 
     def put(self, path: str, entry: Entry | None) -> None:
-        import pygit2
-        from pygit2.enums import FileMode
+        from shepherd_ls.runtime.libgit2 import pygit2
 
         foreign = path.startswith("../") or any(map(is_git, path.split("/")))
         if foreign or not self._nested.isdisjoint(parents(path)):
@@ -99,14 +98,20 @@ class _Branch:
             if path in self._index:
                 self._index.remove(path)
             return
-        mode = FileMode.BLOB_EXECUTABLE if entry.mode & 0o100 else FileMode.BLOB
+        mode = (
+            pygit2.enums.FileMode.BLOB_EXECUTABLE
+            if entry.mode & 0o100
+            else pygit2.enums.FileMode.BLOB
+        )
         blob = self._git.create_blob(self._layer_store.read(entry))
         self._index.add(
-            pygit2.IndexEntry(path, blob, FileMode.LINK if entry.kind == "link" else mode)
+            pygit2.IndexEntry(
+                path, blob, pygit2.enums.FileMode.LINK if entry.kind == "link" else mode
+            )
         )
 
     def commit(self, message: str) -> None:
-        import pygit2
+        from shepherd_ls.runtime.libgit2 import pygit2
 
         if not self._changed:
             return
