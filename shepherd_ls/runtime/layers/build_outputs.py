@@ -7,14 +7,16 @@ Counting too many costs a needless rebuild; counting too few gives a wrong progr
 from __future__ import annotations
 
 import os
+import stat
 import time
 from collections.abc import Iterator
 from contextlib import suppress
 
+from shepherd_ls.runtime.layers import disk
 from shepherd_ls.runtime.layers.changes import candidates
 from shepherd_ls.runtime.layers.ignore import OTHER_HISTORIES, in_history
 from shepherd_ls.runtime.layers.scope import Scope
-from shepherd_ls.runtime.layers.snapshot import Snapshot, Tree
+from shepherd_ls.runtime.layers.snapshot import Snapshot, Tree, child
 from shepherd_ls.runtime.layers.store import LayerStore
 
 _NEVER_BUILT = OTHER_HISTORIES | {".git", ".idea", ".vscode"}
@@ -28,14 +30,15 @@ def newest_shown(layer_store: LayerStore, tree: Tree, since: int) -> int:
     """The mtime of the user's newest file that shows through the tree, or 0 if before `since`."""
     if tree.git:
         return 0
-    now, recent = time.time_ns(), []
+    now, count, recent = time.time_ns(), 0, []
     root = os.path.normpath(layer_store.store.root / tree.area)
-    for count, (path, modified) in enumerate(_walk(root, tree.live)):
-        if count > _MOST:
+    for folder, stamps in _walk(root, tree.live):
+        if (count := count + len(stamps)) > _MOST:
             return now
-        # A time in the future cannot be outdone, and is no build's.
-        if since < modified <= now and not path.endswith(".log"):
-            recent.append((modified, path))
+        for name, seen in stamps.items():
+            # A time in the future cannot be outdone, and is no build's.
+            if not stat.S_ISDIR(seen[0]) and since < seen[2] <= now and not name.endswith(".log"):
+                recent.append((seen[2], child(folder, name)))
     recent.sort(reverse=True)
     return next((at for at, path in recent if not layer_store.verdict(tree, path)), 0)
 
@@ -58,26 +61,21 @@ def newest_stored(layer_store: LayerStore, origin: Snapshot, maker: Tree, view: 
     return 0
 
 
-def _walk(root: str, live: tuple[str, ...]) -> Iterator[tuple[str, int]]:
-    """Each entry below the live folders, with its mtime; 0 for a folder. No link is followed."""
-    folders = [
-        path
-        for path in live
-        if _NEVER_BUILT.isdisjoint(path.split("/"))
-        and os.path.realpath(f"{root}/{path}") == f"{root}/{path}"
-    ]
+def _walk(root: str, live: tuple[str, ...]) -> Iterator[tuple[str, dict[str, disk.Stamp]]]:
+    """Each folder that shows through, or holds a large file that does, with what shows in it."""
+    folders = []
+    for path in live:
+        full = f"{root}/{path}"
+        if _NEVER_BUILT.isdisjoint(path.split("/")) and os.path.realpath(full) == full:
+            with suppress(OSError):
+                if stat.S_ISDIR((status := os.lstat(full)).st_mode):
+                    folders.append(path)
+                else:
+                    above, _, name = path.rpartition("/")
+                    yield above, {name: disk.stamp(status)}
     for folder in folders:
-        deeper = not f"/{folder}".endswith(_PACKAGES)
-        with suppress(OSError):
-            if not os.path.isdir(full := f"{root}/{folder}"):
-                yield folder, os.lstat(full).st_mtime_ns
-                continue
-            with os.scandir(full) as entries:
-                for entry in entries:
-                    path = f"{folder}/{entry.name}"
-                    if not entry.is_dir(follow_symlinks=False):
-                        with suppress(FileNotFoundError):
-                            yield path, entry.stat(follow_symlinks=False).st_mtime_ns
-                    elif deeper and entry.name not in _NEVER_BUILT:
-                        folders.append(path)
-                        yield path, 0
+        stamps = disk.listing(f"{root}/{folder}")
+        if not f"/{folder}".endswith(_PACKAGES):
+            inner = (name for name, seen in stamps.items() if stat.S_ISDIR(seen[0]))
+            folders += (f"{folder}/{name}" for name in inner if name not in _NEVER_BUILT)
+        yield folder, stamps

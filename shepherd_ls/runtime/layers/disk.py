@@ -33,6 +33,29 @@ def trusted(seen: Stamp, scan_started: int) -> Stamp:
     return seen if changed + tick < scan_started else (*seen, 0)
 
 
+def listing(full: str) -> dict[str, Stamp]:
+    """The stamps of what is in a folder of the user's. That of a folder is just its mode."""
+    stamps: dict[str, Stamp] = {}
+    try:
+        fd = os.open(full, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    except OSError:
+        return stamps  # It went away or was locked while we walked.
+    try:
+        for name in os.listdir(fd):
+            try:
+                s = os.lstat(name, dir_fd=fd)
+            except OSError:
+                continue
+            mode = s.st_mode
+            if mode & 0o170000 == stat.S_IFDIR:
+                stamps[name] = (mode,)
+            else:  # `stamp`, inlined: this line runs for every file of the project.
+                stamps[name] = (mode, s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino)
+    finally:
+        os.close(fd)
+    return stamps
+
+
 def kind_of(mode: int) -> Kind:
     if stat.S_ISREG(mode):
         return "file"

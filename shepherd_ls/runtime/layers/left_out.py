@@ -24,16 +24,16 @@ _CAUSES: dict[Doubt, tuple[str, str]] = {
 def shortened(paths: Mapping[str, str]) -> tuple[str, ...]:
     """At most `MOST` names for these paths, each of which maps to its ignored folder, if any.
 
-    A name that ends in `/` stands for many files in such a folder. If that is not enough, the
-    prominent names stay, so that a thousand object files do not push `.env` off the list.
+    A name that ends in `/` stands for many files in such a folder. The prominent names come
+    first, so that a thousand object files do not push `.env` off the list.
     """
     held = Counter(paths.values())
     few = _FEW if sum(count if count <= _FEW else 1 for count in held.values()) <= MOST else 1
     names = {f"{top}/" if top and held[top] > few else path for path, top in paths.items()}
-    return tuple(sorted(heapq.nsmallest(MOST, names, key=prominence)))
+    return tuple(heapq.nsmallest(MOST, names, key=_prominence))
 
 
-def prominence(name: str) -> tuple[bool, bool, int, str]:
+def _prominence(name: str) -> tuple[bool, bool, int, str]:
     """Sorts first what the user is likeliest to miss: secrets, whole folders, shallow paths."""
     return not is_secret(name.rpartition("/")[2]), not name.endswith("/"), name.count("/"), name
 

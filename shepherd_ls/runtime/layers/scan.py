@@ -111,7 +111,7 @@ class Scan:
         return folder
 
     def _visit(self, folder: Folder) -> tuple[Folder, _Seen]:
-        stamps = self._list(folder.full) if folder.path else self._list_root()
+        stamps = disk.listing(folder.full) if folder.path else self._list_root()
         if not folder.git:
             folder = self._with_own_rules(folder, stamps)
         key = os.fsencode(folder.path)
@@ -147,29 +147,7 @@ class Scan:
     def _list_root(self) -> dict[str, disk.Stamp]:
         if not os.access(self._root, os.R_OK | os.X_OK):
             raise UsageError(f"Cannot read the folder {self._root}. Check that it is still there.")
-        return self._list(self._root)
-
-    @staticmethod
-    def _list(full: str) -> dict[str, disk.Stamp]:
-        stamps: dict[str, disk.Stamp] = {}
-        try:
-            fd = os.open(full, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
-        except OSError:
-            return stamps  # It went away or was locked while we walked.
-        try:
-            for name in os.listdir(fd):
-                try:
-                    s = os.lstat(name, dir_fd=fd)
-                except OSError:
-                    continue
-                mode = s.st_mode
-                if mode & 0o170000 == stat.S_IFDIR:
-                    stamps[name] = (mode,)
-                else:  # `disk.stamp`, inlined: this line runs for every file of the project.
-                    stamps[name] = (mode, s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino)
-        finally:
-            os.close(fd)
-        return stamps
+        return disk.listing(self._root)
 
     def _store(self, path: str, seen: disk.Stamp, role: Role, was: Role) -> Role:
         """Bring the draft up to date with one entry. Returns the role that it ended up with."""

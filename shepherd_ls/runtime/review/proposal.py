@@ -48,8 +48,13 @@ class Proposal:
 
     @property
     def left_out(self) -> int:
-        """How many of the run's writes are not proposed: ignored, in `.git`, too large or odd."""
+        """How many of the run's writes are not proposed: ignored, too large or odd."""
         return self.head().changeset.left_out
+
+    @property
+    def left_out_paths(self) -> list[str]:
+        """Up to 100 names for those. One that ends in `/` stands for many files in that folder."""
+        return list(self.head().changeset.left_out_paths)
 
     @property
     def paths(self) -> set[str]:

@@ -231,7 +231,7 @@ def test_what_is_left_out_is_named_in_few_words(project):
     packages = [f"web/node_modules/m{n}/index.js" for n in range(300)]
     found = after_writing(desk, ["web/.env", ".venv/new", "web/a.o", "web/a.c", *packages])
     assert found.left_out == 303
-    assert found.left_out_paths == (".venv/new", "web/.env", "web/a.o", "web/node_modules/")
+    assert found.left_out_paths == ("web/.env", "web/node_modules/", ".venv/new", "web/a.o")
     found = after_writing(desk, ["web/.env", *packages, *(f"{n}.o" for n in range(300))])
     assert (found.left_out, len(found.left_out_paths)) == (601, 100)
-    assert {"web/.env", "web/node_modules/"} < set(found.left_out_paths)
+    assert found.left_out_paths[:2] == ("web/.env", "web/node_modules/")

@@ -158,6 +158,7 @@ class Changeset:
         self.snapshot = snapshot
         found = changes(layer_store, base, snapshot, origin)
         self.left_out = found.left_out
+        self.left_out_paths = found.left_out_paths
         known = earlier._cut if earlier else {}
         self._cut: dict[tuple[str, Change], FileChange] = {}
         for source, change in _paired(layer_store, found.files):
