@@ -9,15 +9,16 @@ from __future__ import annotations
 
 import os
 import posixpath
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
 
 from shepherd_ls.runtime.git.command import Git
 from shepherd_ls.runtime.layers.snapshot import parents
 from shepherd_ls.runtime.review.hunks.content import Content, FileEdit
-from shepherd_ls.runtime.review.merge.files import Files, Found, Obstacle
+from shepherd_ls.runtime.review.merge.files import Files, Found, Obstacle, read_disk
 
 _FILE, _EXECUTABLE, _LINK = "100644", "100755", "120000"
 
@@ -28,7 +29,7 @@ class Blob(NamedTuple):
 
 
 class Converter:
-    """Goes between a file's two forms, and remembers each answer: every one costs a process."""
+    """Goes between a file's two forms, in as few processes as it can."""
 
     def __init__(self, git: Git, root: str) -> None:
         self.git = git
@@ -52,6 +53,21 @@ class Converter:
             if _is(likely, blob) or self.git.line(*cleaned, stdin=likely.data) == blob.id:
                 return replace(likely, mode=mode)
         return Content(self.git.run("cat-file", "--filters", f"--path={name}", blob.id), mode)
+
+    def store_saved(self, files: Mapping[str, Content]) -> None:
+        """One process stores all the files that the work tree holds just so, as most are."""
+
+        def is_saved(path: str) -> bool:
+            found = read_disk(Path(self._root), path)
+            return isinstance(found, Content) and not found.link and found.data == files[path].data
+
+        new = (path for path, content in files.items() if (path, content.data) not in self._ids)
+        paths = [p for p in new if self.name(p).isprintable() and is_saved(p)]
+        names = os.fsencode("".join(f"./{self.name(path)}\n" for path in paths))
+        ids = self.git.line("hash-object", "-w", "--stdin-paths", stdin=names).split()
+        for path, blob in zip(paths, ids, strict=True):
+            if is_saved(path):  # The user may have saved it in between.
+                self._ids[path, files[path].data] = blob
 
     def stored(self, path: str, content: Content, *, as_it_is: bool) -> Blob:
         if (key := (path, content.data)) not in self._ids:
@@ -104,7 +120,12 @@ class Stage(Files):
     def write(self, git: Git) -> None:
         """Put the edits into an index that holds this stage's files."""
         gone, written = [], []
-        for path in self.changed:
+        changed = self.changed
+        new = {path: content for path in changed if (content := self._edited[path])}
+        self._converter.store_saved(
+            {path: it for path, it in new.items() if not (it.link or self._keeps_crlf(path))}
+        )
+        for path in changed:
             name = self._converter.name(path)
             if (content := self._edited[path]) is None:
                 gone.append(f"0 {self._blobs[name].id}\t{name}\0")
