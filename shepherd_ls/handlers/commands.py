@@ -82,6 +82,12 @@ async def try_(editor: Editor, given: arguments.Try) -> Json:
     return {"output": outcome.output.decode(errors="replace"), "exit_code": outcome.exit_code}
 
 
+async def export_commits(editor: Editor, given: arguments.ExportCommits) -> Json:
+    _, run = await editor.folders.find(given.run)
+    name = await off_loop(run.export_commits, given.branch, step=given.step, source=given.source)
+    return {"branch": name}
+
+
 async def fork(editor: Editor, given: arguments.Fork) -> Json:
     folder, run = await editor.folders.find(given.run)
     forked = await off_loop(
@@ -155,6 +161,7 @@ COMMANDS: dict[str, tuple[type[Any], Handler]] = {
     "shepherd.comment": (arguments.Comment, decisions.comment),
     "shepherd.redo": (arguments.Redo, redo),
     "shepherd.try": (arguments.Try, try_),
+    "shepherd.exportCommits": (arguments.ExportCommits, export_commits),
     "shepherd.fork": (arguments.Fork, fork),
     "shepherd.revert": (arguments.Revert, revert),
     "shepherd.replay": (arguments.Replay, replay),

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any, cast
 
 from shepherd_ls.runtime.effects import undo_log
 from shepherd_ls.runtime.errors import UsageError
+from shepherd_ls.runtime.git.message import proposed_message
+from shepherd_ls.runtime.git.work import GitWork, git_work
 from shepherd_ls.runtime.lifecycle import control
 from shepherd_ls.runtime.lifecycle.project import LocalRun, Project
 from shepherd_ls.runtime.review.proposal import Proposal
@@ -20,8 +22,11 @@ from shepherd_ls.runtime.trace.log import Log
 from shepherd_ls.runtime.trace.step import Step
 
 if TYPE_CHECKING:
+    from shepherd_ls.runtime.git.commit import Committed, Committer
     from shepherd_ls.runtime.jail.outcome import Outcome
     from shepherd_ls.runtime.providers.provider import Provider
+    from shepherd_ls.runtime.review.apply.plan import Names
+    from shepherd_ls.runtime.review.merge.file_status import Resolve
     from shepherd_ls.runtime.supervision.verdicts import Verdict
     from shepherd_ls.runtime.tasks.task import Task
     from shepherd_ls.runtime.trace.events import Event, Listener
@@ -326,6 +331,55 @@ class Run:
         with self.log.held():
             export_branch(self.workspace.layer_store, self.log, name)
         return name
+
+    @property
+    def git_work(self) -> list[GitWork]:
+        """The commits that the run made and where it left `HEAD`, which no proposal carries."""
+        return git_work(self.workspace.layer_store, self.log)
+
+    @property
+    def commit_message(self) -> str:
+        """What the agent proposed as one; else a message made from the run."""
+        return proposed_message(self.log.chain(), self.git_work, self.log.record().details.title)
+
+    def export_commits(
+        self, name: str | None = None, *, step: int | None = None, source: str | None = None
+    ) -> str:
+        """Put the commits of the run's `HEAD`, or of its branch `source`, on a new branch."""
+        from shepherd_ls.runtime.git.export import export_commits
+
+        def in_jail(argv: Sequence[str], at: int, stdin: bytes) -> Outcome:
+            return self.try_(argv, step=at, stdin=stdin)
+
+        name = name or f"shepherd/{self.id}"
+        with self.log.held():
+            export_commits(self.workspace.layer_store, self.log, in_jail, name, step, source)
+        return name
+
+    def committer(
+        self, paths: Names | None, hunks: Names | None, *, message: str | None, verify: bool
+    ) -> Committer:
+        """For a caller that accepts by itself, between `check` and `commit`."""
+        from shepherd_ls.runtime.git.commit import Committer
+
+        message = self.commit_message if message is None else message
+        paths, hunks = (list(it) if isinstance(it, Iterator) else it for it in (paths, hunks))
+        return Committer(self.proposal, message, paths, hunks, verify)
+
+    def accept_and_commit(
+        self,
+        paths: Names | None = None,
+        hunks: Names | None = None,
+        *,
+        message: str | None = None,
+        resolve: Resolve | None = None,
+        verify: bool = True,
+    ) -> Committed | None:
+        """Accept, then commit those hunks and nothing else. None if `HEAD` already has them."""
+        committer = self.committer(paths, hunks, message=message, verify=verify)
+        committer.check(resolve)
+        self.proposal.accept(committer.paths, committer.hunks, resolve=resolve)
+        return committer.commit()
 
     def summary(self, buffers: Mapping[str, str] | None = None) -> Summary:
         """With `buffers`, its hunks are judged against that unsaved text."""

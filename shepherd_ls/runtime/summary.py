@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from shepherd_ls.runtime.effects import undo_log
 from shepherd_ls.runtime.errors import StoreError
+from shepherd_ls.runtime.git.message import proposed_message
+from shepherd_ls.runtime.git.work import GitWork, git_work, notices
 from shepherd_ls.runtime.review.hunks.view import FileReview
 from shepherd_ls.runtime.review.proposal import Proposal
 from shepherd_ls.runtime.trace import payloads as p
@@ -55,6 +57,10 @@ class Summary:
     files: list[FileReview]
     earlier: list[FileReview]
     """What was decided before the last follow-up."""
+    git: list[GitWork]
+    """The commits that it made and where it left `HEAD`. `warnings` says the same in words."""
+    commit_message: str
+    """What an accept with `commit` uses if it is given none."""
 
     @property
     def active(self) -> bool:
@@ -64,6 +70,7 @@ class Summary:
         return vars(self) | {
             "files": [file.to_json() for file in self.files],
             "earlier": [file.to_json() for file in self.earlier],
+            "git": [asdict(work) for work in self.git],
         }
 
 
@@ -77,7 +84,9 @@ def summarise(proposal: Proposal, activity: str, buffers: Mapping[str, str] | No
             usage.update(getattr(step.payload, "usage", {}))
     asked = details.waiting if record.status == "waiting" else None
     warnings = [*details.warnings, *_warnings(record, steps), *undo_log.problems(log)]
+    works: list[GitWork] = []
     try:
+        works = git_work(proposal.layer_store, log)
         left_out, files, earlier = proposal.left_out, proposal.review(buffers), proposal.earlier
     except StoreError as damage:  # One damaged run must not hide the others from a list.
         left_out, files, earlier, warnings = 0, [], [], [str(damage), *warnings]
@@ -107,10 +116,12 @@ def summarise(proposal: Proposal, activity: str, buffers: Mapping[str, str] | No
         usage=with_share(usage),
         tokens=tokens(usage),
         progress=_progress(files),
-        warnings=warnings,
+        warnings=[*warnings, *notices(log.id, works)],
         left_out=left_out,
         files=files,
         earlier=earlier,
+        git=works,
+        commit_message=proposed_message(log.chain(), works, details.title),
     )
 
 

@@ -37,6 +37,16 @@ def accept(
     theirs: Annotated[bool, _on_conflict("--theirs", "Take the agent's lines.")] = False,
     markers: Annotated[bool, _on_conflict("--markers", "Write conflict markers.")] = False,
     moved: Moved = False,
+    commit: Annotated[
+        bool, typer.Option("--commit", help="Then commit the accepted hunks, and nothing else.")
+    ] = False,
+    message: Annotated[
+        str | None,
+        typer.Option("--message", "-m", metavar="TEXT", help="In place of the agent's message."),
+    ] = None,
+    no_verify: Annotated[
+        bool, typer.Option("--no-verify", help="Commit without your checking hooks.")
+    ] = False,
 ) -> None:
     """Write a proposal, or part of it, into your files.
 
@@ -51,11 +61,17 @@ def accept(
         raise UsageError("Give only one of --patch, --clean, --theirs and --markers.")
     if patch and moved:
         raise UsageError("--patch asks about a guessed move itself. Leave out --moved.")
+    if not commit and (message is not None or no_verify):
+        raise UsageError("--message and --no-verify are for a commit. Give --commit too.")
+    run, committer = cli.workspace.get(name), None
+    if commit:
+        named = named_paths(cli, run, paths)
+        committer = run.committer(named, hunk or None, message=message, verify=not no_verify)
     if not patch:
-        accept_into_files(cli, name, paths, hunk or (), next(iter(chosen), None), moved)
+        resolve = next(iter(chosen), None)
+        accept_into_files(cli, run.id, paths, hunk or (), resolve, moved, committer)
         return
-    run = cli.workspace.get(name)
-    with deciding(cli, run) as done:
+    with deciding(cli, run, committer) as done:
         pick(cli.screen, run, named_paths(cli, run, paths) or (), hunk or (), done)
 
 

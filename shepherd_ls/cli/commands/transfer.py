@@ -19,23 +19,36 @@ def export(
     ctx: typer.Context,
     name: RunName = "latest",
     form: Annotated[
-        Literal["patch", "jsonl", "git"] | None,
+        Literal["patch", "jsonl", "git", "commits"] | None,
         typer.Option("--format", help="A patch (the default), JSON Lines, or a Git branch."),
     ] = None,
     branch: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The new branch. Implies `--format git`.")
+        str | None, typer.Option(metavar="NAME", help="The new branch. Alone, `--format git`.")
+    ] = None,
+    source: Annotated[
+        str | None,
+        typer.Option("--from", metavar="BRANCH", help="For `commits`: this branch of the run's."),
+    ] = None,
+    step: Annotated[
+        int | None, typer.Option(metavar="N", help="For `commits`: as they were at this step.")
     ] = None,
 ) -> None:
     """Write a run out as a patch, JSON Lines or a Git branch.
 
-    The branch has a commit per step. Making it never moves HEAD or touches your files.
+    With `git` the branch has a commit per step; with `commits`, those that the run itself made.
+    Making it never moves HEAD or touches your files.
     """
     cli = Invocation.of(ctx)
-    if branch is not None and form not in (None, "git"):
+    if branch is not None and form not in (None, "git", "commits"):
         raise UsageError(f"--branch does not go with --format {form}. Leave one out.")
+    if form != "commits" and (source is not None or step is not None):
+        raise UsageError("--from and --step go only with --format commits.")
     run = cli.workspace.get(name)
-    if form == "git" or branch is not None:
-        branch = run.export_branch(branch)
+    if form in ("git", "commits") or branch is not None:
+        if form == "commits":
+            branch = run.export_commits(branch, step=step, source=source)
+        else:
+            branch = run.export_branch(branch)
         if cli.json:
             cli.emit({"branch": branch})
         else:

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
+from shepherd_ls.handlers.apply.commit import may_commit
 from shepherd_ls.handlers.apply.turn import Turn
 from shepherd_ls.handlers.protocol import arguments
 from shepherd_ls.handlers.protocol.wire import Json, off_loop
@@ -28,9 +29,11 @@ def in_turn(decide: Callable[[Turn, A], Awaitable[Json]]) -> Callable[[Editor, A
     return handler
 
 
+@may_commit
 @in_turn
 async def accept(turn: Turn, given: arguments.Accept) -> Json:
     from shepherd_ls.handlers.apply.accept import carry_out
+    from shepherd_ls.runtime.review.sync import sync_commands, sync_sentence
 
     editor = turn.editor
     folder, run = await editor.folders.find(given.run)
@@ -40,7 +43,9 @@ async def accept(turn: Turn, given: arguments.Accept) -> Json:
     done = await carry_out(turn, folder, run, "accept", lambda buffers: make(buffers=buffers))
     if done.held and editor.client.options.hints:
         editor.say(f"Left pending: {', '.join(done.held)}. Accept by name what runs by itself.")
-    return {**await _result(editor, folder, run, done), "held": list(done.held)}
+    if sync := await off_loop(sync_commands, folder.root, [done]):
+        editor.say(sync_sentence(sync))
+    return {**await _result(editor, folder, run, done), "held": list(done.held), "sync": sync}
 
 
 @in_turn

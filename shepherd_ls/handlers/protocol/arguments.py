@@ -98,6 +98,9 @@ class Choice(OnRun):
 class Accept(Choice):
     resolve: Literal["clean", "theirs", "markers"] | None = None
     moved: bool = False
+    commit: bool = False
+    message: str | None = None
+    verify: bool = True
 
 
 @dataclass
@@ -126,6 +129,13 @@ class Redo(OnRun):
     text: str
     script: list[Any] | None = None
     model: str | None = None
+
+
+@dataclass
+class ExportCommits(OnRun):
+    branch: str | None = None
+    step: int | None = None
+    source: str | None = None
 
 
 @dataclass

@@ -53,7 +53,11 @@ class Accepted:
 
 
 def this_round(
-    proposal: Proposal, paths: Names, hunks: Names, buffers: Buffers | None, coming: Collection[str]
+    proposal: Proposal,
+    paths: Names | None,
+    hunks: Names | None,
+    buffers: Buffers | None,
+    coming: Collection[str],
 ) -> Accepted:
     """The chosen hunks that are accepted, or are `coming` to be."""
     head, files = proposal.head(), proposal.review(buffers)

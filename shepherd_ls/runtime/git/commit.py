@@ -20,6 +20,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import ClassVar
 
 from shepherd_ls.runtime.errors import CommitError, UsageError
 from shepherd_ls.runtime.git.accepted import Accepted, earlier_rounds, this_round
@@ -54,15 +55,19 @@ class Committed:
 
     @property
     def summary(self) -> str:
-        said = f"Committed {self.id:.7} on {self.branch or 'a detached HEAD'}: {self.subject}"
+        said = f"Committed {self.id:.7} on {self.branch or 'a detached HEAD'}: “{self.subject}”."
         if self.staged_apart:
             names = ", ".join(self.staged_apart)
-            said += f" (what you staged in {names} changes those lines, and stays staged)"
+            said += f" What you staged in {names} changes those lines, and stays staged."
         return said
 
     def to_json(self) -> Json:
-        names = {"id": self.id, "branch": self.branch, "subject": self.subject}
-        return names | {"files": list(self.files), "summary": self.summary}
+        return {
+            "id": self.id,
+            "branch": self.branch,
+            "subject": self.subject,
+            "files": list(self.files),
+        }
 
 
 @dataclass(frozen=True)
@@ -82,10 +87,12 @@ class Committer:
 
     proposal: Proposal
     message: str
-    paths: Names = ()
-    hunks: Names = ()
+    paths: Names | None = None
+    hunks: Names | None = None
     verify: bool = True
     """False skips the `pre-commit` and `commit-msg` hooks."""
+
+    NOTHING: ClassVar[str] = "Nothing was committed: no accepted change is missing from HEAD."
 
     def check(self, resolve: Resolve | None = None, buffers: Buffers | None = None) -> None:
         """Raise what accepting and then committing would, before anything is written."""
@@ -115,7 +122,7 @@ class Committer:
     def _draft(self, buffers: Buffers | None, coming: Collection[str]) -> _Draft | None:
         root = self.proposal.log.store.root
         with self.proposal.log.held():
-            rounds = [] if self.paths or self.hunks else list(earlier_rounds(self.proposal))
+            rounds = list(earlier_rounds(self.proposal)) if self.paths is self.hunks is None else []
             rounds.append(this_round(self.proposal, self.paths, self.hunks, buffers, coming))
         if not (paths := {path for each in rounds for path in each.paths}):
             return None

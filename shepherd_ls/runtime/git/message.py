@@ -34,10 +34,10 @@ def proposed_message(chain: Sequence[Step], works: Sequence[GitWork], title: str
         step.payload.text for step in reversed(chain) if isinstance(step.payload, payloads.Model)
     )
     blocks = (block for text in said for block in reversed(_BLOCK.findall(text[-_LONGEST:])))
-    commits = next((work.commits for work in works if work.is_head and work.commits), ())
+    commits = next((work.commits for work in works if work.is_head and work.commits), [])
     if message := next(filter(None, map(_plain, blocks)), None):
         return message
-    if len(commits) == 1 and (message := _plain(commits[0].message)):
+    if len(commits) == 1 and (message := _plain(f"{commits[0].subject}\n\n{commits[0].body}")):
         return message
     start = chain[0].payload if chain else None
     if isinstance(start, payloads.Start) and start.command:

@@ -17,15 +17,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple
 
 from shepherd_ls.runtime.layers.repository import Repository
 from shepherd_ls.runtime.layers.snapshot import LARGE, Entry, Snapshot, child
 from shepherd_ls.runtime.layers.store import LayerStore
 from shepherd_ls.runtime.trace import payloads
 from shepherd_ls.runtime.trace.log import Log
-from shepherd_ls.runtime.trace.payloads import Json
 from shepherd_ls.runtime.trace.step import Step
+from shepherd_ls.runtime.trace.wording import count
 
 _ID = "[0-9a-f]{40}(?:[0-9a-f]{24})?"
 _BRANCHES = "refs/heads/"
@@ -33,13 +32,11 @@ _COMMIT_BYTES = 1 << 16
 _MOST_NOTICES = 5
 
 
-class Commit(NamedTuple):
+@dataclass(frozen=True)
+class Commit:
     id: str
-    message: str
-
-    @property
-    def subject(self) -> str:
-        return self.message.partition("\n")[0]
+    subject: str
+    body: str
 
 
 @dataclass(frozen=True)
@@ -55,7 +52,7 @@ class GitWork:
     """None for a detached `HEAD`."""
     before: str | None
     after: str | None
-    commits: tuple[Commit, ...]
+    commits: list[Commit]
     """Newest first."""
     packed: bool = False
     """The run made a pack, in which there may be commits that are not listed."""
@@ -63,17 +60,6 @@ class GitWork:
     @property
     def may_have_commits(self) -> bool:
         return bool(self.commits or self.packed)
-
-    def to_json(self) -> Json:
-        return {
-            "step": self.step,
-            "repository": self.repository,
-            "head": self.is_head,
-            "branch": self.branch,
-            "before": self.before,
-            "after": self.after,
-            "commits": [{"id": each.id, "subject": each.subject} for each in self.commits],
-        }
 
 
 class GitFolder:
@@ -109,7 +95,7 @@ class GitFolder:
         reference = text.removeprefix("ref: ")
         return reference.removeprefix(_BRANCHES) or None, self.references.get(reference)
 
-    def new_commits(self, tip: str, known: set[str]) -> tuple[Commit, ...]:
+    def new_commits(self, tip: str, known: set[str]) -> list[Commit]:
         found: dict[str, Commit] = {}
         pending = [tip]
         while pending:
@@ -117,9 +103,10 @@ class GitFolder:
                 continue
             header, _, message = self._loose(name).partition("\n\n")
             if header.startswith("commit "):
-                found[name] = Commit(name, message.strip())
+                subject, _, body = message.strip().partition("\n")
+                found[name] = Commit(name, subject, body.strip())
                 pending += reversed(re.findall(rf"^parent ({_ID})$", header, re.MULTILINE))
-        return tuple(found.values())
+        return list(found.values())
 
     def _loose(self, name: str) -> str:
         if not (entry := self.file(f"objects/{name[:2]}/{name[2:]}")):
@@ -143,8 +130,7 @@ def git_work(layer_store: LayerStore, log: Log, step: int | None = None) -> list
     if step is None:
         pairs = reversed(list(pairwise(chain)))
         ends += (last for last, then in pairs if isinstance(then.payload, payloads.FollowUp))
-    with log.held():
-        return [work for end in ends for work in _work_at(layer_store, log, end)]
+    return [work for end in ends for work in _work_at(layer_store, log, end)]
 
 
 def notices(run: str, works: Sequence[GitWork]) -> list[str]:
@@ -165,13 +151,12 @@ def notices(run: str, works: Sequence[GitWork]) -> list[str]:
             command += f" --step {work.step}"
         if firsts.setdefault((work.step, work.repository), work) is not work:
             command += f" --from {shlex.quote(work.branch or '')}"
-        count = len(work.commits)
         if work.packed:
-            made = f"The run moved {place} to {work.after:.7}. Accepting takes no commits"
+            made = f"The run moved {place} to {work.after:.7}, and accepting takes no commits"
         else:
-            made = f"The run made {count} commit{'s' * (count != 1)} on {place}. Accepting takes "
-            made += "only the changes to files"
-        sentences.append(f"{made}; for a branch with the run's commits: {command}")
+            commits = count(len(work.commits), "commit")
+            made = f"The run made {commits} on {place}, which accepting does not take"
+        sentences.append(f"{made}. To get them on a new branch: {command}")
     return sentences
 
 
@@ -193,7 +178,7 @@ def _work_at(layer_store: LayerStore, log: Log, step: Step) -> Iterator[GitWork]
         )
         told: set[str | None] = set()
         for is_head, branch, before, after in moves:
-            commits = new.new_commits(after, known) if after else ()
+            commits = new.new_commits(after, known) if after else []
             packed = packs and after is not None and after not in known
             if is_head or (after not in told and (commits or packed)):
                 yield GitWork(step.n, path, is_head, branch, before, after, commits, packed)
