@@ -18,8 +18,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 
+from shepherd_ls.runtime.jail.toolchains.git import git_folders
 from shepherd_ls.runtime.layers.repository import Repository
-from shepherd_ls.runtime.layers.snapshot import LARGE, Entry, Snapshot, child
+from shepherd_ls.runtime.layers.snapshot import LARGE, WORKSPACE, Entry, Snapshot, child
 from shepherd_ls.runtime.layers.store import LayerStore
 from shepherd_ls.runtime.trace import payloads
 from shepherd_ls.runtime.trace.log import Log
@@ -191,9 +192,7 @@ def _written_folders(layer_store: LayerStore, base: Snapshot, snapshot: Snapshot
         below = base.tree(tree.area)
         if not (own := [layer for layer in tree.layers if layer not in below.layers]):
             continue
-        splits = (path.rpartition("/") for path in below.live)
-        folders = {folder for folder, _, name in splits if name == "objects"}
-        for folder in sorted(folders | ({".git"} if tree.area == "." else set())):
+        for folder in sorted({*git_folders(below), *[".git"] * (tree.area == WORKSPACE)}):
             is_git = layer_store.entry(tree, child(folder, "HEAD")) is not None
             if is_git and (
                 not folder or any(e.path == folder for e in layer_store.history(own, folder))

@@ -11,6 +11,7 @@ from shepherd_ls.runtime.jail.cell import Watch
 from shepherd_ls.runtime.jail.jail import Jail
 from shepherd_ls.runtime.jail.live import Live
 from shepherd_ls.runtime.jail.policy import Policy
+from shepherd_ls.runtime.jail.toolchains.git import fit_repositories
 from shepherd_ls.runtime.layers.draft import Draft
 from shepherd_ls.runtime.layers.freeze import Progress, freeze
 from shepherd_ls.runtime.layers.repository import Repository
@@ -31,7 +32,7 @@ def freeze_granted(layer_store: LayerStore, policy: Policy, progress: Progress) 
                 path = os.path.relpath(git, root)
                 if all(inside(tree.area, path) is None for tree in trees):
                     trees.append(freeze(layer_store, path, progress, git=True))
-    return Snapshot(tuple(trees))
+    return Snapshot(tuple(fit_repositories(layer_store, tree) for tree in trees))
 
 
 def shape(layer_store: LayerStore, policy: Policy, snapshot: Snapshot) -> Snapshot:

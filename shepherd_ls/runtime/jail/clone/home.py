@@ -127,6 +127,10 @@ class Home:
             for project in {shown.project for shown in view.caches} - {""}:
                 old, new = (path_hash(each + project).encode() for each in ("", f"{folder}/fs"))
                 respelled = respelled.replace(old, new)
+            if target in view.pointers:
+                layout.files[f"{folder}/fs{target}"] = respelled
+                layout.readable.append(f"{folder}/fs{target}")
+                continue
             # Named by content, so that an unchanged file is not copied again.
             path = f"{folder}/caches/file-{digest(respelled)[:24]}"
             layout.files[path] = respelled

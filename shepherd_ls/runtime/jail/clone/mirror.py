@@ -17,6 +17,7 @@ from shepherd_ls.runtime.jail.clone.home import Originals
 from shepherd_ls.runtime.jail.clone.paths import Spelling
 from shepherd_ls.runtime.jail.clone.sources import Origin, Source, Sources
 from shepherd_ls.runtime.jail.launcher.rights import Rights, holds
+from shepherd_ls.runtime.jail.toolchains.git import is_users_pack
 from shepherd_ls.runtime.layers import disk
 from shepherd_ls.runtime.layers.draft import Draft
 from shepherd_ls.runtime.layers.snapshot import LARGE, PRIVATE, Tree, parents
@@ -93,6 +94,8 @@ class Mirror:
                 elif stat.S_ISSOCK(new[0]):  # It stays a stray, and goes when its process has.
                     if old:
                         draft.delete(path)
+                    continue
+                elif old and is_users_pack(self._layer_store, below, path, new[1]):
                     continue
                 else:
                     self._store(draft, path, new)

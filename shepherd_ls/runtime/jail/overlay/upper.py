@@ -7,6 +7,7 @@ import stat
 import time
 from collections.abc import Iterator, Mapping
 
+from shepherd_ls.runtime.jail.toolchains.git import is_users_pack
 from shepherd_ls.runtime.layers import disk
 from shepherd_ls.runtime.layers.draft import Draft
 from shepherd_ls.runtime.layers.snapshot import Entry, Kind, Tree, parents
@@ -25,7 +26,14 @@ class Upper:
         """After the unmount: the folder itself becomes the layer, unless part is stored already."""
         if self._copied is not None or any(map(_is_used, self._inner.values())):
             return self.copy_changes(below)
-        entries = [entry for entry, _ in self._entries()]
+        entries = []
+        for entry, _ in self._entries():
+            if self._is_only_touched(below, entry):
+                copy = f"{self._path}/{entry.path}"
+                with disk.permitted(os.path.dirname(copy), 0o700):
+                    os.unlink(copy)
+            else:
+                entries.append(entry)
         return self._layer_store.seal(self._path, entries) if entries else None
 
     def copy_changes(self, below: Tree) -> str | None:
@@ -46,6 +54,8 @@ class Upper:
                     if old != now[path]:
                         draft.folder(path, entry.mode, opaque=path in replaced)
                     continue
+                if self._is_only_touched(below, entry):
+                    continue
                 seen = disk.stamp(status)
                 now[path] = disk.trusted(seen, started)
                 if old == seen or (old and old[:5] == seen and self._is_stored(below, entry)):
@@ -62,6 +72,11 @@ class Upper:
             layer = draft.seal()
         self._copied = now
         return layer
+
+    def _is_only_touched(self, below: Tree, entry: Entry) -> bool:
+        return entry.kind == "file" and is_users_pack(
+            self._layer_store, below, entry.path, entry.size
+        )
 
     def _is_stored(self, below: Tree, entry: Entry) -> bool:
         if entry.kind != "file":

@@ -27,6 +27,7 @@ from shepherd_ls.runtime.jail.toolchains.folders import (
     outermost,
     toolchain,
 )
+from shepherd_ls.runtime.jail.toolchains.git import UsersGit
 from shepherd_ls.runtime.jail.toolchains.places import Place, expand, locate
 from shepherd_ls.runtime.jail.toolchains.recognition import Markers, calls
 from shepherd_ls.runtime.jail.toolchains.row import Cache, Config, Toolchain
@@ -74,6 +75,8 @@ class View:
     configs: list[ShownConfig] = field(default_factory=list)
     files: dict[str, bytes] = field(default_factory=dict)
     """Made-up files by their path in the jail. A run may replace those in its home."""
+    pointers: dict[str, bytes] = field(default_factory=dict)
+    """Those of them that a tool finds by walking up from the workspace."""
     secrets: dict[str, bytes] = field(default_factory=dict)
     """Real paths that must not show inside a folder that does, each with what may stand there."""
     env: dict[str, str] = field(default_factory=dict)
@@ -113,6 +116,7 @@ class Toolchains:
         self._set_by_user = {*settings.env, *filter(os.environ.get, settings.pass_env)}
         self._rows = all_rows(settings)
         self._markers = Markers(layer_store, frozenset(n for r in self._rows for n in r.markers))
+        self._git = UsersGit(layer_store)
         self._projects: dict[str, set[str]] = {}
         self.calls: set[tuple[str, str]] = set()
         """The calls of the table's programs so far, each with its next word."""
@@ -143,6 +147,9 @@ class Toolchains:
             installed = any(os.path.exists(self._expand(path)) for path in row.installed)
             if folders or installed or not called.isdisjoint(row.commands):
                 self._add_row(view, row, sorted({*folders, str(self._root)}))
+        view.pointers = self._git.pointers
+        view.files |= {f"{self._home}/.gitconfig": self._git.global_config, **view.pointers}
+        view.readable += guessed(self._root, self._git.readable(snapshot))
         self._settle(view, snapshot)
         self._cover_secrets(view)
         for name in self._set_by_user:
