@@ -373,12 +373,13 @@ class Run:
         *,
         message: str | None = None,
         resolve: Resolve | None = None,
+        moved: bool = False,
         verify: bool = True,
     ) -> Committed | None:
         """Accept, then commit those hunks and nothing else. None if `HEAD` already has them."""
         committer = self.committer(paths, hunks, message=message, verify=verify)
-        committer.check(resolve)
-        self.proposal.accept(committer.paths, committer.hunks, resolve=resolve)
+        committer.check(resolve, moved=moved)
+        self.proposal.accept(committer.paths, committer.hunks, resolve=resolve, moved=moved)
         return committer.commit()
 
     def summary(self, buffers: Mapping[str, str] | None = None) -> Summary:

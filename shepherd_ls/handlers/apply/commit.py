@@ -40,7 +40,7 @@ async def _accept_and_commit(accept: Accept, editor: Editor, given: arguments.Ac
     committer = await off_loop(
         run.committer, *given.chosen(), message=given.message, verify=given.verify
     )
-    await off_loop(committer.check, given.resolve, editor.buffers(folder))
+    await off_loop(committer.check, given.resolve, editor.buffers(folder), moved=given.moved)
     before = editor.documents.held()
     result = await accept(editor, given)
     # A hook reads the work tree, and may set its unstaged changes aside while the editor saves.

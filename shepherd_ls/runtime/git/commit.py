@@ -28,7 +28,7 @@ from shepherd_ls.runtime.git.command import Git
 from shepherd_ls.runtime.git.stage import Converter, Stage
 from shepherd_ls.runtime.layers.repository import Repository
 from shepherd_ls.runtime.layers.snapshot import parents
-from shepherd_ls.runtime.review.apply.plan import Names
+from shepherd_ls.runtime.review.apply.plan import Names, Plan
 from shepherd_ls.runtime.review.hunks.content import Buffers
 from shepherd_ls.runtime.review.merge.file_status import Resolve
 from shepherd_ls.runtime.review.proposal import Proposal
@@ -94,7 +94,9 @@ class Committer:
 
     NOTHING: ClassVar[str] = "Nothing was committed: no accepted change is missing from HEAD."
 
-    def check(self, resolve: Resolve | None = None, buffers: Buffers | None = None) -> None:
+    def check(
+        self, resolve: Resolve | None = None, buffers: Buffers | None = None, *, moved: bool = False
+    ) -> None:
         """Raise what accepting and then committing would, before anything is written."""
         if resolve == "markers":
             raise UsageError(
@@ -102,9 +104,11 @@ class Committer:
             )
         if not self.message.strip() or "\0" in self.message:
             raise UsageError("The commit message is empty or holds a NUL. Give another, or none.")
-        plan = self.proposal.plan_accept(self.paths, self.hunks, resolve=resolve, buffers=buffers)
+        plan = self.proposal.plan_accept(
+            self.paths, self.hunks, resolve=resolve, moved=moved, buffers=buffers
+        )
         try:
-            if draft := self._draft(buffers, plan.hunks):
+            if draft := self._draft(buffers, plan):
                 for person in ("GIT_AUTHOR_IDENT", "GIT_COMMITTER_IDENT"):
                     draft.converter.git.run("var", person)
         except CommitError as error:
@@ -113,18 +117,18 @@ class Committer:
     def commit(self, buffers: Buffers | None = None) -> Committed | None:
         """None if `HEAD` already has all that is accepted."""
         try:
-            draft = self._draft(buffers, ())
+            draft = self._draft(buffers, Plan())
             return self._make(draft) if draft and draft.files.changed else None
         except CommitError as error:
             state = "The hunks stay accepted; accept and commit again to commit them."
             raise CommitError(f"{error} {state}", error.output) from error
 
-    def _draft(self, buffers: Buffers | None, coming: Collection[str]) -> _Draft | None:
-        root = self.proposal.log.store.root
+    def _draft(self, buffers: Buffers | None, coming: Plan) -> _Draft | None:
+        root, is_whole = self.proposal.log.store.root, self.paths is None and self.hunks is None
         with self.proposal.log.held():
-            rounds = list(earlier_rounds(self.proposal)) if self.paths is self.hunks is None else []
+            rounds = list(earlier_rounds(self.proposal, buffers)) if is_whole else []
             rounds.append(this_round(self.proposal, self.paths, self.hunks, buffers, coming))
-        if not (paths := {path for each in rounds for path in each.paths}):
+        if not (paths := {path for each in rounds for path in each.files(each.hunks)}):
             return None
         repository = _repository_of(root, paths)
         converter = Converter(git := Git(repository.top), str(root))
@@ -133,13 +137,13 @@ class Committer:
             converter.likely |= {file.source: file.old for file in each.changeset.files if file.old}
         parent = _head(git)
         files = Stage.of_commit(converter, parent)
-        # A hunk of an earlier round that does not fit was committed and edited since.
-        *_, unplaced = (each.place(files) for each in rounds)
-        if unplaced:
-            raise CommitError(
-                f"The change to {', '.join(unplaced[:3])} builds on work of yours that is not "
-                f"committed. Commit that first, {_PLAIN_ACCEPT}."
-            )
+        for each in rounds:
+            # A hunk that was edited since and does not fit is one that the user has made their own.
+            if unplaced := each.files(each.place(files) - each.edited):
+                raise CommitError(
+                    f"The change to {', '.join(unplaced[:3])} builds on work of yours that is not "
+                    f"committed. Commit that first, {_PLAIN_ACCEPT}."
+                )
         return _Draft(repository, converter, parent, rounds, files)
 
     def _make(self, draft: _Draft) -> Committed:
@@ -148,7 +152,7 @@ class Committer:
             if _head(git) != draft.parent:
                 raise CommitError("HEAD moved just now.")
             staged = Stage.of_index(draft.converter)
-            *_, staged_apart = (each.place(staged) for each in draft.rounds)
+            unplaced = {path for each in draft.rounds for path in each.files(each.place(staged))}
             own, after = (replace(git, index=Path(scratch, name)) for name in ("own", "after"))
             if index.exists():  # Its times and its sparse-checkout marks spare reading every file.
                 shutil.copy2(index, f"{scratch}/own")
@@ -169,7 +173,8 @@ class Committer:
                     os.replace(lock, index)
         name, subject = git.line("log", "-1", "--no-show-signature", "--format=%H %s").split(" ", 1)
         branch = git.line("branch", "--show-current") or None
-        return Committed(name, branch, subject, tuple(draft.files.changed), tuple(staged_apart))
+        files = tuple(draft.files.changed)
+        return Committed(name, branch, subject, files, tuple(filter(unplaced.__contains__, files)))
 
     def _run_commit(self, git: Git, scratch: Path) -> None:
         """Git starts its editor after the hooks that may stage more, so ours checks the tree."""

@@ -78,6 +78,22 @@ def test_what_was_accepted_before_a_follow_up_is_committed_with_it(repo, ws):
     assert git(repo, "status", "--short") == ""
 
 
+def test_a_hunk_that_the_user_has_committed_and_reworked_is_not_in_the_way(repo, ws):
+    run = play(ws, f"{AGENT}; echo more >>b.txt")
+    run.accept_and_commit(["a.txt"])
+    edit(repo, "agent 15", "better 15")
+    commit_all(repo)
+    assert run.accept_and_commit().files == ("b.txt",)
+
+
+def test_hunks_are_committed_where_the_user_has_moved_the_file(repo, ws):
+    run = play(ws, AGENT)
+    git(repo, "mv", "a.txt", "moved.txt")
+    commit_all(repo)
+    assert run.accept_and_commit().files == ("moved.txt",)
+    assert git(repo, "status", "--short") == ""
+
+
 def test_theirs_is_committed_over_a_commit_of_the_users(repo, ws):
     run = play(ws, AGENT)
     edit(repo, "line 15", "mine 15")
