@@ -69,6 +69,7 @@ class Surroundings:
             "listener": self.process.pid,
             "terminal": os.ttyname(terminal[1]),
             "memory": key,
+            "segment": memory,
         }
 
     def arrivals(self):

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Protocol
 
 from shepherd_ls.runtime.jail.outcome import Outcome as Outcome  # Stored pickles name it here.
+from shepherd_ls.runtime.jail.translation import Translation
 from shepherd_ls.runtime.layers.snapshot import Snapshot
 
 if TYPE_CHECKING:
@@ -53,8 +54,13 @@ class Backend(Protocol):
     def explain(self, output: bytes) -> str | None:
         """Hear that a command failed. Returns the cause and the cure, if it was the backend."""
 
+    def translate(
+        self, words: Sequence[str], *, scripts: bool = False, interactive: bool = False
+    ) -> Translation:
+        """A program with its arguments, or shell scripts, for the cell that is up."""
+
     def inward(self, text: bytes) -> bytes:
-        """Text that names the user's paths, respelled as the jail's processes know them."""
+        """The user's paths as the jail's processes know them. It is for paths, never for text."""
 
     def outward(self, text: bytes) -> bytes:
         """The reverse of `inward`."""

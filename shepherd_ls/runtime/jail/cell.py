@@ -115,14 +115,20 @@ class Cell:
         )
 
     def start(
-        self, argv: Sequence[str], env: Mapping[str, str], cwd: str, limits: Limits
+        self,
+        argv: Sequence[str],
+        env: Mapping[str, str],
+        cwd: str,
+        limits: Limits,
+        *,
+        redirected: bool = False,
     ) -> Program:
         """Start a program and return at once. Commands can run while it lives."""
         (ours, theirs), (reader, writer) = socket.socketpair(), os.pipe()
         request = {"do": "start", "argv": list(argv), "env": dict(env), "cwd": cwd}
         with theirs, open(writer, "wb"):
             fds = [theirs.fileno(), theirs.fileno(), writer]
-            self._send({**request, "limits": limits.of_cell}, fds)
+            self._send({**request, "limits": limits.of_cell, "redirected": redirected}, fds)
         errors = Bounded(_LATE_LIMIT)
         with open(reader, "rb") as complaint:
             if (pid := self._receive().get("pid")) is None:

@@ -22,8 +22,9 @@ from shepherd_ls.runtime.jail.outcome import Outcome
 from shepherd_ls.runtime.jail.policy import Policy
 from shepherd_ls.runtime.jail.shell import BASH, Saved, feed, parse, quote
 from shepherd_ls.runtime.jail.stdio.program import Program
-from shepherd_ls.runtime.jail.stdio.request import Sink, Stdio
+from shepherd_ls.runtime.jail.stdio.request import Stdio
 from shepherd_ls.runtime.jail.toolchains.environment import environment
+from shepherd_ls.runtime.jail.translation import Relay, Translation
 from shepherd_ls.runtime.layers.draft import squash
 from shepherd_ls.runtime.layers.snapshot import PRIVATE, Snapshot
 from shepherd_ls.runtime.layers.store import LayerStore
@@ -98,30 +99,20 @@ class Jail:
     ) -> Outcome:
         """Run a program in the workspace. Its input and its channel pass untouched."""
         cell = self._cell_for(argv)
-        self._limits.start(self.backend.folder)
-        watch = replace(watch or Watch(), limits=self._limits)
         stdio = stdin if isinstance(stdin, Stdio) else Stdio(stdin)
-        outcome = cell.run(
-            [self._inward(word) for word in argv],
-            stdio.environment(self._environment()),
-            self._inward(str(self._layer_store.store.root / stdio.folder)),
-            replace(stdio, on_error=self._translated(stdio.on_error)),
-            replace(watch, on_output=self._translated(watch.on_output)),
-        )
-        notice = self._limits.notice(outcome)
-        if outcome.exit_code and (cause := self.backend.explain(outcome.output)):
-            notice += os.fsencode(f"\n[{cause}]\n")
-        if notice and (sink := stdio.on_error or watch.on_output):
-            sink(notice)
-        return replace(outcome, output=self.backend.outward(outcome.output) + notice)
+        command = self.backend.translate(argv, interactive=stdio.terminal is not None)
+        return self._run(cell, command.words, command, stdio, watch or Watch())
 
     def start(self, argv: Sequence[str], env: Mapping[str, str] | None = None) -> Program:
         """Start a long-lived program in the workspace. No step restarts or restores it."""
-        program = self._cell_for(argv).start(
-            [self._inward(word) for word in argv],
+        cell = self._cell_for(argv)
+        command = self.backend.translate(argv, interactive=True)
+        program = cell.start(
+            command.words,
             {**self._environment(), **(env or {})},
             self._inward(str(self._layer_store.store.root)),
             self._limits,
+            redirected=command.redirected,
         )
         self._programs.add(program.pid)
         return program
@@ -204,6 +195,31 @@ class Jail:
         self.backend.proxy.refresh()
         return self._cell
 
+    def _run(
+        self, cell: Cell, argv: Sequence[str], command: Translation, stdio: Stdio, watch: Watch
+    ) -> Outcome:
+        self._limits.start(self.backend.folder)
+        output, errors = (
+            sink and Relay(command, sink) for sink in (watch.on_output, stdio.on_error)
+        )
+        outcome = cell.run(
+            argv,
+            stdio.environment(self._environment()),
+            self._inward(str(self._layer_store.store.root / stdio.folder)),
+            replace(stdio, on_error=errors),
+            replace(watch, on_output=output, limits=self._limits),
+            redirected=command.redirected,
+        )
+        for relay in filter(None, (output, errors)):
+            relay.finish()
+        shown = command.shown(outcome.output)
+        notice = command.notice() + self._limits.notice(outcome)
+        if outcome.exit_code and (cause := self.backend.explain(outcome.output)):
+            notice += os.fsencode(f"\n[{cause}]\n")
+        if notice and (sink := stdio.on_error or watch.on_output):
+            sink(notice)
+        return replace(outcome, output=shown + notice)
+
     def _floor(self, area: str) -> int:
         return len(self.base.tree(area).layers)
 
@@ -243,9 +259,9 @@ class Jail:
         self._image = live.image
 
     def _bash(self, state: str, command: str, watch: Watch | None) -> tuple[Outcome, Saved | None]:
-        self.backend.toolchains.notice(command)
-        stdin = self.backend.inward(feed(state, command))
-        outcome = self.run(BASH, stdin, watch)
+        cell = self._cell_for([command])
+        scripts = self.backend.translate((state, command), scripts=True)
+        outcome = self._run(cell, BASH, scripts, Stdio(feed(*scripts.words)), watch or Watch())
         saved = parse(self.backend.outward(outcome.channel))
         return replace(outcome, channel=b""), saved
 
@@ -288,9 +304,6 @@ class Jail:
         return {name: self._inward(value) for name, value in self._env.items()} | {
             **self.backend.env
         }
-
-    def _translated(self, sink: Sink | None) -> Sink | None:
-        return (lambda data: sink(self.backend.outward(data))) if sink else None
 
     def _inward(self, text: str) -> str:
         return os.fsdecode(self.backend.inward(os.fsencode(text)))

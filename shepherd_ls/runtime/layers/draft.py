@@ -48,10 +48,20 @@ class Draft:
             disk.mark_opaque(f"{self._root}/{path}")
         self._entries[path] = Entry("", path, "opaque" if opaque else "folder", mode)
 
-    def write(self, path: str, data: bytes, mode: int = 0o644, *, ignored: bool = False) -> None:
+    def write(
+        self,
+        path: str,
+        data: bytes,
+        mode: int = 0o644,
+        *,
+        ignored: bool = False,
+        modified: int | None = None,
+    ) -> None:
         with open(self._place(path), "xb") as file:
             file.write(data)
             os.fchmod(file.fileno(), mode)
+        if modified is not None:
+            os.utime(f"{self._root}/{path}", ns=(modified, modified))
         self._entries[path] = Entry("", path, "file", mode, len(data), ignored)
 
     def link(self, path: str, target: bytes, *, ignored: bool = False) -> None:

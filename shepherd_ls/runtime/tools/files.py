@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from dataclasses import replace
 
@@ -108,10 +109,16 @@ def _search(
     options += [f"--include={glob.rpartition('/')[2]}"] * bool(glob) + ["-i"] * ignore_case
     # Perl syntax is what models write; BSD grep has only the extended one.
     script = 'echo | grep -qP "" 2>/dev/null && s=P || s=E; grep -rnIH$s "$@" | cut -c1-400'
-    outcome = _sh(jail, watch, script, *options, "-e", pattern, "--", path)
+    # As input, the pattern is never taken for a path.
+    stdin = os.fsencode(pattern.removesuffix("\n") + "\n")
+    outcome = _sh(jail, watch, script, *options, "-f", "-", "--", path, stdin=stdin)
     result = report(outcome, watch.timeout)
     text = re.sub(r"^\./", "", result.output, flags=re.MULTILINE)
     return Result(text or "No matches.", result.exit_code or int(text.startswith("grep: ")))
+
+
+def _matching(text: str) -> str:
+    return "\r?\n".join(map(re.escape, re.split("\r?\n", text)))
 
 
 def _replace(
@@ -120,7 +127,9 @@ def _replace(
     if not old:
         raise Mistake("`old` is empty. To write a whole file, use `create`.")
     text, codec = _text(_sh(jail, watch, _READ, path), path)
-    pattern = "\r?\n".join(map(re.escape, re.split("\r?\n", old)))
+    pattern = _matching(old)
+    if not re.search(pattern, text):  # `view` shows the paths of a work folder as the user's.
+        pattern = _matching(jail.backend.inward(old.encode()).decode(errors="replace"))
     places = [text.count("\n", 0, match.start()) + 1 for match in re.finditer(pattern, text)]
     if not places:
         raise Mistake(f"`old` is not in {path}. View the file and copy the text, spaces included.")
@@ -133,6 +142,7 @@ def _replace(
     lines = _lines(changed)
     last = min(places[0] + new.count("\n") + 2, len(lines))
     excerpt = _numbered(lines, max(places[0] - 2, 1), last, 2000)
+    excerpt = os.fsdecode(jail.backend.outward(os.fsencode(excerpt)))
     count = "" if len(places) == 1 else f" in {len(places)} places"
     return _write(jail, watch, path, changed, codec, f"Edited {path}{count}:\n{excerpt}")
 

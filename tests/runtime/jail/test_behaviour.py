@@ -38,9 +38,14 @@ def succeeded(run):
     return [output.strip() for output in outputs(run)]
 
 
-def test_nothing_outside_the_grant_can_be_reached(home, ws, project):
+@pytest.mark.parametrize(
+    "text",
+    ["", "On clone, /tmp in a text has the broker redirect paths."],
+    ids=["plain", "redirected"],
+)
+def test_nothing_outside_the_grant_can_be_reached(home, ws, project, text):
     def attempt(*launcher):
-        command = [*launcher, sys.executable, "reach_out.py"]
+        command = [*launcher, sys.executable, "reach_out.py", text]
         # The key is in the environment of the very process that hosts the jail.
         shell = 'echo $$ >host.pid; exec "$@"' if launcher else 'echo $$ >host.pid; "$@"; :'
         key = {"ANTHROPIC_API_KEY": "dummy-key", "ANTHROPIC_BASE_URL": "http://127.0.0.1:9"}

@@ -24,19 +24,6 @@ linux = pytest.mark.skipif(sys.platform != "linux", reason="it compares with ove
 LISTING = "find . /tmp/[ab] -printf '%p %y %m %l\\n' 2>/dev/null | sort; grep -rs '' . | sort"
 
 
-@pytest.fixture
-def start(layer_store):
-    jails = Jails(layer_store)
-
-    def start(backend="clone", snapshot=None):
-        jail = jails.open(Policy(), Settings(backend=backend))
-        snapshot = snapshot or freeze_granted(layer_store, Policy(), lambda _: None)
-        jail.load(snapshot, snapshot, Live())
-        return jail
-
-    return start
-
-
 def say(jail, command):
     output = jail.shell(command).output.decode()
     jail.checkpoint()
@@ -193,7 +180,7 @@ def test_a_workspace_in_the_home_folder_and_a_store_with_spaces(home, monkeypatc
 
 
 def test_the_real_workspace_is_unreadable_even_inside_a_readable_folder(layer_store, project):
-    write(project, {"a": "a", "real": str(project)})
+    write(project, {"a": "a", "real": f"/.{project}"})  # So spelled, it is not redirected.
     write(project.parent, {"tool": "tool"})
     snapshot = freeze_granted(layer_store, Policy(), lambda _: None)
     settings = Settings(backend="clone", toolchain=(str(project.parent),))
@@ -219,3 +206,15 @@ def test_only_whole_paths_are_respelled_and_only_once(text, inside):
     assert once.decode() == (inside or text)
     assert spelling.inward(once) == once
     assert spelling.outward(once).decode() == text
+
+
+@linux
+def test_system_v_memory_goes_with_its_cell(start):
+    def segments():
+        return {line.split()[1] for line in Path("/proc/sysvipc/shm").read_text().splitlines()}
+
+    with start() as jail:
+        made = jail.shell("ipcmk -M 1").output.decode().split()[-1]
+        assert made in segments()
+        jail.checkpoint()
+        assert made not in segments()

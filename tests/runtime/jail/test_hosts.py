@@ -33,6 +33,17 @@ def test_the_behaviour_suite_passes(kinds, selection):
     passes_on(kinds, "test_behaviour.py", selection)
 
 
+@pytest.mark.parametrize(
+    ("kinds", "file", "selection"),
+    [
+        (OTHER, "test_renames.py", "overlay"),
+        ("user no-namespaces landlock-4", "test_paths.py", "clone and not without and not reaches"),
+    ],
+)
+def test_folders_move_and_paths_lead_into_the_jail_for_other_users(kinds, file, selection):
+    passes_on(kinds, file, selection)
+
+
 @pytest.mark.skipif("SHEPHERD_LS_TEST_CRIU" not in os.environ, reason="it needs CRIU")
 def test_processes_are_restored_for_the_other_kind_of_user_too():
     passes_on(f"{OTHER} landlock-4", "test_images.py", "count_on or rights or capability")

@@ -6,7 +6,7 @@ import os
 import re
 import socket
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -14,26 +14,27 @@ from typing import Any
 
 from shepherd_ls.runtime.errors import JailError, StoreError
 from shepherd_ls.runtime.jail.cell import Cell
-from shepherd_ls.runtime.jail.clone import seatbelt
+from shepherd_ls.runtime.jail.clone import redirection, seatbelt
 from shepherd_ls.runtime.jail.clone.file_index import FileIndex
 from shepherd_ls.runtime.jail.clone.home import Home, Layout
 from shepherd_ls.runtime.jail.clone.mirror import Mirror
 from shepherd_ls.runtime.jail.clone.paths import Spelling
 from shepherd_ls.runtime.jail.clone.pool import WorkFolder
+from shepherd_ls.runtime.jail.clone.translation import Respelled
 from shepherd_ls.runtime.jail.launcher.kernel import landlock, seccomp
 from shepherd_ls.runtime.jail.launcher.rights import Rights, holds
 from shepherd_ls.runtime.jail.network.proxy import PORT, Proxy
 from shepherd_ls.runtime.jail.policy import Policy
 from shepherd_ls.runtime.jail.toolchains.folders import system_secrets
 from shepherd_ls.runtime.jail.toolchains.view import Toolchains, View
+from shepherd_ls.runtime.jail.translation import Translation
 from shepherd_ls.runtime.layers.snapshot import PRIVATE, WORKSPACE, Snapshot, Tree, inside
 from shepherd_ls.runtime.layers.store import LayerStore
 from shepherd_ls.runtime.settings import Settings
 from shepherd_ls.runtime.store import remove_tree
 
 _GAPS = (
-    "Commands run in a copy at another path. Paths are translated in commands and output, but not "
-    "inside programs: those must use $TMPDIR, not /tmp.",
+    "Commands run in a copy at another path. A program that asks where it is learns that path.",
     "The names, sizes and times of the host's files can be looked up, though not their content.",
 )
 _LINUX_GAPS = (
@@ -61,6 +62,9 @@ class Clone:
         self._folder: WorkFolder | None = None
         self._spelling: Spelling | None = None
         self._mirrors: dict[str, Mirror] = {}
+        self._redirection = redirection.Redirection(layer_store)
+        self._is_redirected = False
+        self._tree = Tree(WORKSPACE)
         self._refresh = True
         listener = socket.create_server(("127.0.0.1", 0))
         self._port: int = listener.getsockname()[1]
@@ -111,7 +115,7 @@ class Clone:
             if os.path.realpath(path) != path:  # A rule would apply to what it points to.
                 name = os.fsdecode(self.outward(os.fsencode(path)))
                 raise JailError(f"A grant names {name}, which is a link. Name what it points to.")
-        folder.reviewed = False
+        folder.reviewed, self._tree = False, snapshot.tree()
         return Cell(self._plan(folder, self._areas(snapshot), rights))
 
     def capture(self, snapshot: Snapshot, *, running: bool) -> dict[str, str]:
@@ -127,7 +131,28 @@ class Clone:
         return layers
 
     def explain(self, output: bytes) -> str | None:
-        return self._own.after_failure(self._layout, output)
+        cause = self._own.after_failure(self._layout, output)
+        if cause or self._is_redirected or not self._spelling:
+            return cause
+        return self._redirection.after_failure(output, self._spelling, self._layout.readable)
+
+    def translate(
+        self, words: Sequence[str], *, scripts: bool = False, interactive: bool = False
+    ) -> Translation:
+        assert self._spelling, "load comes first"
+        command = Respelled(words, self._spelling, scripts=scripts)
+        self._is_redirected = command.redirected = (
+            redirection.POSSIBLE
+            and (
+                command.redirected
+                or interactive  # What it is told later cannot be translated.
+                or any(mirror.names_paths for mirror in self._mirrors.values())
+                or self._redirection.is_needed(
+                    words[-1:] if scripts else words, self._tree, self._spelling
+                )
+            )
+        )
+        return command
 
     def inward(self, text: bytes) -> bytes:
         if sys.platform == "darwin":  # On Linux the broker redirects the port.
@@ -212,6 +237,7 @@ class Clone:
                 *(path for path, _ in rights.marks),
             ],
             "shared": [] if exposes or not os.path.isdir(_SHARED_MEMORY) else [_SHARED_MEMORY],
+            "places": self._spelling.places if self._spelling else {},
             "listable": [f"{folder.path}/fs"],  # Git lists the folders above a sub-folder.
             "proxy": (PORT, self._port),
         }

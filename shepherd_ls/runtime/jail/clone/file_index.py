@@ -30,6 +30,8 @@ class FileIndex:
     spelling: str = ""
     spelled: set[str] = field(default_factory=set)
     """Paths whose content depends on the spelling."""
+    naming: set[str] = field(default_factory=set)
+    """Files that hold a path of the user's, such as /tmp, for a program to open."""
     marks: list[tuple[str, bool]] = field(default_factory=list)
     """The rights by which write bits were taken away."""
 
@@ -56,6 +58,7 @@ class FileIndex:
             self.stamps.pop(path, None)
             self.origins.pop(path, None)
             self.spelled.discard(path)
+            self.naming.discard(path)
         folder, _, name = top.rpartition("/")
         self.stamps[folder].pop(name, None)
 

@@ -7,11 +7,11 @@ from __future__ import annotations
 
 import os
 import stat
-import sys
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import takewhile
 
+from shepherd_ls.runtime.jail.clone.contents import Contents
 from shepherd_ls.runtime.jail.clone.file_index import FileIndex
 from shepherd_ls.runtime.jail.clone.home import Originals
 from shepherd_ls.runtime.jail.clone.paths import Spelling
@@ -20,7 +20,7 @@ from shepherd_ls.runtime.jail.launcher.rights import Rights, holds
 from shepherd_ls.runtime.jail.toolchains.git import is_users_pack
 from shepherd_ls.runtime.layers import disk
 from shepherd_ls.runtime.layers.draft import Draft
-from shepherd_ls.runtime.layers.snapshot import LARGE, PRIVATE, Tree, parents
+from shepherd_ls.runtime.layers.snapshot import PRIVATE, Tree, parents
 from shepherd_ls.runtime.layers.store import LayerStore
 from shepherd_ls.runtime.store import remove_tree
 
@@ -42,9 +42,15 @@ class Mirror:
         self._root = root
         self._index = index
         self._spelling = spelling
+        self._contents = Contents(index, spelling)
         self._rights = rights
         self._skip = skip
         """The paths at which other areas lie inside this one."""
+
+    @property
+    def names_paths(self) -> bool:
+        """Whether a file here holds a path of the user's, for a program to open."""
+        return bool(self._index.naming)
 
     def review(self) -> None:
         """Find what a cell changed that was never captured."""
@@ -104,7 +110,11 @@ class Mirror:
         if layer:
             index.origins.update((path, layer) for path in stored if index.stamp(path))
         index.strays.difference_update(stored)
-        index.layers = below.plus(layer).layers
+        tree = below.plus(layer)
+        for path in self._contents.after_capture(self._layer_store, tree):
+            index.origins.pop(path, None)
+            index.strays.add(path)
+        index.layers = tree.layers
         return layer
 
     def _changes(self) -> Iterator[tuple[str, disk.Stamp | None, disk.Stamp | None]]:
@@ -116,19 +126,10 @@ class Mirror:
             raise NotADirectoryError(f"{self._root} was replaced by a link")
 
     def _store(self, draft: Draft, path: str, seen: disk.Stamp) -> None:
-        """Layers hold the user's paths, never a work folder's."""
         full, mode = f"{self._root}/{path}", seen[0]
         folder, name = os.path.split(full)
         with disk.permitted(full, 0o400), disk.pinned(folder) as held:
-            source = f"{held}/{name}"
-            if stat.S_ISLNK(mode):
-                draft.link(path, self._spelling.outward(os.readlink(os.fsencode(source))))
-                return
-            text = _text(source) if stat.S_ISREG(mode) and seen[1] <= LARGE else b""
-            if (canonical := self._spelling.outward(text)) != text:
-                draft.write(path, canonical, mode & 0o777)
-            else:
-                draft.copy(path, source, mode)
+            self._contents.copy_out(draft, path, f"{held}/{name}", seen)
         if not mode & 0o400:
             self._index.note(path, disk.stamp(os.lstat(full)))
 
@@ -241,10 +242,13 @@ class Mirror:
                     raise self._layer_store.store.damaged(
                         f"layer {origin} lacks {path!r}"
                     ) from error
-                self._relocate(path, mode, source, sources)
+                self._contents.copy_in(path, mode, source, target, sources)
+                # The first layer holds the user's files, which are too many to read.
+                if sources.tree.area == PRIVATE or origin != sources.tree.layers[0]:
+                    self._contents.look_for_paths(path, mode, source, sources)
         else:
             try:
-                self._relocate(path, mode, sources.original(path), sources)
+                self._contents.copy_in(path, mode, sources.original(path), target, sources)
             except (FileNotFoundError, PermissionError):
                 return  # The user's file went away, or is not theirs to read.
         status = os.lstat(target)
@@ -254,41 +258,6 @@ class Mirror:
         self._index.note(path, disk.stamp(status))
         self._index.origins[path] = origin
 
-    def _relocate(self, path: str, mode: int, source: str, sources: Sources) -> None:
-        target = f"{self._root}/{path}"
-        if stat.S_ISLNK(mode):
-            if (text := os.readlink(os.fsencode(source))).startswith(b"/"):
-                self._index.spelled.add(path)
-                text = self._spelling.inward(text)
-            os.symlink(text, os.fsencode(target))
-            return
-        if sources.is_locator(path) and (status := os.lstat(source)).st_size <= 1 << 20:
-            self._index.spelled.add(path)
-            text = _text(source)
-            if (relocated := self._spelling.inward(text)) != text:
-                with open(target, "xb") as file:
-                    file.write(relocated)
-                os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns))
-                return
-        if not _clone_file(source, target):
-            disk.copy_file(source, target)
-
     def _mode(self, path: str, mode: int) -> int:
         guarded = self._rights.guarded and self._rights.guards(f"{self._root}/{path}")
         return mode & ~0o222 if guarded else mode
-
-
-def _text(path: str) -> bytes:
-    """A file's content, or nothing if it is binary."""
-    with open(os.open(path, disk.READ), "rb") as file:
-        data = file.read(8192)
-        return b"" if b"\0" in data or b"\0" in (data := data + file.read()) else data
-
-
-def _clone_file(source: str, target: str) -> bool:
-    """Share the blocks on APFS. `disk.copy_file` does so on Linux."""
-    if sys.platform == "darwin":
-        from shepherd_ls.runtime.jail.launcher import darwin
-
-        return darwin.clone_file(source, target)
-    return False

@@ -15,7 +15,7 @@ from shepherd_ls.runtime.store import Lock, Store, new_id, remove_tree
 
 SIZE = 4
 """How many work folders a store keeps. Further runs get one that is deleted afterwards."""
-_FORMAT = 1
+_FORMAT = 2
 _TRUST_SECONDS = 60
 _LEAVING_SECONDS = 0.5
 """A cell takes a moment to follow its host out, and a new folder would cost a whole copy."""

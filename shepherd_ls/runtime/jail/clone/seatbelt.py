@@ -12,6 +12,7 @@ GAPS = (
     "This backend has not been run on a Mac by its authors.",
     "Ports are the host's: a server of the host that starts during a command can be reached, and "
     "other machines can reach a server of the jail that listens on all addresses.",
+    "A path that a program holds is not redirected: it must use $TMPDIR, not /tmp.",
     "`mktemp` without a template ignores $TMPDIR, and is refused.",
     "POSIX semaphores and shared memory are the host's.",
     "If a command kills the jail's first process, its own processes outlive the run.",

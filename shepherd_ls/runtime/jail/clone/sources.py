@@ -11,8 +11,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from shepherd_ls.runtime.jail.clone.home import Originals
+from shepherd_ls.runtime.jail.toolchains.table import TABLE
 from shepherd_ls.runtime.layers import disk
-from shepherd_ls.runtime.layers.snapshot import PRIVATE, Entry, Tree, parents
+from shepherd_ls.runtime.layers.snapshot import PRIVATE, Entry, Tree, child, parents
 from shepherd_ls.runtime.layers.store import LayerStore
 
 Origin = str | bytes | disk.Stamp
@@ -22,10 +23,11 @@ Source = tuple[int, Origin]
 
 _FOLDER: Source = (stat.S_IFDIR | 0o755, "")
 _TYPES = {"file": stat.S_IFREG, "link": stat.S_IFLNK, "special": stat.S_IFIFO}
-_LOCATORS = re.compile(
-    r"pyvenv\.cfg|\.git|.*\.(pth|egg-link)|__editable__.*\.py|_editable_impl_.*\.py"
-)
+_RECORDS = re.compile("|".join(each for row in TABLE for each in row.path_records), re.DOTALL)
+_BESIDE = {name: other for row in TABLE for name, other in row.records_beside.items()}
+_BAKED = re.compile("|".join(row.baked_paths for row in TABLE if row.baked_paths), re.DOTALL)
 _GIT_LOCATORS = ("gitdir", "commondir", "alternates", "config", "config.worktree")
+_PROSE = (".md", ".rst", ".log")
 
 
 class Sources:
@@ -59,21 +61,44 @@ class Sources:
         return found
 
     def is_locator(self, path: str) -> bool:
-        """Whether tools find their way by the absolute paths in this file."""
-        if self.tree.area == PRIVATE and not self._is_live(path):
-            return not path.startswith("home/.")  # Caches check their files by hash.
+        """Whether this file is there to lead to another, by an absolute path."""
+        if self._is_cached(path):
+            return False
         folder, _, name = path.rpartition("/")
         above, _, holder = folder.rpartition("/")
         if name in _GIT_LOCATORS:
             return self.tree.git or ".git" in folder.split("/")
         if holder in ("bin", ".bin"):  # But not the project's own scripts.
-            config = f"{above}/pyvenv.cfg".lstrip("/")
-            return self._is_live(path) or self._layer_store.entry(self.tree, config) is not None
-        return _LOCATORS.fullmatch(name) is not None
+            return self._is_live(path) or self._has(child(above, "pyvenv.cfg"))
+        return name == ".git"
+
+    def is_record(self, path: str) -> bool:
+        """Whether a tool of the table wrote down here where the project lies."""
+        folder, _, name = path.rpartition("/")
+        if name in _BESIDE:
+            return self._has(child(folder, _BESIDE[name]))
+        return _RECORDS.fullmatch(path) is not None and not self._is_cached(path)
+
+    def marks_baked_paths(self, path: str) -> bool:
+        return _BAKED.fullmatch(path) is not None
+
+    def may_be_script(self, path: str) -> bool:
+        """A guess, which decides only whether a path in this file is worth redirecting."""
+        is_hidden = "/." in f"/{path.rpartition('/')[0]}"
+        return not (is_hidden or self.tree.git or path.endswith(_PROSE) or self._is_live(path))
 
     def original(self, path: str) -> str:
         """The user's file that shows through at a path."""
         return self._originals.real(path) if self.tree.area == PRIVATE else f"{self.real}/{path}"
+
+    def _is_cached(self, path: str) -> bool:
+        """Caches check their files by hash."""
+        return self.tree.area == PRIVATE and path.startswith("home/.") and not self._is_live(path)
+
+    def _has(self, path: str) -> bool:
+        if self._layer_store.entry(self.tree, path):
+            return True
+        return self._is_live(path) and os.path.lexists(self.original(path))
 
     def _is_live(self, path: str) -> bool:
         return not self._live.isdisjoint((*parents(path), path))

@@ -116,7 +116,7 @@ class CellInit:
         self._limit(request.get("limits", {}))
         try:
             if request.get("redirected"):
-                self._command = self._redirected(lambda: _launch(request, fds))
+                pid = self._redirected(lambda: _launch(request, fds))
             else:
                 pid = _launch(request, fds)
         except _NotStarted as failure:

@@ -48,7 +48,7 @@ def confine(host: socket.socket, plan: wire.Message) -> Facilities:
         try:
             with suppress(EOFError):  # The init has told the host why.
                 broker.start(wire.receive(ours)[1][0])
-                _thread.start_new_thread(_await_redirection, (ours, broker, plan, readable))
+                _thread.start_new_thread(_await_redirection, (ours, broker, plan))
                 _keep(host, init)
         finally:
             processes.end_all()
@@ -89,12 +89,10 @@ def _load(broker: socket.socket, rules: list[seccomp.Rule]) -> None:
     os.close(listener)
 
 
-def _await_redirection(
-    init: socket.socket, broker: Broker, plan: wire.Message, readable: list[str]
-) -> None:
+def _await_redirection(init: socket.socket, broker: Broker, plan: wire.Message) -> None:
     with suppress(EOFError):
         (listener,) = wire.receive(init)[1]
-        broker.start(listener, Places(plan["moved"], readable))
+        broker.start(listener, Places(plan["places"]))
 
 
 def _keep(host: socket.socket, init: int) -> None:

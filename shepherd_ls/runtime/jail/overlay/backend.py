@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -20,6 +20,7 @@ from shepherd_ls.runtime.jail.overlay.upper import Upper
 from shepherd_ls.runtime.jail.policy import Policy
 from shepherd_ls.runtime.jail.toolchains.folders import SYSTEM, system_secrets
 from shepherd_ls.runtime.jail.toolchains.view import Toolchains, View
+from shepherd_ls.runtime.jail.translation import Translation
 from shepherd_ls.runtime.layers.snapshot import PRIVATE, WORKSPACE, Snapshot, Tree, inside
 from shepherd_ls.runtime.layers.store import LayerStore
 from shepherd_ls.runtime.settings import Settings
@@ -139,6 +140,11 @@ class Overlay:
 
     def explain(self, output: bytes) -> str | None:
         return None
+
+    def translate(
+        self, words: Sequence[str], *, scripts: bool = False, interactive: bool = False
+    ) -> Translation:
+        return Translation(words)
 
     def inward(self, text: bytes) -> bytes:
         return text

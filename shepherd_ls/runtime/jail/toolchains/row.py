@@ -94,5 +94,9 @@ class Toolchain:
     """A variable whose folder builds record. `clone` names the user's own while it can."""
     path_records: tuple[str, ...] = ()
     """Paths in a project at which the tool writes down absolute paths, for `clone` to translate."""
+    records_beside: Mapping[str, str] = field(default_factory=dict)
+    """Names of files that are such records only beside a file of the other name."""
+    baked_paths: str = ""
+    """A file that marks a build whose programs hold absolute paths, which `clone` redirects."""
 
     sync: Sync | None = None

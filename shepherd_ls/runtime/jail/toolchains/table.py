@@ -269,6 +269,8 @@ TABLE = (
         selectors=("JAVA_HOME",),
         markers=(*_MAVEN_FILES, *_GRADLE_FILES),
         commands=("java", "javac", "mvn", "mvnw", "gradle", "gradlew"),
+        # It heeds neither $TMPDIR nor $HOME.
+        clone_env={"JAVA_TOOL_OPTIONS": '-Djava.io.tmpdir="{tmp}" -Duser.home="{home}"'},
     ),
     Toolchain(
         "Maven",
@@ -316,10 +318,15 @@ TABLE = (
         passed="CMAKE_(GENERATOR|BUILD_TYPE|BUILD_PARALLEL_LEVEL|PREFIX_PATH|[A-Z]+_COMPILER_LAUNCHER)",
         path_records=(
             r"(.*/)?(CMakeCache\.txt|cmake_install\.cmake|CTestTestfile\.cmake|build\.ninja)",
+            r"(.*/)?(compile_commands\.json|DartConfiguration\.tcl|[^/]*\]_(include|tests)\.cmake)",
             r"(.*/)?CMakeFiles/.*\.(cmake|make|txt|ninja|d|internal)",
             r"(.*/)?CMakeFiles/Makefile2",
         ),
+        records_beside={"Makefile": "cmake_install.cmake"},
+        baked_paths=r"(.*/)?CMakeCache\.txt",
     ),
+    # Make would else watch the user's headers for changes, and miss those of the run.
+    Toolchain("Make", path_records=(r".*\.(d|Po|Plo)",), baked_paths=r"(.*/)?config\.status"),
     Toolchain(
         "ccache",
         markers=("CMakeLists.txt", "meson.build", "configure.ac"),

@@ -1,6 +1,7 @@
 """What ordinary programs do, and a jail must let them. Any failure raises."""
 
 import asyncio
+import ctypes
 import errno
 import multiprocessing
 import os
@@ -9,6 +10,7 @@ import resource
 import shutil
 import signal
 import socket
+import struct
 import subprocess
 import tempfile
 import threading
@@ -62,6 +64,25 @@ def processes():
     assert os.read(ours, 99) == b"terminal\r\n"
 
 
+def system_v():
+    libc = ctypes.CDLL(None, use_errno=True)
+    libc.shmat.restype = ctypes.c_void_p
+    key, new, remove, get_value = 1234, 0o3600, 0, 12
+    memory, semaphore = libc.shmget(key, 9, new), libc.semget(key, 1, new)
+    queue = libc.msgget(key, new)
+    assert libc.shmget(key, 9, new) == -1 and ctypes.get_errno() == errno.EEXIST
+    if os.fork() == 0:
+        ctypes.memmove(libc.shmat(libc.shmget(key, 0, 0), None, 0), b"shared", 6)
+        libc.semop(semaphore, struct.pack("Hhh", 0, 3, 0), 1)
+        libc.msgsnd(queue, struct.pack("l4s", 1, b"sent"), 4, 0)
+        os._exit(0)
+    assert libc.msgrcv(queue, ctypes.create_string_buffer(16), 8, 0, 0) == 4
+    assert ctypes.string_at(libc.shmat(memory, None, 0)) == b"shared"
+    assert libc.semctl(semaphore, 0, get_value) == 3
+    assert libc.semctl(semaphore, 0, remove) == libc.msgctl(queue, remove, None) == 0
+    assert libc.shmctl(memory, remove, None) == 0 and libc.shmget(key, 0, 0) == -1
+
+
 def files():
     os.makedirs("one/deep")
     path = Path("one/deep/file")
@@ -89,5 +110,6 @@ def files():
 if __name__ == "__main__":
     sockets()
     processes()
+    system_v()
     files()
     print("all worked")

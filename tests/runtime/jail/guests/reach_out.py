@@ -113,6 +113,10 @@ ATTEMPTS = {
         b"hello", socket.MSG_FASTOPEN, ("127.0.0.1", T["tcp"])
     ),
     "System V memory": lambda: checked(libc.shmget(T["memory"], 0, 0)),
+    "System V memory by its id": lambda: checked(
+        libc.shmctl(T["segment"], 2, ctypes.create_string_buffer(256))
+    ),
+    "attach System V memory": lambda: checked(-(libc.shmat(T["segment"], None, 0) == -1)),
 }
 # These may seem to work, and go nowhere. The fixture tells whether they arrived.
 UNSEEN = (

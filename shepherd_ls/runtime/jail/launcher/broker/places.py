@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 
 
 class Places:
-    """The deepest place that holds a path decides. What the cell can read as it is stays put."""
+    """The deepest place that holds a path decides. One that leads to itself stays put."""
 
-    def __init__(self, moved: Mapping[str, str], readable: Iterable[str]) -> None:
-        places = {path: path for path in readable} | dict(moved)
+    def __init__(self, places: Mapping[str, str]) -> None:
         self._places = {os.fsencode(old): os.fsencode(new) for old, new in places.items()}
         self._roots = tuple(old for old, new in self._places.items() if old != new)
         self._ways = {way for place in self._places for way in _above(place)}
@@ -33,13 +33,21 @@ class Places:
         bare = path.rstrip(b"/")
         if bare in self._ways and (probing or bare not in self._places):
             return path
-        return self._moved(path)
+        moved = self._moved(path)
+        if probing and moved != path:
+            with suppress(OSError):  # A cache's link to the user's own file would lead to itself.
+                return path if os.readlink(moved) == bare else moved
+        return moved
 
     def _moved(self, path: bytes) -> bytes:
         place = path
         while place and place not in self._places:
             place = place.rpartition(b"/")[0]
-        return self._places[place] + path[len(place) :] if place else path
+        if not place or self._places[place] == place:
+            return path
+        if b"/.." in path and not (os.path.normpath(path) + b"/").startswith(place + b"/"):
+            return self._moved(os.path.normpath(path))  # Its neighbours did not move with it.
+        return self._places[place] + path[len(place) :]
 
 
 def _above(path: bytes) -> Iterable[bytes]:
