@@ -1,6 +1,8 @@
 """Where hunks land in repetitive code. Each example is a base, two edits and the right text."""
 
+import tarfile
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
@@ -11,6 +13,8 @@ from shepherd_ls.runtime.review.hunks.cut import FileChange
 from shepherd_ls.runtime.review.merge.file_status import FileStatus
 from shepherd_ls.runtime.review.merge.files import Files, FrozenFiles
 from shepherd_ls.runtime.review.rebase import partial
+from shepherd_ls.runtime.trace.details import Details
+from shepherd_ls.runtime.trace.log import Log, run_ids
 from tests.kit.proposals import ids, states
 
 
@@ -164,3 +168,40 @@ def test_every_line_stays_where_its_author_put_it():
     # Refusing everything would be never wrong, too.
     right = Counter(case.action for case in judged if case.verdict == "right")
     assert right["accept"] > 1100 and right["undo"] > 500
+
+
+@pytest.fixture
+def stored(desk):
+    """A run of store format 1 that turns BASE into PROPOSED in four files, partly decided."""
+    half = c("old_helper", "lock") + c("load", "lock") + c("main", "run")
+    desk.write({"accepted.c": PROPOSED, "discarded.c": BASE, "partly.c": half, "pending.c": BASE})
+    with tarfile.open(Path(__file__).parents[1] / "formats/1-hunks.tar.gz") as archive:
+        archive.extractall(desk.store.path, filter="fully_trusted")
+    return desk.reopen(*run_ids(desk.store))
+
+
+def test_a_run_of_format_1_keeps_its_hunks_and_decisions(desk, stored):
+    expected = {
+        "accepted.c": [("d124a54435db", "accepted"), ("9814fdca9d4f", "accepted")],
+        "discarded.c": [("4dbed5336728", "discarded"), ("e929814908dc", "discarded")],
+        "partly.c": [("390e809cbf2e", "pending"), ("f87976cb952c", "accepted")],
+        "pending.c": [("705888b24241", "pending"), ("98c5fed2537c", "pending")],
+    }
+    fork, lock = Log.create(desk.store, Details(), stored.log.id, stored.log.head().n)
+    lock.release()
+    for proposal in (stored, desk.reopen(fork.id)):
+        assert {f.path: [(h.id, h.state) for h in f.hunks] for f in proposal.files} == expected
+    stored.accept()
+    assert desk.text("partly.c") == desk.text("pending.c") == PROPOSED
+    for _ in range(4):
+        stored.undo()
+    assert {desk.text(name) for name in expected} == {BASE}
+    assert states(stored) == ["pending"] * 8
+
+
+def test_its_hunks_that_rename_one_function_to_the_next_do_not_carry_a_line_along(desk, stored):
+    desk.write({"pending.c": with_my_line(BASE), "accepted.c": with_my_line(PROPOSED)})
+    with pytest.raises(ConflictError, match="repeated lines"):
+        stored.accept(["pending.c"])
+    with pytest.raises(ConflictError, match="repeated lines"):
+        stored.undo()

@@ -21,8 +21,8 @@ from shepherd_ls.runtime.review.patch.syntax import Block, FilePatch, parse
 
 def patched(layer_store: LayerStore, base: Snapshot, data: bytes) -> Snapshot:
     patching = _Patching(layer_store, base)
-    for file in parse(data):
-        patching.apply(file)
+    for files in parse(data):
+        patching.commit(files)
     return stack(layer_store, base, patching.finish())
 
 
@@ -31,23 +31,40 @@ class _Patching:
         self._base = base
         self._files = FrozenFiles(layer_store, base)
         self._writes: dict[str, Content | None] = {}
+        self._originals: dict[str, Found] = {}
+        """What the commit's copies and renames start from."""
+        self._leaving: set[str] = set()
+        self._arrived: set[str] = set()
+        """The names that the commit renames away, and those that it has made so far."""
 
-    def apply(self, file: FilePatch) -> None:
+    def commit(self, files: list[FilePatch]) -> None:
+        """Git lists files by name, so a copy or a rename starts from the commit's old files."""
+        moves = [(file, self._paths(file)[0] or "") for file in files if file.move]
+        self._originals = {source: self._read(source) for _, source in moves}
+        self._leaving = {source for file, source in moves if "rename from" in file.move}
+        self._arrived = set()
+        for file in files:
+            self._apply(file)
+
+    def _apply(self, file: FilePatch) -> None:
         source, target = self._paths(file)
         path = target or source or ""
-        found = self._read(source) if source else None
+        found = (source and (self._originals[source] if file.move else self._read(source))) or None
         old = found if isinstance(found, Content) else None
         # `diff -N` shows a new file as an empty one that grew.
         grows = not file.git and all(s == b"+" for b in file.blocks for s, _ in b.lines)
         if source and not old and not (grows and file.blocks[0].start == 0):
             why = found.reason if isinstance(found, Obstacle) else "there is no such file"
             raise _misfit(source, why)
-        if target and (target != source or not old) and isinstance(self._read(target), Content):
-            raise _misfit(target, "it already exists")
+        if target and (target != source or not old):
+            is_free = target in self._leaving and target not in self._arrived
+            if not is_free and isinstance(self._read(target), Content):
+                raise _misfit(target, "it already exists")
+            self._arrived.add(target)
         data = self._data(file, old, path)
         if target is None and data and file.blocks:
             raise _misfit(path, "it holds more than the patch deletes")
-        if source and (target is None or "rename from" in file.move):
+        if source and (target is None or self._renames_away(file, source)):
             self._writes[source] = None
         if target and file.to_epoch and not data:
             self._writes[target] = None
@@ -60,6 +77,13 @@ class _Patching:
             if new.link and (not data or b"\0" in data or len(data) > 1023):
                 raise _misfit(target, "a link cannot have that target")
             self._writes[target] = new
+
+    def _renames_away(self, file: FilePatch, source: str) -> bool:
+        """False too if the commit has given that name other content, which then stays."""
+        is_untouched = source not in self._arrived and self._read(source) == self._originals.get(
+            source
+        )
+        return "rename from" in file.move and is_untouched
 
     def finish(self) -> dict[str, Content | None]:
         """Git lists files by name, so what is in a new file's way may be deleted after it."""
@@ -90,7 +114,8 @@ class _Patching:
         if len(names) == 2:
             prefixed = len(rests) == 2 and rests[0] == rests[1] != "" and names[0] != names[1]
         else:
-            prefixed = names[0].startswith(("a/", "b/", "c/", "i/", "w/"))
+            usual = not file.git and names[0].startswith(("a/", "b/", "c/", "i/", "w/"))
+            prefixed = bool(rests) and (file.prefixed or usual)
         choices = rests if prefixed else [*names, *filter(None, rests)]
         # A plain patch may name a copy, such as `x.orig`, on one side.
         known = (each for each in choices if isinstance(self._read(_clean(each)), Content))
@@ -146,16 +171,19 @@ def _text(data: bytes, blocks: list[Block], path: str) -> bytes:
         return data
     lines = split_lines(data)
     result: list[bytes] = []
-    at = offset = 0
+    at = 0
     for block in blocks:
         wanted = [line for sign, line in block.lines if sign != b"+"]
-        start, exact = _find(lines, wanted, block.start + offset, at, bytes), True
+        # Context above and none below says that the hunk ends the file.
+        signs = [sign for sign, _ in block.lines]
+        near = len(lines) if signs[:1] == [b" "] and signs[-1] != b" " else block.start
+        start, exact = _find(lines, wanted, near, at, bytes), True
         if start is None:
-            start, exact = _find(lines, wanted, block.start + offset, at, bare), False
+            start, exact = _find(lines, wanted, near, at, bare), False
         if start is None:
             raise _misfit(path, f"the hunk at line {block.line} of the patch does not match it")
         result += lines[at:start]
-        at, offset = start, start - block.start
+        at = start
         eol = ending(lines[start : start + len(wanted)] + lines[max(start - 1, 0) : start])
         for sign, line in block.lines:
             if sign == b" ":

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from shepherd_ls.runtime.errors import UsageError
 from shepherd_ls.runtime.layers.snapshot import LARGE
 from shepherd_ls.runtime.review.hunks.text import Codec, bare, split_lines
+from shepherd_ls.runtime.review.patch import mail
 
 ESCAPES = dict(zip(b'\a\b\t\n\v\f\r"\\', b'abtnvfr"\\', strict=True))
 """The bytes that Git writes as a backslash and a letter in a quoted name."""
@@ -23,7 +24,7 @@ _HEADER = re.compile(
     rb"(old mode|new mode|deleted file mode|new file mode|(?:rename|copy) (?:from|to)"
     rb"|(?:dis)?similarity index|index) (.+)"
 )
-_STAMP = re.compile(rb"(\t|\s+(?=\d{4}-\d\d-\d\d \d\d:)).*")
+_STAMP = re.compile(rb"(?:\t| +)(\d{4}-\d\d-\d\d) \d\d:\d\d[\d:.]*(?: [-+][\d:]+)?\s*$")
 
 
 @dataclass
@@ -43,6 +44,8 @@ class FilePatch:
     source: str | None
     target: str | None
     git: bool = False
+    prefixed: bool = False
+    """Its `diff --git` line shows that each name starts with a folder such as `a/`."""
     move: dict[str, str] = field(default_factory=dict)
     """`rename from`, `copy to` and the like. These names have no prefix."""
     mode: int | None = None
@@ -54,22 +57,29 @@ class FilePatch:
     """`diff -N` marks a deleted file by this date."""
 
 
-def parse(data: bytes) -> list[FilePatch]:
-    files = list(_Reader(_lines(data)).files())
-    if not files:
+def parse(data: bytes) -> list[list[FilePatch]]:
+    """The files of each commit."""
+    found, above = [], 0
+    for commit in mail.commits(_unwrapped(data)):
+        lines = _lines(commit)
+        found.append(list(_Reader(lines, above).files()))
+        above += len(lines)
+    if not any(found):
         raise UsageError(
             "The patch holds no changes. Give the output of `git diff --binary` or `diff -u`."
         )
-    return files
+    return found
 
 
-def _lines(data: bytes) -> list[bytes]:
-    """The patch as it was before an editor, a shell or a mailer saved it."""
+def _unwrapped(data: bytes) -> bytes:
+    """The patch as it was before an editor or a shell saved it."""
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         data = Codec.detect(data).unwrap(data)
     data = data.removeprefix(codecs.BOM_UTF8)
-    if b"\n" not in data:
-        data = data.replace(b"\r", b"\n")
+    return data if b"\n" in data else data.replace(b"\r", b"\n")
+
+
+def _lines(data: bytes) -> list[bytes]:
     # A patch of a CRLF file has CRLF in its content only, never on the lines that frame it.
     frames = re.findall(rb"(?m)^(?:\+\+\+ |diff --git ).*\n", data)
     if frames and frames[0].endswith(b"\r\n"):
@@ -78,8 +88,10 @@ def _lines(data: bytes) -> list[bytes]:
 
 
 class _Reader:
-    def __init__(self, lines: list[bytes]) -> None:
+    def __init__(self, lines: list[bytes], above: int) -> None:
         self._lines = lines
+        self._above = above
+        """How many lines of the patch come before these."""
         self._at = 0
 
     def files(self) -> Iterator[FilePatch]:
@@ -111,6 +123,7 @@ class _Reader:
 
     def _git(self) -> FilePatch:
         file = FilePatch(*_git_names(self._take().removeprefix(b"diff --git ")), git=True)
+        file.prefixed = file.source != file.target
         while header := _HEADER.fullmatch(self._peek()):
             key, value = header[1].decode(), header[2]
             if key.endswith(("from", "to")):
@@ -143,9 +156,10 @@ class _Reader:
         return file
 
     def _body(self, file: FilePatch) -> FilePatch:
-        file.source = _name(self._take()[4:])
-        file.to_epoch = bool(re.search(rb"\s(1970-01-01|1969-12-31) ", self._peek()))
-        file.target = _name(self._take()[4:])
+        file.source = _name(self._take()[4:], file.git)
+        stamp = None if file.git else _STAMP.search(self._peek())
+        file.to_epoch = bool(stamp and stamp[1] in (b"1970-01-01", b"1969-12-31"))
+        file.target = _name(self._take()[4:], file.git)
         file.blocks.append(self._block())
         while self._peek().startswith(b"@@"):
             file.blocks.append(self._block())
@@ -170,7 +184,7 @@ class _Reader:
             hunk = PatchSet(skeleton.replace("\\", "\\ No newline at end of file"))[0][0]
         except UnidiffParseError:
             raise self._bad("the hunk's lines do not add up to its header") from None
-        block = Block(hunk.source_start - bool(hunk.source_length), [], first)
+        block = Block(hunk.source_start - bool(hunk.source_length), [], self._above + first)
         self._at = first + len(hunk)
         for sign, line in zip(signs, self._lines[first : self._at], strict=False):
             if sign != b"\\":
@@ -198,7 +212,7 @@ class _Reader:
         return head[1], data
 
     def _bad(self, what: str, cure: str = "Make the patch again.") -> UsageError:
-        line = min(self._at + 1, len(self._lines))
+        line = self._above + min(self._at + 1, len(self._lines))
         return UsageError(f"Cannot read the patch at line {line}: {what}. {cure}")
 
     def _no_binary(self) -> UsageError:
@@ -217,9 +231,15 @@ def _git_names(names: bytes) -> tuple[str, str]:
     return os.fsdecode(names[:middle]), os.fsdecode(names[middle + 1 :])
 
 
-def _name(text: bytes) -> str | None:
-    quoted = re.match(_QUOTED, text)
-    name = _unquoted(quoted[0] if quoted else _STAMP.sub(b"", text).rstrip(b" "))
+def _name(text: bytes, git: bool) -> str | None:
+    """A name ends at its closing quote, or else before a date, or else at a tab."""
+    if quoted := re.match(_QUOTED, text):
+        text = quoted[0]
+    elif not git and (stamp := _STAMP.search(text)):
+        text = text[: stamp.start()]
+    else:
+        text = text.partition(b"\t")[0] if b"\t" in text else text.rstrip(b" ")
+    name = _unquoted(text)
     return None if name == "/dev/null" else name
 
 
