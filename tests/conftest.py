@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-pytest_plugins = ["tests.kit.messages"]
+pytest_plugins = ["tests.kit.messages", "tests.kit.owners"]
 
 settings.register_profile(
     "seeded",

@@ -11,12 +11,12 @@ from shepherd_ls.handlers.apply import decisions
 from shepherd_ls.handlers.apply.turn import Turn
 from shepherd_ls.handlers.features import progress
 from shepherd_ls.handlers.protocol import arguments
-from shepherd_ls.handlers.protocol.arguments import parse
+from shepherd_ls.handlers.protocol.parse import parse
 from shepherd_ls.handlers.protocol.wire import Json, off_loop
 from shepherd_ls.handlers.state.documents import path_of, real
 from shepherd_ls.handlers.state.editor import Editor
 from shepherd_ls.handlers.state.folder import Folder
-from shepherd_ls.runtime.driver.options import RunOptions
+from shepherd_ls.runtime.driver.options import argv_of
 from shepherd_ls.runtime.errors import UsageError
 
 if TYPE_CHECKING:
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 
 Handler = Callable[[Editor, Any], Awaitable[Any]]
 
-_META_OPTIONS = ("guard", "supervise", "supervisor", "best_of", "pair", "check", "scripts")
 _SEVERITIES = {1: "error", 2: "warning", 3: "information", 4: "hint"}
 
 
@@ -39,19 +38,17 @@ async def execute(editor: Editor, name: str, given: tuple[object, ...]) -> Any:
 
 
 async def start(editor: Editor, given: arguments.Start) -> Json:
-    context = parse(arguments.Context, given.context, "`context`")
+    context = given.context or arguments.Context()
     folder = await editor.folders.containing(given.folder or context.uri)
     buffers, seen_by_agent = editor.buffers(folder), _context(folder, context)
 
     def begin() -> Run:
-        from pydantic import TypeAdapter, ValidationError
-
-        try:
-            options = TypeAdapter(RunOptions).validate_python(asdict(given))
-        except ValidationError as error:
-            raise UsageError("A guard takes protect, max_bytes and check.") from error
-        spec = options.spec(folder.root, attended=True)
-        return folder.workspace.launch(spec, buffers=buffers, context=seen_by_agent or None)
+        return folder.workspace.launch(
+            given.spec(folder.root, attended=True),
+            buffers=buffers,
+            context=seen_by_agent or None,
+            detach=editor.client.options.detach,
+        )
 
     return await _started(editor, folder, await off_loop(begin))
 
@@ -63,7 +60,12 @@ async def redo(turn: Turn, given: arguments.Redo) -> Json:
     folder, run = await turn.editor.folders.find(given.run)
     provider, buffers = await off_loop(_provider, given.script), turn.editor.buffers(folder)
     go_on = partial(
-        run.resume, provider=provider, model=given.model, buffers=buffers, attended=True, wait=False
+        run.resume,
+        provider=provider,
+        model=given.model,
+        buffers=buffers,
+        attended=True,
+        **_unwaited(turn.editor),
     )
     await off_loop(redo, run, given.hunk, given.text, go_on)
     return await _started(turn.editor, folder, run)
@@ -73,7 +75,7 @@ async def try_(editor: Editor, given: arguments.Try) -> Json:
     folder, run = await editor.folders.find(given.run)
     outcome = await off_loop(
         run.try_,
-        _argv(given.command),
+        argv_of(given.command),
         step=given.step,
         hunks=given.hunks,
         merged=given.merged,
@@ -97,7 +99,7 @@ async def fork(editor: Editor, given: arguments.Fork) -> Json:
             provider=_provider(given.script),
             model=given.model,
             attended=True,
-            wait=False,
+            **_unwaited(editor),
         )
     )
     return await _started(editor, folder, forked)
@@ -109,14 +111,14 @@ async def revert(editor: Editor, given: arguments.Revert) -> Json:
     await off_loop(run.revert, given.step, given.prompt or "")
     if provider is None:
         return await _changed(editor, folder, run)
-    await off_loop(run.resume, provider=provider, attended=True, wait=False)
+    await off_loop(run.resume, provider=provider, attended=True, **_unwaited(editor))
     return await _started(editor, folder, run)
 
 
 async def replay(editor: Editor, given: arguments.Replay) -> Json:
     folder, run = await editor.folders.find(given.run)
     again = await off_loop(
-        run.replay, refresh=given.refresh, buffers=editor.buffers(folder), wait=False
+        run.replay, refresh=given.refresh, buffers=editor.buffers(folder), **_unwaited(editor)
     )
     return await _started(editor, folder, again)
 
@@ -131,7 +133,7 @@ async def resume(editor: Editor, given: arguments.Resume) -> Json:
         model=given.model,
         buffers=buffers,
         attended=True,
-        wait=False,
+        **_unwaited(editor),
     )
     return await _started(editor, folder, resumed)
 
@@ -197,10 +199,9 @@ def _provider(script: list[Any] | None) -> Scripted | None:
     return None if script is None else sp.Scripted(script)
 
 
-def _argv(command: list[str] | str) -> list[str]:
-    if not command:
-        raise UsageError('`command` is empty. Give an argv such as ["pytest", "-q"].')
-    return ["sh", "-c", command] if isinstance(command, str) else command
+def _unwaited(editor: Editor) -> Json:
+    """How an editor's command sets a run going."""
+    return {"detach": editor.client.options.detach, "wait": False}
 
 
 def _context(folder: Folder, given: arguments.Context) -> Json:
@@ -214,7 +215,7 @@ def _context(folder: Folder, given: arguments.Context) -> Json:
     if path := given.path or name(given.uri):
         context["path"] = path
     if given.selection:
-        context["selection"] = asdict(parse(arguments.Selection, given.selection, "`selection`"))
+        context["selection"] = asdict(given.selection)
     for raw in given.diagnostics or ():
         problem = parse(arguments.Problem, raw, "A diagnostic")
         level = problem.severity

@@ -75,7 +75,7 @@ class Lifecycle:
             await off_loop(self.close)
 
     def close(self) -> None:
-        """Stop the runs that this server drives. Their work so far stays as proposals."""
+        """Stop the runs that this server itself drives. Their work so far stays as proposals."""
         self._publisher.stop()
         for folder in self._editor.folders:
             folder.close()

@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any
 
 from shepherd_ls.handlers.protocol import arguments
+from shepherd_ls.handlers.protocol.parse import parse
 from shepherd_ls.handlers.protocol.wire import Json, off_loop
 from shepherd_ls.handlers.state.editor import Editor, review
 from shepherd_ls.handlers.state.folder import Folder, Seen
@@ -22,16 +23,16 @@ def handler(method: str) -> Handler:
     kind, answer = REQUESTS[method]
 
     async def checked(editor: Editor, params: object) -> Any:
-        return await answer(editor, arguments.parse(kind, params, method))
+        return await answer(editor, parse(kind, params, method))
 
     return checked
 
 
 async def runs(editor: Editor, given: arguments.InFolder) -> list[Json]:
     chosen = [await editor.folders.containing(given.folder)] if given.folder else None
-    await editor.survey()
+    await editor.refresh()
     found = [
-        editor.located(folder, seen.json)
+        editor.located(folder, seen.summary)
         for folder in chosen or editor.folders
         for seen in folder.seen.values()
     ]
@@ -45,6 +46,14 @@ async def run(editor: Editor, given: arguments.OnRun) -> Json:
 async def tasks(editor: Editor, given: arguments.InFolder) -> list[Json]:
     folder = await editor.folders.containing(given.folder)
     return [each.to_json() for each in await off_loop(folder.tasks)]
+
+
+async def check_options(editor: Editor, given: arguments.Start) -> Json:
+    try:
+        given.check_values()
+    except UsageError as error:
+        return {"problem": str(error)}
+    return {"problem": None}
 
 
 async def trace(editor: Editor, given: arguments.Trace) -> list[Json]:
@@ -92,13 +101,19 @@ async def preview(editor: Editor, given: arguments.Preview) -> Json:
     file = await off_loop(_preview, folder, found, given, folder.buffers(held))
     document = held.get(folder.path(file["location"]))
     version = document.version if document else None
-    return {"run": found.id, "uri": editor.file_uri(folder, file), "version": version, **file}
+    return {
+        "run": found.id,
+        "uri": editor.file_uri(folder, file["location"]),
+        "version": version,
+        **file,
+    }
 
 
 REQUESTS: dict[str, tuple[type[Any], Handler]] = {
     "shepherd/runs": (arguments.InFolder, runs),
     "shepherd/run": (arguments.OnRun, run),
     "shepherd/tasks": (arguments.InFolder, tasks),
+    "shepherd/checkOptions": (arguments.Start, check_options),
     "shepherd/trace": (arguments.Trace, trace),
     "shepherd/diff": (arguments.Diff, diff),
     "shepherd/content": (arguments.Content, content),
@@ -109,7 +124,7 @@ REQUESTS: dict[str, tuple[type[Any], Handler]] = {
 
 async def _seen(editor: Editor, folder: Folder, found: Run) -> Seen:
     if found.id not in folder.seen:
-        await editor.survey()
+        await editor.refresh()
     if found.id not in folder.seen:
         raise UsageError(f"Run {found.id} cannot be read. See `shepherd-ls show {found.id}`.")
     return folder.seen[found.id]

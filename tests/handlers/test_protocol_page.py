@@ -10,6 +10,7 @@ import pytest
 from shepherd_ls.handlers.commands import COMMANDS
 from shepherd_ls.handlers.protocol import arguments
 from shepherd_ls.handlers.protocol.offers import ASK
+from shepherd_ls.handlers.protocol.parse import shape
 from shepherd_ls.handlers.requests import REQUESTS
 from shepherd_ls.handlers.state import editor as notifications
 from tests.kit.folders import write
@@ -36,7 +37,7 @@ def keys(value):
 def test_each_message_is_listed_with_its_fields(heading, served):
     listed = {name: set(cell.strip("`{}").split(", ")) for name, cell in rows(heading).items()}
     assert listed == {
-        name: {field + "?" * (not needed) for field, needed in arguments.shape(kind).items()}
+        name: {field + "?" * (not needed) for field, needed in shape(kind).items()}
         for name, (kind, _) in served.items()
     }
 

@@ -144,7 +144,7 @@ class Editor:
         register_lsp_features(self.client)
         self.client.feature(types.WORKSPACE_APPLY_EDIT)(self._answerer())
         self._record(types.WORKSPACE_CODE_LENS_REFRESH)
-        for name in ("didChangeRun", "didChangeHunks", "didEdit"):
+        for name in ("didChangeRun", "didChangeHunks", "didEdit", "didStream"):
             self._record(f"shepherd/{name}")
 
     async def start(self, folders, options, env, server):
@@ -172,6 +172,10 @@ class Editor:
         self.initialized = await self.client.initialize_session(
             _plain.structure(params, types.InitializeParams)
         )
+
+    async def crash(self):
+        self.client._server.kill()
+        await self.client._server.wait()
 
     def add_folder(self, folder):
         self.added.add(folder)

@@ -126,7 +126,7 @@ class _Settlement:
             if folder.is_unsaved(document):
                 cause = f"{folder.relative(document.path)} changed just now."
                 raise Conflict(cause, f"Try to {self._verb} again.")
-        async with self._editor.surveying:
+        async with self._editor.refreshing:
             done = await off_loop(self._run.proposal.commit, plan, write=writes)
             for document in under:
                 self._documents.amend(document, outdated=True)

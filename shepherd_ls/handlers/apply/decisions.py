@@ -94,12 +94,12 @@ async def _result(
     from shepherd_ls.runtime.review.apply.messages import describe
 
     editor.stale.set()
-    await editor.survey()
+    await editor.refresh()
     seen = folder.seen.get(run.id)
-    # The survey has just reviewed a run that changed, which for a large one is half of the work.
-    is_fresh = seen and done.step is not None and seen.json["head"] >= done.step
+    # The refresh has just reviewed a run that changed, which for a large one is half of the work.
+    is_fresh = seen and done.step is not None and (seen.summary.head or 0) >= done.step
     shown = (
-        editor.located(folder, seen.json)
+        editor.located(folder, seen.summary)
         if seen and is_fresh
         else await editor.describe(folder, run)
     )
@@ -119,7 +119,7 @@ def _last_decided(folders: list[Folder], since: float) -> tuple[Folder, Run]:
         (step.time, folder, seen.run)
         for folder in folders
         for seen in folder.seen.values()
-        if seen.json["updated"] >= since
+        if seen.summary.updated >= since
         and (step := seen.run.proposal.head().decisions.last(seen.run.id))
         and step.time >= since
     ]

@@ -23,7 +23,7 @@ _OTHER_FILES = 20
 
 
 async def code_actions(editor: Editor, params: types.CodeActionParams) -> list[Json]:
-    await editor.hear_news()
+    await editor.catch_up_briefly()
     if (document := editor.documents.find(params.text_document.uri)) is None:
         return []
     lines, shown = Lines(document.text, editor.client), await editor.shown(document)
@@ -32,7 +32,7 @@ async def code_actions(editor: Editor, params: types.CodeActionParams) -> list[J
 
     offers = []
     for each, hunks in touched:
-        of = f" of {wording.title(each.seen.json)}" if len(touched) > 1 else ""
+        of = f" of {wording.title(each.seen.summary)}" if len(touched) > 1 else ""
         offers += [offer for hunk in hunks for offer in _for_hunk(each, hunk, of)]
     offers += [offer for each, _ in touched for offer in _for_file(each, len(touched) > 1)]
     offers += [offer for each, _ in touched for offer in _for_proposal(each.seen)]
@@ -59,7 +59,7 @@ def _for_hunk(shown: Shown, hunk: HunkReview, of: str) -> list[Json]:
     on: Json = {"run": shown.seen.run.id, "hunk": hunk.id}
     what = f"hunk ({wording.one_line(hunk.summary)}){of}"
     if shown.file.change in ("added", "deleted") or hunk.kind == "file":
-        what = wording.change(shown.file.to_json()) + of
+        what = wording.change(shown.file) + of
     elif shown.file.flagged:
         what += " in a file that runs by itself"
     if hunk.state != "conflict":
@@ -79,17 +79,17 @@ def _for_file(shown: Shown, among_others: bool) -> list[Json]:
     on: Json = {"run": shown.seen.run.id, "path": shown.file.path}
     what = f"file {wording.one_line(shown.file.path)}"
     if among_others:
-        what += f" of {wording.title(shown.seen.json)}"
+        what += f" of {wording.title(shown.seen.summary)}"
     return _settle(what, [each.state for each in shown.hunks], on)
 
 
 def _for_proposal(seen: Seen) -> list[Json]:
     count = len(seen.open_files)
-    what = f"proposal {wording.title(seen.json)} ({count} file{'s' * (count != 1)})"
+    what = f"proposal {wording.title(seen.summary)} ({count} file{'s' * (count != 1)})"
     states = [state for _, state in seen.states]
     offers = _settle(what, states, {"run": seen.run.id})
     if "conflict" in states and not seen.active:
-        title = f"Redo {wording.title(seen.json)} on today's code"
+        title = f"Redo {wording.title(seen.summary)} on today's code"
         offers.append(command(title, "resume", run=seen.run.id, prompt=_REDO))
     return offers
 
@@ -121,23 +121,23 @@ def _for_runs(
     """What has no line of its own: approvals, undo, and files that cannot be opened."""
     offers = []
     for _, seen in editor.around(document):
-        run, title = seen.run.id, wording.title(seen.json)
-        if seen.json["waiting"]:
-            what = f"{wording.one_line(wording.request(seen.json), 100)} for {title}"
+        run, title = seen.run.id, wording.title(seen.summary)
+        if seen.summary.waiting:
+            what = f"{wording.one_line(wording.request(seen.summary.waiting), 100)} for {title}"
             offers += [command(f"Approve {what}", "approve", run=run)]
             offers += [command(f"Deny {what}", "deny", run=run)]
-        if seen.json["attempt_of"] or not editor.client.options.hints:
+        if seen.summary.attempt_of or not editor.client.options.hints:
             continue
         here = {each.file.path for each in shown if each.seen.run is seen.run}
         unplaced = [
             file
             for file in seen.open_files
-            if file["path"] not in here and (file["change"] != "modified" or file.get("binary"))
+            if file.path not in here and (file.change != "modified" or file.binary)
         ]
         for file in unplaced[:_OTHER_FILES]:
-            on: Json = {"run": run, "path": file["path"]}
+            on: Json = {"run": run, "path": file.path}
             what = wording.change(file)
-            if file["state"] == "conflict":
+            if file.state == "conflict":
                 offers += [command(f"Discard {what}, keeping mine", "discard", **on)]
                 offers += [
                     command(f"Accept {what}, replacing mine", "accept", **on, resolve="theirs")
@@ -157,10 +157,12 @@ def _undo(editor: Editor, document: Document, shown: list[Shown]) -> list[Json]:
         recent = [
             seen
             for _, seen in editor.around(document)
-            if seen.can_undo and seen.json["updated"] >= editor.since
+            if seen.can_undo and seen.summary.updated >= editor.since
         ]
-        runs += sorted(recent, key=lambda seen: seen.json["updated"])[-1:]
+        runs += sorted(recent, key=lambda seen: seen.summary.updated)[-1:]
     return [
-        command(f"Undo the last accept or discard in {wording.title(seen.json)}", "undo", run=run)
+        command(
+            f"Undo the last accept or discard in {wording.title(seen.summary)}", "undo", run=run
+        )
         for run, seen in {seen.run.id: seen for seen in runs if seen.can_undo}.items()
     ]

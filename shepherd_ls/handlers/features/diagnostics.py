@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from lsprotocol.types import DiagnosticSeverity as Severity
 
 from shepherd_ls.handlers.protocol import wording
@@ -10,6 +12,9 @@ from shepherd_ls.handlers.protocol.wire import Json
 from shepherd_ls.handlers.state.documents import Document
 from shepherd_ls.handlers.state.editor import Editor, Shown
 from shepherd_ls.handlers.state.folder import OPEN, Seen
+
+if TYPE_CHECKING:
+    from shepherd_ls.runtime.review.hunks.view import FileReview, HunkReview
 
 SOURCE = "shepherd"
 
@@ -20,12 +25,12 @@ _CLOSED_FILES = 500
 def in_document(shown: list[Shown], lines: Lines) -> list[Json]:
     found = []
     for each in shown:
-        file = each.file.to_json()
+        file = each.file
         describe = _Describer(each.seen, file)
         found += [
-            describe(hunk, lines.span(hunk["start"], hunk["end"]))
-            for hunk in file["hunks"]
-            if hunk["state"] in OPEN
+            describe(hunk, lines.span(hunk.start, hunk.end))
+            for hunk in file.hunks
+            if hunk.state in OPEN
         ]
     return found
 
@@ -35,14 +40,14 @@ def in_closed_files(editor: Editor) -> dict[str, list[Json]]:
     found: dict[str, list[Json]] = {}
     for folder in editor.folders:
         for seen in folder.followed:
-            for file in [] if seen.json["attempt_of"] else seen.open_files[:_CLOSED_FILES]:
-                if editor.documents.opened(folder.path(file["location"])):
+            for file in [] if seen.summary.attempt_of else seen.open_files[:_CLOSED_FILES]:
+                if editor.documents.opened(folder.path(file.location)):
                     continue
                 describe = _Describer(seen, file)
-                found.setdefault(editor.file_uri(folder, file), []).extend(
-                    describe(hunk, _rows(hunk["start"], hunk["end"]))
-                    for hunk in file["hunks"]
-                    if hunk["state"] in OPEN
+                found.setdefault(editor.file_uri(folder, file.location), []).extend(
+                    describe(hunk, _rows(hunk.start, hunk.end))
+                    for hunk in file.hunks
+                    if hunk.state in OPEN
                 )
     return found
 
@@ -51,9 +56,9 @@ def notices(editor: Editor, document: Document, lines: Lines, drawn: set[str]) -
     """On the first line: runs that wait, and proposals that no open document shows."""
     found = []
     for _, seen in editor.around(document):
-        title = wording.title(seen.json)
-        if seen.json["waiting"]:
-            message = f"{title} waits for your approval: {wording.request(seen.json)}"
+        title = wording.title(seen.summary)
+        if seen.summary.waiting:
+            message = f"{title} waits for your approval: {wording.request(seen.summary.waiting)}"
             found.append(_diagnostic(lines.span(0, 0), Severity.Warning, message, seen.run.id))
         elif seen.open_files and not seen.active and seen.run.id not in drawn:
             message = f"{title} has changes to review: {wording.changes(seen.open_files)}"
@@ -62,18 +67,18 @@ def notices(editor: Editor, document: Document, lines: Lines, drawn: set[str]) -
 
 
 class _Describer:
-    def __init__(self, seen: Seen, file: Json) -> None:
-        self._run, self._title = seen.run.id, wording.title(seen.json)
-        self._flag = " in a file that runs by itself" if file["flagged"] else ""
+    def __init__(self, seen: Seen, file: FileReview) -> None:
+        self._run, self._title = seen.run.id, wording.title(seen.summary)
+        self._flag = " in a file that runs by itself" if file.flagged else ""
 
-    def __call__(self, hunk: Json, span: Json) -> Json:
-        what = wording.summary(hunk["summary"]) + self._flag
-        if hunk["state"] == "conflict":
-            reason = wording.one_line(hunk.get("reason", "the file has changed"), 120)
+    def __call__(self, hunk: HunkReview, span: Json) -> Json:
+        what = wording.summary(hunk.summary) + self._flag
+        if hunk.state == "conflict":
+            reason = wording.one_line(hunk.reason or "the file has changed", 120)
             message = f"Conflict: {self._title} proposes {what}, but {reason}"
-            return _diagnostic(span, Severity.Warning, message, self._run, hunk["id"])
+            return _diagnostic(span, Severity.Warning, message, self._run, hunk.id)
         message = f"{self._title} proposes {what}"
-        return _diagnostic(span, Severity.Hint, message, self._run, hunk["id"])
+        return _diagnostic(span, Severity.Hint, message, self._run, hunk.id)
 
 
 def _rows(start: int, end: int) -> Json:

@@ -22,7 +22,7 @@ _OTHER_FILES = 10
 async def hover(editor: Editor, params: types.HoverParams) -> types.Hover | None:
     if not editor.client.options.hover:
         return None
-    await editor.hear_news()
+    await editor.catch_up_briefly()
     if (document := editor.documents.find(params.text_document.uri)) is None:
         return None
     lines, shown = Lines(document.text, editor.client), await editor.shown(document)
@@ -31,9 +31,9 @@ async def hover(editor: Editor, params: types.HoverParams) -> types.Hover | None
     if line == 0 and editor.client.options.hints:
         here = {each.seen.run.id for each in shown if each.hunks}
         for folder, seen in editor.around(document):
-            if seen.json["waiting"]:
-                blocks.append([f"{wording.title(seen.json)} waits for your approval:"])
-                blocks[-1].append(f"  {wording.request(seen.json)}")
+            if seen.summary.waiting:
+                blocks.append([f"{wording.title(seen.summary)} waits for your approval:"])
+                blocks[-1].append(f"  {wording.request(seen.summary.waiting)}")
             elif seen.open_files and seen.run.id not in here:
                 blocks.append(await off_loop(_overview, seen, editor.buffers(folder)))
     if not blocks:
@@ -47,21 +47,21 @@ async def hover(editor: Editor, params: types.HoverParams) -> types.Hover | None
 
 def _hunk(shown: Shown, hunk: HunkReview) -> list[str]:
     conflict = ", in conflict with your change" if hunk.state == "conflict" else ""
-    what = f"{wording.change(shown.file.to_json())}, {hunk.summary}{conflict}"
-    block = [f"@@ {wording.title(shown.seen.json)}: {what} @@", *_diff(hunk)]
+    what = f"{wording.change(shown.file)}, {hunk.summary}{conflict}"
+    block = [f"@@ {wording.title(shown.seen.summary)}: {what} @@", *_diff(hunk)]
     block += [f"# Your comment: {each}" for each in hunk.comments]
-    if others := [each for each in shown.seen.open_files if each["path"] != shown.file.path]:
+    if others := [each for each in shown.seen.open_files if each.path != shown.file.path]:
         block.append(f"# Also in this proposal: {wording.changes(others)}")
     return block
 
 
 def _overview(seen: Seen, buffers: dict[str, str]) -> list[str]:
     """A proposal that lies in other files. New ones are shown whole, having no document yet."""
-    block = [f"@@ {wording.title(seen.json)} has changes to review @@"]
+    block = [f"@@ {wording.title(seen.summary)} has changes to review @@"]
     for file in seen.open_files[:_OTHER_FILES]:
         block.append(f"# {wording.change(file)}")
-        if file["change"] == "added":
-            review = seen.run.proposal.review_file(file["path"], buffers)
+        if file.change == "added":
+            review = seen.run.proposal.review_file(file.path, buffers)
             block += [line for hunk in (review.hunks if review else ()) for line in _diff(hunk)]
     if (more := len(seen.open_files) - _OTHER_FILES) > 0:
         block.append(f"# and {more} more")

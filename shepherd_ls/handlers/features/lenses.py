@@ -13,7 +13,7 @@ from shepherd_ls.handlers.state.editor import Editor, Shown
 
 
 async def code_lenses(editor: Editor, params: types.CodeLensParams) -> list[Json]:
-    await editor.hear_news()
+    await editor.catch_up_briefly()
     if (document := editor.documents.find(params.text_document.uri)) is None:
         return []
     offers = await tasks.runs(editor, document)
@@ -31,7 +31,7 @@ async def code_lenses(editor: Editor, params: types.CodeLensParams) -> list[Json
 
 def _for_hunks(shown: Shown, among_others: bool, prompts: bool) -> list[tuple[int, Json]]:
     run = shown.seen.run.id
-    of = f" of {wording.title(shown.seen.json)}" if among_others else ""
+    of = f" of {wording.title(shown.seen.summary)}" if among_others else ""
     if shown.file.flagged:
         of += " (this file runs by itself)"
     found = []

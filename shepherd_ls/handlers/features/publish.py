@@ -45,8 +45,9 @@ class Publisher:
 
         self._watcher = Watcher(wake)
         self._watcher.start()
-        self._editor.spawn(self._keep_surveying())
+        self._editor.spawn(self._keep_refreshing())
         self._editor.spawn(self._keep_publishing())
+        self._editor.spawn(self._editor.streams.keep_sending())
         self._editor.stale.set()
 
     def stop(self) -> None:
@@ -57,15 +58,15 @@ class Publisher:
         self._typed = time.monotonic()
         self._editor.stale.set()
 
-    async def _keep_surveying(self) -> None:
+    async def _keep_refreshing(self) -> None:
         while await self._due.wait():
-            await self._pause(6)  # While the user types, publishing surveys between keystrokes.
+            await self._pause(6)  # While the user types, publishing refreshes between keystrokes.
             self._due.clear()
             try:
                 self._notice_new_stores()
-                await self._editor.survey()
+                await self._editor.refresh()
             except Exception:
-                log.exception("Cannot survey the runs")
+                log.exception("Cannot refresh the runs")
 
     async def _keep_publishing(self) -> None:
         editor = self._editor
@@ -73,7 +74,7 @@ class Publisher:
             await self._pause()
             editor.stale.clear()
             try:
-                await editor.survey()
+                await editor.refresh()
                 await self._publish()
             except Exception:
                 log.exception("Cannot publish the hunks")

@@ -2,19 +2,13 @@
 
 from __future__ import annotations
 
-import typing
-from collections.abc import Mapping
-from dataclasses import MISSING, dataclass, fields
-from functools import cache
-from types import UnionType
-from typing import Any, Literal, TypeVar
+from dataclasses import dataclass
+from typing import Any, Literal
 
+from shepherd_ls.runtime.driver.options import RunOptions
 from shepherd_ls.runtime.errors import UsageError
 
-A = TypeVar("A")
 Object = dict[str, Any]
-
-_WORDS = {str: "a string", int: "an integer", bool: "true or false", dict: "an object"}
 
 
 @dataclass
@@ -23,36 +17,8 @@ class Options:
     lenses: bool = True
     hover: bool = True
     prompts: bool = False
+    detach: bool = False
     writeClosedFiles: bool = False
-
-
-@dataclass
-class Start:
-    task: str | None = None
-    prompt: str | None = None
-    args: Object | None = None
-    bindings: dict[str, str] | None = None
-    model: str | None = None
-    script: list[Any] | None = None
-    command: list[str] | str | None = None
-    folder: str | None = None
-    context: Object | None = None
-    effects: list[str] | None = None
-    guard: Object | None = None
-    supervise: str | None = None
-    supervisor: str | None = None
-    best_of: int | None = None
-    pair: list[str] | None = None
-    check: str | None = None
-    scripts: list[Any] | None = None
-
-
-@dataclass
-class Context:
-    uri: str | None = None
-    path: str | None = None
-    selection: Object | None = None
-    diagnostics: list[Object] | None = None
 
 
 @dataclass
@@ -70,6 +36,20 @@ class Problem:
     path: str | None = None
     severity: str | int | None = None
     source: str | None = None
+
+
+@dataclass
+class Context:
+    uri: str | None = None
+    path: str | None = None
+    selection: Selection | None = None
+    diagnostics: list[Object] | None = None
+
+
+@dataclass
+class Start(RunOptions):
+    folder: str | None = None
+    context: Context | None = None
 
 
 @dataclass
@@ -215,57 +195,3 @@ class Content(OnFile):
 class Hunks:
     uri: str
     run: str | None = None
-
-
-def parse(kind: type[A], raw: object, where: str) -> A:
-    """Check JSON against one of the classes above. Fields of a newer client are passed over."""
-    if raw is None or raw == []:  # Lua cannot tell an empty object from an empty list.
-        raw = {}
-    if not isinstance(raw, dict):
-        raise UsageError(f"{where} takes one object, with the fields {', '.join(_hints(kind))}.")
-    values = {}
-    for name, required in shape(kind).items():
-        value, hint = raw.get(name), _hints(kind)[name]
-        if value == [] and not _fits(value, hint) and _fits({}, hint):
-            value = {}
-        if value is None:
-            if required:
-                raise UsageError(f"{where} needs `{name}`, which is {_describe(hint)}.")
-        elif _fits(value, hint):
-            values[name] = value
-        else:
-            raise UsageError(f"`{name}` of {where} must be {_describe(hint)}.")
-    return kind(**values)
-
-
-def shape(kind: Any) -> Mapping[str, bool]:
-    """Each field, and whether it is required."""
-    return {field.name: field.default is MISSING for field in fields(kind)}
-
-
-_hints: typing.Callable[[Any], dict[str, Any]] = cache(typing.get_type_hints)
-
-
-def _fits(value: object, hint: Any) -> bool:
-    origin, inner = typing.get_origin(hint), typing.get_args(hint)
-    if origin in (UnionType, typing.Union):
-        return any(_fits(value, each) for each in inner)
-    if origin is Literal:
-        return value in inner
-    if origin is list:
-        return isinstance(value, list) and all(_fits(each, inner[0]) for each in value)
-    if origin is dict:
-        return isinstance(value, dict) and all(_fits(each, inner[1]) for each in value.values())
-    return hint is Any or type(value) is hint
-
-
-def _describe(hint: Any) -> str:
-    origin, inner = typing.get_origin(hint), typing.get_args(hint)
-    if origin in (UnionType, typing.Union):
-        return " or ".join(_describe(each) for each in inner if each is not type(None))
-    if origin is Literal:
-        return "one of " + ", ".join(inner)
-    if origin in (list, dict):
-        whole = "a list" if origin is list else "an object"
-        return f"{whole} of strings" if inner[-1] is str else whole
-    return _WORDS[hint]

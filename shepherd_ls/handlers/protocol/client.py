@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from lsprotocol import types
 from pygls.capabilities import get_capability  # type: ignore[attr-defined]
 
-from shepherd_ls.handlers.protocol.arguments import Options, parse
+from shepherd_ls.handlers.protocol.arguments import Options
+from shepherd_ls.handlers.protocol.parse import parse
 
 
 @dataclass(frozen=True)

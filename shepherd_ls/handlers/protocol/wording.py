@@ -5,8 +5,12 @@ from __future__ import annotations
 import json
 import re
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
-from shepherd_ls.handlers.protocol.wire import Json
+if TYPE_CHECKING:
+    from shepherd_ls.runtime.review.hunks.view import FileReview
+    from shepherd_ls.runtime.summary import Summary
+    from shepherd_ls.runtime.trace.details import Waiting
 
 _UNSEEN = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _NAMED_FILES = 6
@@ -31,8 +35,8 @@ def fenced(lines: list[str], language: str = "") -> str:
     return f"{fence}{language}\n{body}\n{fence}"
 
 
-def title(run: Json) -> str:
-    return f"“{one_line(run['title'], 40)}”"
+def title(run: Summary) -> str:
+    return f"“{one_line(run.title, 40)}”"
 
 
 def summary(text: str) -> str:
@@ -40,36 +44,36 @@ def summary(text: str) -> str:
     return text if text.startswith("+") else f"to {one_line(text, 200)}"
 
 
-def change(file: Json) -> str:
+def change(file: FileReview) -> str:
     """Such as "new binary file logo.png"."""
-    noun = "binary file" if file.get("binary") else "file"
-    path = one_line(file["path"], 120)
+    noun = "binary file" if file.binary else "file"
+    path = one_line(file.path, 120)
     words = {
         "added": f"new {noun} {path}",
         "deleted": f"deletion of {path}",
-        "renamed": f"rename of {one_line(file.get('old_path') or '', 120)} to {path}",
-    }.get(file["change"], f"{noun} {path}")
-    return f"{words} (runs by itself)" if file.get("flagged") else words
+        "renamed": f"rename of {one_line(file.old_path or '', 120)} to {path}",
+    }.get(file.change, f"{noun} {path}")
+    return f"{words} (runs by itself)" if file.flagged else words
 
 
-def changes(files: list[Json]) -> str:
+def changes(files: list[FileReview]) -> str:
     named = ", ".join(change(each) for each in files[:_NAMED_FILES])
     more = len(files) - _NAMED_FILES
     return f"{named} and {more} more" if more > 0 else named
 
 
-def request(run: Json) -> str:
+def request(waiting: Waiting) -> str:
     """What a waiting run asks for, with every argument."""
-    arguments = json.dumps(run["waiting"]["input"], ensure_ascii=False)
-    return visible(f"{run['waiting']['effect']} {arguments}")
+    arguments = json.dumps(waiting["input"], ensure_ascii=False)
+    return visible(f"{waiting['effect']} {arguments}")
 
 
-def ending(run: Json) -> str:
-    parts = [f"{title(run)}: {run['status']}."]
-    if run["files"]:
-        parts.append(f"To review: {changes(run['files'])}.")
-    if words := run["error"] or run["result"]:
+def ending(run: Summary) -> str:
+    parts = [f"{title(run)}: {run.status}."]
+    if run.files:
+        parts.append(f"To review: {changes(run.files)}.")
+    if words := run.error or run.result:
         parts.append(words if isinstance(words, str) else json.dumps(words, ensure_ascii=False))
-    elif not run["files"]:
+    elif not run.files:
         parts.append("No changes.")
     return " ".join(parts)

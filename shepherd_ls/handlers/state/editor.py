@@ -20,15 +20,18 @@ from shepherd_ls.handlers.protocol.wording import ending, one_line
 from shepherd_ls.handlers.state.documents import Document, Documents
 from shepherd_ls.handlers.state.folder import OPEN, Folder, Held, Seen
 from shepherd_ls.handlers.state.folders import Folders
+from shepherd_ls.handlers.state.streams import Streams
 from shepherd_ls.runtime.errors import ShepherdError
 
 if TYPE_CHECKING:
     from shepherd_ls.runtime.review.proposal import FileReview, HunkReview
     from shepherd_ls.runtime.run import Run
+    from shepherd_ls.runtime.summary import Summary
 
 DID_CHANGE_RUN = "shepherd/didChangeRun"
 DID_CHANGE_HUNKS = "shepherd/didChangeHunks"
 DID_EDIT = "shepherd/didEdit"
+DID_STREAM = "shepherd/didStream"
 
 log = logging.getLogger(__name__)
 
@@ -62,7 +65,7 @@ class Shown:
     def to_json(self) -> Json:
         return {
             "run": self.seen.run.id,
-            "title": self.seen.json["title"],
+            "title": self.seen.summary.title,
             **self.file.to_json(),
             "hunks": [each.to_json(lines=True) for each in self.hunks],
         }
@@ -75,14 +78,15 @@ class Editor:
         self.client = Client()
         self.documents = Documents()
         self.folders = Folders(self.documents)
+        self.streams = Streams(lambda params: self.notify(DID_STREAM, params))
         self.settling = asyncio.Lock()
         """Held through an accept, a discard or an undo, so that each sees the last one's text."""
         self.stale = asyncio.Event()
         """Set when what the editor shows may be out of date."""
         self.epoch = 0
         """Grows when hunks may have changed for any reason but typing."""
-        self.surveying = asyncio.Lock()
-        """Also held while the journal writes: a survey of half-written files would be wasted."""
+        self.refreshing = asyncio.Lock()
+        """Also held while the journal writes: a refresh of half-written files would be wasted."""
         self._shown: dict[str, tuple[Document, object, asyncio.Future[list[Shown]]]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._complaints: set[str] = set()
@@ -109,33 +113,33 @@ class Editor:
         """A run's JSON as it is now."""
         return self.located(folder, await off_loop(folder.describe, run, self.documents.held()))
 
-    def located(self, folder: Folder, run: Json) -> Json:
-        files = {
-            key: [{**each, "uri": self.file_uri(folder, each)} for each in run[key]]
-            for key in ("files", "earlier")
-        }
-        return {**run, "folder": self.folders.uri(folder.root), **files}
+    def located(self, folder: Folder, run: Summary) -> Json:
+        """A run's JSON, with the URIs by which the client knows its folder and its files."""
+        shown = run.to_json() | {"folder": self.folders.uri(folder.root)}
+        for file in (*shown["files"], *shown["earlier"]):
+            file["uri"] = self.file_uri(folder, file["location"])
+        return shown
 
-    def file_uri(self, folder: Folder, file: Json) -> str:
-        return self.folders.uri(folder.path(file["location"]))
+    def file_uri(self, folder: Folder, location: str) -> str:
+        return self.folders.uri(folder.path(location))
 
-    async def survey(self) -> None:
+    async def refresh(self) -> None:
         """Bring every folder's runs up to date, and announce those that changed."""
-        async with self.surveying:
+        async with self.refreshing:
             await self.folders.search()
             for folder in self.folders:
                 if folder.has_store or folder.is_behind:
-                    await self._survey(folder)
+                    await self._refresh(folder)
 
     async def catch_up(self) -> None:
         """Make sure that an answer covers what any process did before the request."""
         if self.folders.unsearched() or any(each.is_behind for each in self.folders):
-            await asyncio.shield(self.survey())
+            await asyncio.shield(self.refresh())
 
-    async def hear_news(self) -> None:
+    async def catch_up_briefly(self) -> None:
         """Like `catch_up`, but a keystroke does not wait for the latest steps of live runs."""
-        if self.folders.unsearched() or any(each.has_news for each in self.folders):
-            await asyncio.shield(self.survey())
+        if self.folders.unsearched() or any(each.has_notable_change for each in self.folders):
+            await asyncio.shield(self.refresh())
 
     async def shown(self, document: Document) -> list[Shown]:
         """Every followed run's review of the document, worked out once per version."""
@@ -144,7 +148,7 @@ class Editor:
             for folder in self.folders
             if folder.followed and (name := folder.relative(document.path))
             for seen in folder.followed
-            if name in seen.paths and not seen.json["attempt_of"]
+            if name in seen.paths and not seen.summary.attempt_of
         ]
         if not touching:
             self._shown.pop(document.uri, None)
@@ -170,13 +174,13 @@ class Editor:
             for folder in self.folders
             if document.path.is_relative_to(folder.root)
             for seen in folder.followed
-            if seen.json["waiting"] or not seen.json["attempt_of"]
+            if seen.summary.waiting or not seen.summary.attempt_of
         ]
 
-    async def _survey(self, folder: Folder) -> None:
+    async def _refresh(self, folder: Folder) -> None:
         count = len(folder.seen)
         try:
-            changed = await off_loop(folder.survey, self.documents.held())
+            changed = await off_loop(folder.refresh, self.documents.held())
         except (ShepherdError, OSError) as error:
             if str(error) not in self._complaints:
                 self._complaints.add(str(error))
@@ -187,20 +191,22 @@ class Editor:
         if len(folder.seen) != count:
             self.epoch += 1
             self.stale.set()
+        self.streams.forget_all_but({run for each in self.folders for run in each.seen})
         for old, new in changed:
+            await self.streams.follow(new.run.log, new.summary)
             self.stale.set()
             if not old or (old.mark, old.paths, old.disk) != (new.mark, new.paths, new.disk):
                 self.epoch += 1
-            if old is None and new.json["updated"] < self.since:
+            if old is None and new.summary.updated < self.since:
                 continue
             if old and (old.mark, old.paths, old.states) == (new.mark, new.paths, new.states):
                 continue
-            self.notify(DID_CHANGE_RUN, self.located(folder, new.json))
+            self.notify(DID_CHANGE_RUN, self.located(folder, new.summary))
             ended = not new.active and (old is None or old.active)
-            if ended and self.client.options.hints and not new.json["attempt_of"]:
-                failed = new.json["status"] == "failed"
+            if ended and self.client.options.hints and not new.summary.attempt_of:
+                failed = new.summary.status == "failed"
                 kind = types.MessageType.Error if failed else types.MessageType.Info
-                self.say(ending(new.json), kind)
+                self.say(ending(new.summary), kind)
 
 
 def review(touching: list[tuple[Folder, Seen, str]], held: Held) -> list[Shown]:

@@ -12,13 +12,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from shepherd_ls.handlers.protocol.wire import Json
 from shepherd_ls.handlers.state.documents import Document, Stamp, stamp
 from shepherd_ls.runtime.errors import RunGone, StoreError
 from shepherd_ls.runtime.store import Store
 
 if TYPE_CHECKING:
+    from shepherd_ls.runtime.review.hunks.view import FileReview
     from shepherd_ls.runtime.run import Run
+    from shepherd_ls.runtime.summary import Summary
     from shepherd_ls.runtime.tasks.discovery import TaskInfo
     from shepherd_ls.runtime.workspace import Workspace
 
@@ -33,10 +34,10 @@ _CLOCK_TICK_NS = 20_000_000
 
 @dataclass(frozen=True, eq=False)
 class Seen:
-    """A run as last surveyed, and all that its JSON was made from."""
+    """A run as last seen, and all that its summary was made from."""
 
     run: Run
-    json: Json
+    summary: Summary
     mark: tuple[object, ...]
     paths: frozenset[str]
     disk: tuple[Stamp, ...]
@@ -44,22 +45,20 @@ class Seen:
 
     @property
     def active(self) -> bool:
-        return self.json["status"] in ACTIVE
+        return self.summary.active
 
     @cached_property
     def states(self) -> list[tuple[str, str]]:
-        return [
-            (each["id"], each["state"]) for file in self.json["files"] for each in file["hunks"]
-        ]
+        return [(each.id, each.state) for file in self.summary.files for each in file.hunks]
 
     @cached_property
     def can_undo(self) -> bool:
         return any(state not in OPEN for _, state in self.states)
 
     @cached_property
-    def open_files(self) -> list[Json]:
-        files = self.json["files"]
-        return [file for file in files if any(each["state"] in OPEN for each in file["hunks"])]
+    def open_files(self) -> list[FileReview]:
+        files = self.summary.files
+        return [file for file in files if any(each.state in OPEN for each in file.hunks)]
 
 
 class Folder:
@@ -73,7 +72,7 @@ class Folder:
         self._store = Store(root)
         self.signals = self._store.path / "signals"
         self._signal: Stamp = None
-        self._news: Stamp = None
+        self._notable: Stamp = None
         self._workspace: Workspace | None = None
         self._mutex = threading.Lock()
         self._unsaved: dict[Path, tuple[Document, Stamp, bool]] = {}
@@ -92,13 +91,15 @@ class Folder:
 
     @property
     def is_behind(self) -> bool:
-        """Whether any process changed a run since the last survey. One `stat`."""
+        """Whether any process changed a run since the last refresh. One `stat`."""
         return stamp(self.signals / "changed") != self._signal
 
     @property
-    def has_news(self) -> bool:
+    def has_notable_change(self) -> bool:
         """Whether more has changed than that live runs went on."""
-        return self.is_behind and not (self._news and stamp(self.signals / "news") == self._news)
+        return self.is_behind and not (
+            self._notable and stamp(self.signals / "news") == self._notable
+        )
 
     def tasks(self) -> list[TaskInfo]:
         return self.workspace.tasks()
@@ -142,19 +143,19 @@ class Folder:
         self._unsaved[document.path] = document, now, unsaved
         return unsaved
 
-    def describe(self, run: Run, held: Held) -> Json:
+    def describe(self, run: Run, held: Held) -> Summary:
         # A buffer that our last report calls unsaved, and that is now gone, would pass for
         # another editor's.
         self.report(held)
-        return run.to_json(self.buffers(held))
+        return run.summary(self.buffers(held))
 
     def report(self, held: Held) -> None:
         """Tell other processes which files are unsaved here."""
         self._report(self.documents(held))
 
-    def survey(self, held: Held) -> list[tuple[Seen | None, Seen]]:
+    def refresh(self, held: Held) -> list[tuple[Seen | None, Seen]]:
         """Look at whatever may have changed. Gives each such run, before and after."""
-        news, signal = (_lasting(stamp(self.signals / name)) for name in ("news", "changed"))
+        notable, signal = (_lasting(stamp(self.signals / name)) for name in ("news", "changed"))
         behind = self.is_behind
         if not self.has_store:
             self._signal, self.seen, self.followed = signal and (), {}, []
@@ -172,7 +173,7 @@ class Folder:
         ]
         if changed or len(seen) != len(self.seen):
             self.seen, self.followed = seen, _worth_following(list(seen.values()))
-        self._signal, self._news = signal, news
+        self._signal, self._notable = signal, notable
         return changed
 
     def _look(self, run: Run, documents: dict[str, Document], behind: bool, followed: bool) -> Seen:
@@ -197,10 +198,10 @@ class Folder:
         # Stamps come first, so that a write during the review shows next time.
         paths = _paths(run)
         disk, buffers = inputs(paths)
-        json = run.to_json({name: each.text for name, each in documents.items()})
+        summary = run.summary({name: each.text for name, each in documents.items()})
         if (found := _paths(run)) != paths:
             paths, disk, buffers = found, (), ()
-        return Seen(run, json, mark, paths, disk, buffers)
+        return Seen(run, summary, mark, paths, disk, buffers)
 
     def _report(self, documents: dict[str, Document]) -> None:
         from shepherd_ls.runtime.review.merge.unsaved import report_open
@@ -217,13 +218,13 @@ def _lasting(signal: Stamp) -> Stamp:
 
 
 def _paths(run: Run) -> frozenset[str]:
-    with suppress(StoreError):  # The run's JSON reports the damage.
+    with suppress(StoreError):  # The run's summary reports the damage.
         return frozenset(run.proposal.paths)
     return frozenset()
 
 
 def _worth_following(runs: list[Seen]) -> list[Seen]:
     settled = [each for each in runs if not each.active and not each.open_files]
-    settled.sort(key=lambda each: (bool(each.paths), each.json["updated"]), reverse=True)
+    settled.sort(key=lambda each: (bool(each.paths), each.summary.updated), reverse=True)
     resting = set(settled[_SETTLED_RUNS:])
     return [each for each in runs if each not in resting]

@@ -151,7 +151,8 @@ def _is_marked(folder: Path) -> bool:
 def _find_run(folders: list[Folder], ref: str) -> tuple[Folder, Run]:
     runs = [(folder, run) for folder in folders for run in folder.workspace.runs()]
     if ref == "latest" and runs:
-        return max(runs, key=lambda each: each[1].log.record().created)
+        newest = [(folder, folder.workspace.get(ref)) for folder in {each[0] for each in runs}]
+        return max(newest, key=lambda each: each[1].log.record().created)
     matches = [each for each in runs if ref and each[1].id.startswith(ref)]
     if len(matches) > 1:
         ids = ", ".join(run.id for _, run in matches[:5])

@@ -20,8 +20,8 @@ MOST_ATTEMPTS = 16
 
 @dataclass
 class GuardOptions:
-    # A rule that is misspelled would guard nothing, so it is not passed over as unknown.
-    __pydantic_config__: ClassVar[dict[str, str]] = {"extra": "forbid"}
+    closed: ClassVar[bool] = True
+    """A rule that is misspelled would guard nothing, so it is not passed over as unknown."""
     protect: list[str] | None = None
     max_bytes: int | None = None
     check: str | None = None

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from shepherd_ls.runtime.driver.driver import Driver
 from shepherd_ls.runtime.driver.spec import RunSpec
+from shepherd_ls.runtime.errors import Cancelled
 from shepherd_ls.runtime.lifecycle import choose, inherit
 from shepherd_ls.runtime.lifecycle.launch import Launch
 from shepherd_ls.runtime.lifecycle.project import LocalRun
@@ -28,6 +29,8 @@ def fork(
     if serves:
         spec = replace(spec, meta=None)
     leader = serves.live_driver if serves else None
+    if leader and leader.mailbox.interrupt.is_set():
+        raise Cancelled  # Else a pair would take its stopped workers for failed ones, and go on.
     if not (serves and leader and (run := _earlier_attempt(serves, leader, parent, n, spec))):
         launch, above = Launch(project, spec, settings, listener), log.record().details
         worker = None

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypedDict, cast
 
 from shepherd_ls.runtime.trace.payloads import Json, Payload, encode
-from shepherd_ls.runtime.trace.wording import headline, tokens
+from shepherd_ls.runtime.trace.wording import Headline, headline
 
 INTERNAL = {"start": ("system", "tools", "call"), "model": ("content",), "accept": ("details",)}
 """The fields of each kind that its JSON leaves out."""
@@ -64,19 +64,39 @@ class Step:
         internal = INTERNAL.get(self.kind, ())
         shown = {k: v for k, v in encode(self.payload).items() if k not in internal}
         if usage := shown.get("usage"):
-            shown |= {"usage": with_share(usage), "tokens": tokens(usage)}
+            shown["usage"] = with_share(usage)
+        common = Shown(
+            n=self.n,
+            id=self.id,
+            run=self.run,
+            parent=self.parent,
+            time=self.time,
+            active=self.active,
+            files=self.files,
+            headline=headline(self.payload).brief(),
+        )
         return {
             "n": self.n,
             "id": self.id,
             "kind": self.kind,
-            "files": [],
             **shown,
-            "run": self.run,
-            "parent": self.parent,
-            "time": self.time,
-            "active": self.active,
-            "headline": headline(self.payload).to_json(),
+            **common,
+            "headline": vars(common["headline"]),
         }
+
+
+class Shown(TypedDict):
+    """What the JSON of every step has, beside the fields of its kind."""
+
+    n: int
+    id: str
+    run: str
+    """The run that made it, which for an inherited step is an ancestor."""
+    parent: int | None
+    time: float
+    active: bool
+    files: list[str]
+    headline: Headline
 
 
 class Usage(TypedDict, total=False):

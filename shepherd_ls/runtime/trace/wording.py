@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, assert_never
 
 from shepherd_ls.runtime.trace import payloads as p
@@ -20,10 +20,13 @@ class Headline:
     tone: Tone = "plain"
     outcome: str = ""
     """What went wrong with a call: `exit 2`, `refused` or `interrupted`."""
+    tokens: str = ""
+    """What the model was sent and gave back."""
 
-    def to_json(self) -> p.Json:
+    def brief(self) -> Headline:
+        """With its text on one line, and no longer than a row could show."""
         line = " ".join(self.text[: _LONGEST * 4].split())
-        return vars(self) | {"text": line if len(line) <= _LONGEST else f"{line[: _LONGEST - 1]}…"}
+        return replace(self, text=line if len(line) <= _LONGEST else f"{line[: _LONGEST - 1]}…")
 
 
 def headline(it: p.Payload) -> Headline:
@@ -31,7 +34,7 @@ def headline(it: p.Payload) -> Headline:
         case p.Start():
             return Headline("start", it.task, "muted")
         case p.Model():
-            return Headline("model", it.text, "muted")
+            return Headline("model", it.text, "muted", tokens=tokens(it.usage))
         case p.ToolRequest():
             return Headline("request", f"{it.tool}: {tool_input(it.input)}", "muted")
         case p.Tool():
@@ -43,7 +46,9 @@ def headline(it: p.Payload) -> Headline:
         case p.FollowUp():
             return Headline("follow-up", it.prompt, "user")
         case p.Compact():
-            return Headline("compact", "the conversation was summarised", "muted")
+            return Headline(
+                "compact", "the conversation was summarised", "muted", tokens=tokens(it.usage)
+            )
         case p.Verdict():
             return Headline("verdict", _because(f"{it.verdict} at step {it.on}", it.reason), "warn")
         case p.Effect():
