@@ -18,6 +18,7 @@ if TYPE_CHECKING:
         StoreError,
         UsageError,
     )
+    from shepherd_ls.runtime.jail.stdio.request import Stdio
     from shepherd_ls.runtime.providers.provider import Provider, Reply, Request, Stream
     from shepherd_ls.runtime.providers.scripted import Scripted
     from shepherd_ls.runtime.review.proposal import Proposal
@@ -76,6 +77,7 @@ __all__ = [
     "Run",
     "Scripted",
     "ShepherdError",
+    "Stdio",
     "Step",
     "Stop",
     "StoreError",
@@ -97,6 +99,7 @@ _HOMES = {
     "errors": "CommitError ConflictError JailError ShepherdError StoreError UsageError",
     "review.proposal": "Proposal",
     "run": "Run",
+    "jail.stdio.request": "Stdio",
     "supervision.best_of": "BestOf",
     "effects.python": "Effect compensable irreversible",
     "supervision.guard": "Guard",

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-pytest_plugins = ["tests.kit.messages", "tests.kit.owners"]
+pytest_plugins = ["tests.kit.messages", "tests.kit.owners", "tests.kit.site"]
 
 settings.register_profile(
     "seeded",

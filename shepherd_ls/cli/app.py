@@ -17,6 +17,7 @@ PANELS = {
     "Start work": {
         "run": "commands.run:run",
         "exec": "commands.run:exec_",
+        "shell": "commands.shell:shell",
         "import": "commands.transfer:import_",
         "tasks": "commands.project:tasks",
     },
@@ -43,6 +44,7 @@ PANELS = {
         "revert": "commands.steer:revert",
         "replay": "commands.steer:replay",
         "note": "commands.steer:note",
+        "allow": "commands.allow:allow",
         "approve": "commands.steer:approve",
         "deny": "commands.steer:deny",
         "stop": "commands.steer:stop",

@@ -23,16 +23,20 @@ class Attachment:
     ) -> None:
         self._cli = cli
         self._output, self._errors = Relay(cli.stdout), Relay(cli.stderr)
-        self._console = Console(cli.screen) if tty else None
+        self._console = Console(cli.screen, cli.stderr) if tty else None
         # Where both go to one place, one pipe keeps them in the order in which they were written.
-        apart = not (tty or cli.json or os.path.sameopenfile(1, 2))
+        self._shares_output = os.path.sameopenfile(1, 2)
+        apart = not (tty or cli.json or self._shares_output)
         self.stdio = Stdio(
             input=0,
             on_error=self._errors.write if apart else None,
             terminal=self._console,
             folder=_current_folder(cli) if here else ".",
             env=env or {},
+            on_refusal=self._warn,
         )
+        self.just_said: set[str] = set()
+        """The warnings that came with the command's output."""
 
     def write(self, data: bytes) -> None:
         """Show a piece of the command's output. With `--json` it is in the value instead."""
@@ -46,6 +50,15 @@ class Attachment:
         if not self._console:
             self._output.close()
             self._errors.close()
+
+    def _warn(self, words: str) -> None:
+        self.just_said.add(words)
+        if self._console:
+            self._console.say(words)
+        else:
+            if self._shares_output:
+                self._cli.stdout.end_line()
+            self._cli.stderr.line(("warning: ", "yellow"), words)
 
 
 def _current_folder(cli: Invocation) -> str:

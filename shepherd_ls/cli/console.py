@@ -16,7 +16,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 
 from shepherd_ls.cli.output.escapes import EscapeFilter
-from shepherd_ls.cli.terminal import Screen
+from shepherd_ls.cli.terminal import Screen, visible
 
 _PASSED = ("COLORTERM", "NO_COLOR", "EDITOR", "VISUAL", "PAGER", "LESS")
 _TERMINFO = ("/etc/terminfo", "/lib/terminfo", "/usr/share/terminfo")
@@ -28,8 +28,8 @@ _PATIENCE = 2
 class Console:
     """The user's side of `--tty`."""
 
-    def __init__(self, screen: Screen) -> None:
-        self._screen = screen
+    def __init__(self, screen: Screen, notices: Screen) -> None:
+        self._screen, self._notices = screen, notices
         self._filter = EscapeFilter()
 
     @property
@@ -49,6 +49,11 @@ class Console:
 
     def write(self, data: bytes) -> None:
         self._screen.write_bytes(self._filter.feed(data) if self._screen.is_terminal else data)
+
+    def say(self, words: str) -> None:
+        """A line of our own among the command's. In raw mode a newline returns no carriage."""
+        text = f"\x1b[33m{visible(words)}\x1b[39m" if self._notices.color else visible(words)
+        self._notices.write_bytes(f"\r\n{text}\r\n".encode())
 
     @contextmanager
     def attached(self, pty: int) -> Iterator[None]:

@@ -36,16 +36,17 @@ def dispatch(arguments: Sequence[str], server: Callable[[], None]) -> int:
     except OSError as error:
         cli.fail(f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}.")
         status = 2
-    return OUR_FAILURE if name in ("exec", "try") else status
+    return OUR_FAILURE if name in ("exec", "try", "shell") else status
 
 
 def _run(cli: Invocation, arguments: Sequence[str], words: list[str]) -> int:
     """Scripts call two plain forms in loops, and loading the parser would double their cost."""
     match words:
         case ["exec", "--", *command] if command:
+            from shepherd_ls.cli.attachment import Attachment
             from shepherd_ls.cli.commands.execute import execute
 
-            return execute(cli, command)
+            return execute(cli, command, Attachment(cli))
         case ["accept", name, *paths] if not any(word.startswith("-") for word in words):
             from shepherd_ls.cli.commands.accept import accept_into_files
 

@@ -50,3 +50,8 @@ Hunks = Annotated[
     list[str] | None,
     typer.Option("--hunk", metavar="ID", help="Only this hunk, as `show` names it. Repeatable."),
 ]
+Tty = Annotated[bool, typer.Option("--tty", "-t", help="Give the command a terminal.")]
+Here = Annotated[bool, typer.Option("--here", help="Start in the current folder.")]
+Merged = Annotated[
+    bool, typer.Option("--merged", help="With the proposal merged into today's files.")
+]

@@ -24,6 +24,7 @@ from shepherd_ls.runtime.trace.step import Step
 if TYPE_CHECKING:
     from shepherd_ls.runtime.git.commit import Committed, Committer
     from shepherd_ls.runtime.jail.outcome import Outcome
+    from shepherd_ls.runtime.jail.stdio.request import Stdio
     from shepherd_ls.runtime.providers.provider import Provider
     from shepherd_ls.runtime.review.apply.plan import Names
     from shepherd_ls.runtime.review.merge.file_status import Resolve
@@ -150,6 +151,11 @@ class Run:
     def note(self, text: str) -> Run:
         """Tell a running agent something before its next turn."""
         control.note(self.log, text)
+        return self
+
+    def allow(self, host: str, *, always: bool = False) -> Run:
+        """Let this run, or `always` every run in the project, reach a host from now on."""
+        control.allow(self.log, host, always=always)
         return self
 
     def approve(self) -> Run:
@@ -284,7 +290,7 @@ class Run:
         hunks: Collection[str] | None = None,
         merged: bool = False,
         buffers: Mapping[str, str] | None = None,
-        stdin: bytes = b"",
+        stdin: bytes | Stdio = b"",
         listener: Listener | None = None,
     ) -> Outcome:
         """Run a command in the proposal, in some of its hunks, or merged with today's files."""

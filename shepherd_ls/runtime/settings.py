@@ -86,7 +86,7 @@ def load_settings(root: Path) -> Settings:
                 + trust.CURE
             )
         settings = _merge(settings, values)
-    return _merge(settings, _environment())
+    return _merge(settings, {"network": trust.allowed_hosts(root), **_environment()})
 
 
 def needing_consent(root: Path, data: bytes) -> dict[str, Any]:

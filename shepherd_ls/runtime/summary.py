@@ -13,7 +13,9 @@ from shepherd_ls.runtime.git.message import proposed_message
 from shepherd_ls.runtime.git.work import GitWork, git_work, notices
 from shepherd_ls.runtime.review.hunks.view import FileReview
 from shepherd_ls.runtime.review.proposal import Proposal
+from shepherd_ls.runtime.trace import allowances
 from shepherd_ls.runtime.trace import payloads as p
+from shepherd_ls.runtime.trace.allowances import RefusedHost
 from shepherd_ls.runtime.trace.details import ACTIVE, Isolation, Json, Rank, Status, Waiting
 from shepherd_ls.runtime.trace.log import Record
 from shepherd_ls.runtime.trace.step import Step, Usage, with_share
@@ -53,6 +55,8 @@ class Summary:
     progress: str
     """How far its review has come, in words."""
     warnings: list[str]
+    refused: list[RefusedHost]
+    """The latest few hosts that it was refused, and that are still not allowed."""
     left_out: int
     files: list[FileReview]
     earlier: list[FileReview]
@@ -85,6 +89,8 @@ def summarise(proposal: Proposal, activity: str, buffers: Mapping[str, str] | No
     asked = details.waiting if record.status == "waiting" else None
     warnings = [*details.warnings, *_warnings(record, steps), *undo_log.problems(log)]
     works: list[GitWork] = []
+    refusals = allowances.refusals(log, steps)
+    warnings += (f"{each.cure(log.id)}." for each in refusals)
     try:
         works = git_work(proposal.layer_store, log)
         left_out, files, earlier = proposal.left_out, proposal.review(buffers), proposal.earlier
@@ -117,6 +123,7 @@ def summarise(proposal: Proposal, activity: str, buffers: Mapping[str, str] | No
         tokens=tokens(usage),
         progress=_progress(files),
         warnings=[*warnings, *notices(log.id, works)],
+        refused=[RefusedHost(host=each.entry, reason=each.cause) for each in refusals],
         left_out=left_out,
         files=files,
         earlier=earlier,
@@ -151,10 +158,4 @@ def _warnings(record: Record, steps: Sequence[Step]) -> list[str]:
         case p.Tool(interrupted=True) as call:
             request = p.ToolRequest(call.call, call.tool, call.input)
             found.append(f"`{request.summary}` was interrupted before it ended.")
-    refusals = (
-        connection["cure"]
-        for step in steps
-        for connection in getattr(step.payload, "network", ())
-        if step.active and not connection["allowed"]
-    )
-    return [*found, *list(dict.fromkeys(refusals))[:5]]
+    return found

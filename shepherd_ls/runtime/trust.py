@@ -37,17 +37,10 @@ def covered(root: Path) -> dict[str, bytes]:
 def grant(root: Path, files: Mapping[str, bytes] | None = None) -> list[str]:
     """Consent to `files`, by default to the covered ones as they are now. Gives their paths."""
     files = covered(root) if files is None else files
-    record = _record(root)
-    if record is None:
-        raise UsageError(
-            f"Consent cannot be kept inside the workspace {root}. "
-            "Set SHEPHERD_LS_HOME to a folder outside it."
-        )
+    record = _writable_record(root)
     content = {"workspace": str(root), "files": {path: _hash(data) for path, data in files.items()}}
     draft = record.with_suffix(f".{new_id()}")
     try:
-        record.parent.parent.mkdir(0o700, parents=True, exist_ok=True)
-        record.parent.mkdir(0o700, exist_ok=True)
         draft.write_text(json.dumps(content, indent=2))
         draft.replace(record)
     except OSError as error:
@@ -55,13 +48,31 @@ def grant(root: Path, files: Mapping[str, bytes] | None = None) -> list[str]:
     return list(files)
 
 
-def revoke(root: Path) -> bool:
-    """Withdraw all consent to this workspace. Says whether there was any."""
+def allow_host(root: Path, host: str) -> None:
+    """Let every run in this workspace reach a host. The project's own files stay as they are."""
+    path = _hosts(_writable_record(root))
+    try:
+        if host not in allowed_hosts(root):
+            with path.open("a") as file:
+                file.write(f"\n{host}")
+    except OSError as error:
+        raise _unwritable(path, error) from error
+
+
+def allowed_hosts(root: Path) -> tuple[str, ...]:
     record = _record(root)
-    if record is None or not record.exists():
+    data = read_plain(_hosts(record)) if record else None
+    return tuple((data or b"").decode(errors="replace").split())
+
+
+def revoke(root: Path) -> bool:
+    """Withdraw all consent to this workspace, its hosts too. Says whether there was any."""
+    record = _record(root)
+    if record is None or not (record.exists() or _hosts(record).exists()):
         return False
     try:
         record.unlink(missing_ok=True)
+        _hosts(record).unlink(missing_ok=True)
     except OSError as error:
         raise _unwritable(record, error) from error
     return True
@@ -93,6 +104,24 @@ def _record(root: Path) -> Path | None:
     if home.is_relative_to(root):
         return None
     return home / "consent" / f"{digest(os.fsencode(root))}.json"
+
+
+def _writable_record(root: Path) -> Path:
+    if (record := _record(root)) is None:
+        raise UsageError(
+            f"Consent cannot be kept inside the workspace {root}. "
+            "Set SHEPHERD_LS_HOME to a folder outside it."
+        )
+    try:
+        record.parent.parent.mkdir(0o700, parents=True, exist_ok=True)
+        record.parent.mkdir(0o700, exist_ok=True)
+    except OSError as error:
+        raise _unwritable(record, error) from error
+    return record
+
+
+def _hosts(record: Path) -> Path:
+    return record.with_suffix(".hosts")
 
 
 def _hash(data: bytes) -> str:

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from shepherd_ls.runtime.effects.python import Effect
 from shepherd_ls.runtime.errors import JailError, ShepherdError, UsageError
+from shepherd_ls.runtime.jail.stdio.request import Stdio
 from shepherd_ls.runtime.lifecycle.project import LocalRun
 from shepherd_ls.runtime.review.apply.journal import recover
 from shepherd_ls.runtime.run import Home, MetaAgent, Run, Supervisor
@@ -39,6 +40,8 @@ class Options(TypedDict, total=False):
     bindings: Mapping[str, Any] | None
     command: Sequence[str] | None
     """Run this instead of a task, with no model."""
+    stdin: bytes | Stdio
+    """The command's input; or a `Stdio`, for live input, a terminal or another folder."""
     provider: Provider | None
     model: str | None
     supervisor: Supervisor | Sequence[Supervisor] | None
@@ -206,9 +209,15 @@ class Workspace(Home):
         """Run a task to its end. With none, the built-in `edit` follows the prompt."""
         return self.start(task, **options).wait()
 
-    def exec(self, command: Sequence[str], *, listener: Listener | None = None) -> Run:
+    def exec(
+        self,
+        command: Sequence[str],
+        *,
+        stdin: bytes | Stdio = b"",
+        listener: Listener | None = None,
+    ) -> Run:
         """Run a command in the jail. What it changes becomes a proposal."""
-        return self.run(command=command or (), listener=listener)
+        return self.run(command=command or (), stdin=stdin, listener=listener)
 
     def start(self, task: Task | str | None = None, **options: Unpack[Options]) -> Run:
         """Like `run`, but it returns while the run goes on."""
@@ -222,6 +231,7 @@ class Workspace(Home):
             args=options.get("args"),
             bindings=options.get("bindings"),
             command=options.get("command"),
+            stdio=Stdio.of(stdin) if (stdin := options.get("stdin")) else None,
             provider=options.get("provider"),
             model=options.get("model"),
             supervisors=as_tuple(options.get("supervisor")),

@@ -23,8 +23,8 @@ def run(backend, ws):
 
 
 def test_a_shell_follows_the_windows_size_and_controls_its_jobs(run, project):
-    with terminal(project, *TTY, "env", "PS1=ready>", "bash", "--norc") as screen:
-        screen.expect("ready>")
+    with terminal(project, "shell", run.id) as screen:
+        screen.expect(f"({run.id}) project")
         screen.type("stty size\r")
         screen.expect("30 100")
         screen.type(
@@ -34,22 +34,44 @@ def test_a_shell_follows_the_windows_size_and_controls_its_jobs(run, project):
         fcntl.ioctl(screen.fd, termios.TIOCSWINSZ, struct.pack("4H", 41, 93, 0, 0))
         screen.expect("41 93")
         screen.type("\x03")
-        screen.expect("ready>")
+        screen.expect(f"({run.id}) project")
         screen.type("(echo rea''ding; exec sed s/^/got-/)\r")
         screen.expect("reading")
         screen.type("one\r")
         screen.expect("got-one")
         screen.type("\x1a")
         screen.expect("Stopped")
-        screen.expect("ready>")
+        screen.expect(f"({run.id}) project")
         screen.type("fg\r")
         screen.expect("sed s/")
         screen.type("two\r")
         screen.expect("got-two")
         screen.type("\x03")
-        screen.expect("ready>")
+        screen.expect(f"({run.id}) project")
         screen.type("exit\r")
         assert screen.finish() == 130
+
+
+def test_a_shell_in_a_new_run_proposes_its_work_and_has_no_time_limit(
+    backend, ws, project, configure
+):
+    configure(max_seconds=0.01)
+    with terminal(project, "shell") as screen:
+        screen.expect("(jail) project")
+        screen.type("echo made > a; echo do''ne\r")
+        screen.expect("done")
+        screen.expect("(jail) project")
+        screen.type("\x04")
+        assert screen.finish() == 0
+    run = ws.get("latest")
+    assert (run.read("a"), "A a" in screen.text) == (b"made\n", True)
+    assert "\ndone\n" in run.result and "\x1b" not in run.result
+
+
+def test_a_shell_in_a_pipe_runs_the_lines_that_it_is_given(ws, project):
+    ws.exec(["sh", "-c", "echo proposed > b"])
+    assert shepherd(project, "shell", "latest", input=b"cat b; rm b\n").out == "proposed\n"
+    assert ws.get("latest").read("b") == b"proposed\n"
 
 
 def test_what_a_command_types_goes_to_its_own_terminal_only(run, project):

@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 
+import shepherd_ls as sp
 from tests.kit.cli import COMMAND, background, shepherd, terminal
 from tests.kit.folders import write
 
@@ -92,3 +93,19 @@ def test_here_starts_in_the_current_folder(backend, ws, project, tmp_path):
     assert "outside the workspace" in shepherd(tmp_path, *args, status=125).err
     os.mkdir(project / "later")
     assert f"Cannot start in {project}/later" in shepherd(project / "later", *args, status=125).err
+
+
+def test_exec_proposes_what_it_read_and_will_not_repeat_it_on_nothing(backend, ws, project):
+    done = shepherd(project, "exec", "--", "sh", "-c", "tee a; echo oh >&2", input=b"hi\n")
+    assert (done.out, done.err[:3], ws.get("latest").read("a")) == ("hi\n", "oh\n", b"hi\n")
+    with pytest.raises(sp.UsageError, match="had input"):
+        ws.get("latest").replay()
+    with pytest.raises(sp.UsageError, match="had input"):
+        ws.get("latest").fork(0).resume()
+
+
+def test_a_command_that_left_its_input_replays_in_its_folder(ws, project):
+    write(project, {"sub/a": "inside\n"})
+    shepherd(project / "sub", "-C", project, "exec", "--here", "cp", "a", "b", input=b"unread")
+    again = ws.get("latest").replay()
+    assert (again.diverged_at, again.read("sub/b")) == (None, b"inside\n")

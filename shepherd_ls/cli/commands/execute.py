@@ -5,13 +5,12 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Sequence
-from typing import cast
+from dataclasses import replace
 
 from shepherd_ls.cli.attachment import Attachment
 from shepherd_ls.cli.invocation import OUR_FAILURE, Invocation
 from shepherd_ls.cli.output import report
 from shepherd_ls.cli.output.live import follow
-from shepherd_ls.cli.output.raw import Relay
 from shepherd_ls.runtime.errors import Cancelled, UsageError
 from shepherd_ls.runtime.plainfile import decode
 from shepherd_ls.runtime.trace.events import Activity, Event, Output
@@ -19,25 +18,23 @@ from shepherd_ls.runtime.trace.events import Activity, Event, Output
 BROKEN_PIPE = 141
 
 
-def execute(cli: Invocation, command: Sequence[str]) -> int:
-    relay = Relay(cli.stdout)
-
+def execute(cli: Invocation, command: Sequence[str], streams: Attachment) -> int:
     def listener(event: Event) -> None:
         if isinstance(event, Activity) and event.phase == "snapshot":
             cli.stderr.status(event.text)
-        elif isinstance(event, Output) and not cli.json:
-            cli.stderr.clear_status()
-            relay.write(event.data)
+        elif isinstance(event, Output):
+            streams.write(event.data)
 
-    run = cli.workspace.start(command=command, listener=listener)
+    run = cli.workspace.start(command=command, stdin=streams.stdio, listener=listener)
     interrupted = follow(cli, run, piped=cli.stdout)
-    relay.close()
+    streams.close()
     shown = run.summary()
     status: int | None = None if shown.status == "stopped" else shown.exit_code
     if cli.json:
         cli.emit(shown.to_json())
     else:
-        report.print_ending(cli.stderr, shown)
+        unsaid = [each for each in shown.warnings if each not in streams.just_said]
+        report.print_ending(cli.stderr, replace(shown, warnings=unsaid))
     if interrupted:
         raise KeyboardInterrupt
     if status is not None:
@@ -54,9 +51,9 @@ def try_in(
     streams: Attachment,
     *,
     step: int | None,
-    hunks: Sequence[str] | None,
     merged: bool,
-    buffers: str | None,
+    hunks: Sequence[str] | None = None,
+    buffers: str | None = None,
 ) -> int:
     def listener(event: Event) -> None:
         if isinstance(event, Output):
@@ -75,7 +72,7 @@ def try_in(
             hunks=hunks,
             merged=merged,
             buffers=unsaved,
-            stdin=cast(bytes, streams.stdio),
+            stdin=streams.stdio,
             listener=listener,
         )
     except Cancelled:

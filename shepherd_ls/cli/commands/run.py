@@ -18,7 +18,7 @@ from shepherd_ls.cli.commands.agent_options import (
     watching,
 )
 from shepherd_ls.cli.invocation import Invocation
-from shepherd_ls.cli.parameters import AtStep, Hunks, RunName, complete_task
+from shepherd_ls.cli.parameters import AtStep, Here, Hunks, Merged, RunName, Tty, complete_task
 from shepherd_ls.runtime.driver.options import GuardOptions, RunOptions
 from shepherd_ls.runtime.errors import UsageError
 from shepherd_ls.runtime.plainfile import decode
@@ -26,8 +26,6 @@ from shepherd_ls.runtime.plainfile import decode
 Command = Annotated[
     list[str], typer.Argument(metavar="COMMAND", help="The program and its arguments, after `--`.")
 ]
-Tty = Annotated[bool, typer.Option("--tty", "-t", help="Give the command a terminal.")]
-Here = Annotated[bool, typer.Option("--here", help="Start in the current folder.")]
 
 
 def _supervision(metavar: str, help: str, **more: Any) -> Any:
@@ -134,14 +132,16 @@ def run(
     return see_through(cli, started, detach=detach)
 
 
-def exec_(ctx: typer.Context, command: Command) -> int:
+def exec_(ctx: typer.Context, command: Command, tty: Tty = False, here: Here = False) -> int:
     """Run any command in the jail, and propose its changes.
 
     `shepherd-ls exec -- ruff format .`
 
-    It runs in the workspace's folder. The exit status is the command's, or 125 if it could not run.
+    It runs in the workspace's folder, and gets your input. The exit status is the command's, or 125
+    if it could not run.
     """
-    return execute.execute(Invocation.of(ctx), command)
+    cli = Invocation.of(ctx)
+    return execute.execute(cli, command, Attachment(cli, tty=tty, here=here))
 
 
 def try_(
@@ -150,9 +150,7 @@ def try_(
     command: Command,
     step: AtStep = None,
     hunk: Hunks = None,
-    merged: Annotated[
-        bool, typer.Option("--merged", help="With the proposal merged into today's files.")
-    ] = False,
+    merged: Merged = False,
     buffers: Annotated[
         str | None,
         typer.Option(metavar="FILE", help="With `--merged`: unsaved text, as JSON by path."),

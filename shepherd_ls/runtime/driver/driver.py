@@ -28,7 +28,7 @@ from shepherd_ls.runtime.supervision.protocols import SupervisedRun
 from shepherd_ls.runtime.trace import mail
 from shepherd_ls.runtime.trace import payloads as p
 from shepherd_ls.runtime.trace.details import Status
-from shepherd_ls.runtime.trace.events import Activity, Event, Listener
+from shepherd_ls.runtime.trace.events import Activity, Event, Listener, Streamed
 from shepherd_ls.runtime.trace.feed import FeedWriter
 from shepherd_ls.runtime.trace.step import State, Step
 
@@ -73,7 +73,8 @@ class Driver:
             target=self._main, args=(work, afterwards), name=self.log.id, daemon=True
         )
         self._thread.start()
-        threading.Thread(target=self.mailbox.watch, args=(self.ended,), daemon=True).start()
+        watched = self.ended, self.jail.backend.proxy.reconsider
+        threading.Thread(target=self.mailbox.watch, args=watched, daemon=True).start()
 
     @property
     def is_current(self) -> bool:
@@ -99,6 +100,10 @@ class Driver:
                 self._listener(event)
             except Exception:  # A closed pipe or a bug in a display must not cost the run.
                 _logger.debug("A listener failed", exc_info=True)
+
+    def tell_others(self, event: Streamed) -> None:
+        """Pass on to other processes what the listener has heard by another way."""
+        self._feed.write(self._head, event)
 
     def take_notes(self) -> None:
         """Record the notes that wait. This comes before a turn, so that the model sees them."""

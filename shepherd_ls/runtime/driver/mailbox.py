@@ -61,11 +61,16 @@ class Mailbox:
         if self.interrupt.is_set():
             self.attend()
 
-    def watch(self, ended: threading.Event) -> None:
+    def watch(self, ended: threading.Event, on_allow: Callable[[], None]) -> None:
+        """An allowance needs no safe point, so it takes effect in the middle of a command."""
         with suppress(ShepherdError):  # The driver meets the same trouble with the store.
             while not ended.wait(_INTERVAL):
                 with self._mutex:
-                    requests = (letter.request for letter in self._log.mail())
-                    urgent = any(isinstance(each, mail.Stop | mail.Revert) for each in requests)
+                    letters = self._log.mail()
+                    urgent = any(isinstance(each, mail.Stop | mail.Revert) for _, each in letters)
                     if urgent or self._stopping or time.monotonic() > self.deadline:
                         self.interrupt.set()
+                for number, request in letters:
+                    if isinstance(request, mail.Allow):
+                        on_allow()
+                        self._log.dismiss(number)

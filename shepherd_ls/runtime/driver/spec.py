@@ -11,6 +11,7 @@ from shepherd_ls.runtime.errors import UsageError
 
 if TYPE_CHECKING:
     from shepherd_ls.runtime.jail.policy import Policy
+    from shepherd_ls.runtime.jail.stdio.request import Stdio
     from shepherd_ls.runtime.providers.provider import Provider
     from shepherd_ls.runtime.supervision.protocols import MetaAgent, Supervisor
     from shepherd_ls.runtime.tasks.task import Task
@@ -33,6 +34,8 @@ class RunSpec:
     bindings: Mapping[str, Any] | None = None
     command: Sequence[str] | None = None
     """Runs in place of a task, with no model."""
+    stdio: Stdio | None = None
+    """The command's input and terminal. They are the starter's, so they are never stored."""
     grants: Policy | None = None
     """What the task's signature allows. It is worked out when the run starts."""
     provider: Provider | Missing | None = None
@@ -50,6 +53,8 @@ class RunSpec:
             raise UsageError(f"The prompt should be text, not {self.prompt!r:.60}.")
         if self.command is not None:
             object.__setattr__(self, "command", checked_argv(self.command))
+        elif self.stdio:
+            raise UsageError("Only a command takes `stdin`. Give an agent its input in the prompt.")
         if not all(callable(each) or isinstance(each, Missing) for each in self.supervisors):
             raise UsageError("A supervisor is a function of a run and a step. Pass one, or a list.")
         if not all(isinstance(each, Effect | str) for each in self.effects):

@@ -69,6 +69,7 @@ def unstorable(spec: RunSpec) -> list[str]:
     return [
         *(each["object"] for each in parts if each and "object" in each),
         *(each.name for each in objects),
+        *(["its input"] if spec.stdio else []),
     ]
 
 

@@ -32,3 +32,8 @@ class Bounded:
 def readable(output: bytes) -> str:
     """Text that any model API takes: valid Unicode, without colour codes or NUL."""
     return _ESCAPES.sub("", output.decode(errors="replace")).replace("\0", "\N{SYMBOL FOR NULL}")
+
+
+def transcript(output: bytes) -> str:
+    """What was written to a terminal, as plain lines."""
+    return re.sub("\r*\n\r*", "\n", readable(output))

@@ -29,7 +29,7 @@ def first_worker(launch: Launch, start: Start) -> Worker:
 def program_worker(start: Start) -> Worker | None:
     """The command or the task's body that the run began with, if it has one."""
     if start.command:
-        return CommandWorker(start.command)
+        return CommandWorker.again(start)
     if start.call and (call := Call.from_json(start.call)).has_body:
         return TaskBodyWorker(call)
     return None

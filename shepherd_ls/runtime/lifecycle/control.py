@@ -5,9 +5,12 @@ from __future__ import annotations
 import signal
 import time
 
+from shepherd_ls.runtime import trust
 from shepherd_ls.runtime.errors import UsageError
+from shepherd_ls.runtime.jail.network.hosts import split
 from shepherd_ls.runtime.lifecycle.owner_lock import signal_owner
 from shepherd_ls.runtime.lifecycle.project import LocalRun
+from shepherd_ls.runtime.settings import HOST_FORMS
 from shepherd_ls.runtime.trace import mail
 from shepherd_ls.runtime.trace.details import ACTIVE
 from shepherd_ls.runtime.trace.log import Log
@@ -48,6 +51,21 @@ def note(log: Log, text: str) -> None:
             f"Run {log.id} has no agent to read a note. Follow up with a prompt when it has ended."
         )
     log.post(mail.Note(text))
+
+
+def allow(log: Log, host: str, *, always: bool) -> None:
+    """Returns once a live run can reach the host."""
+    if not isinstance(host, str) or not split(host):
+        raise UsageError(f"{host!r:.80} is not a host. Write it as {HOST_FORMS}.")
+    if always:
+        trust.allow_host(log.store.root, host)
+    with log.editing() as details:
+        if new := host not in details.allowed:
+            details.allowed += [] if always else [host]
+    if log.record().status in ACTIVE and _deliver(log, mail.Allow()):
+        details = log.record().details
+        if new and details.model and details.takes_notes:
+            log.post(mail.Note(f"I have allowed {host}. Commands can reach it from now on."))
 
 
 def revert(local: LocalRun, step: int, reason: str) -> None:

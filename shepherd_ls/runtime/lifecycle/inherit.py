@@ -83,6 +83,15 @@ def changed(spec: RunSpec, changes: RunSpec, settings: Settings) -> RunSpec:
     )
 
 
+def check_input(log: Log) -> None:
+    """Run again on no input, a command would propose something else with no word of why."""
+    if log.record().details.had_input:
+        raise UsageError(
+            f"The command of run {log.id} had input, which is not stored, so it cannot be run "
+            "again from here. Start it anew with `shepherd-ls exec`."
+        )
+
+
 def check_server(log: Log, spec: RunSpec, changes: RunSpec, settings: Settings) -> None:
     """What was said to a server of the user's own does not go to the hosted one by accident."""
     moves = spec.provider is None and not settings.base_url and not changes.model

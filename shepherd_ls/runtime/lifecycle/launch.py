@@ -27,7 +27,7 @@ from shepherd_ls.runtime.review.rebase import with_buffers
 from shepherd_ls.runtime.settings import Settings
 from shepherd_ls.runtime.store import Lock
 from shepherd_ls.runtime.supervision.named import Named
-from shepherd_ls.runtime.trace import mail
+from shepherd_ls.runtime.trace import allowances, mail
 from shepherd_ls.runtime.trace.details import Details
 from shepherd_ls.runtime.trace.events import Activity, Listener
 from shepherd_ls.runtime.trace.log import Log
@@ -107,6 +107,9 @@ class Launch:
         with ExitStack() as undo:
             jail = undo.enter_context(self.admit())
             self.describe(details, jail, worker)
+            if parent:
+                above = Log(store, parent).record().details
+                details.allowed, details.had_input = above.allowed, above.had_input
             with store.transaction():
                 log, lock = Log.create(store, details, parent, at)
                 undo.enter_context(lock)
@@ -124,6 +127,7 @@ class Launch:
         """With no worker there is nothing left to do, as in a fork of a finished answer."""
         watched = worker is None or worker.abilities.denies_calls
         spec = self.spec if watched else replace(self.spec, supervisors=())
+        jail.backend.proxy.access.follow(lambda: allowances.allowed(local.log))
         driver = Driver(local.context, spec, self.settings, jail, lock, self.listener)
 
         def work() -> Any:

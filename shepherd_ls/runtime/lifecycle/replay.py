@@ -19,6 +19,7 @@ def replay(
 ) -> LocalRun:
     log, project = source.log, source.project
     log.step(0)  # Refuses a run that never began.
+    inherit.check_input(log)
     start, spec, above = inherit.first_of(log), inherit.spec_of(source), log.record().details
     if isinstance(spec.provider, Scripted):
         spec = replace(spec, provider=None)

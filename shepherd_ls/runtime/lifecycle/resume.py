@@ -104,6 +104,7 @@ def _next_worker(launch: Launch, log: Log, start: p.Start, changes: RunSpec) -> 
         return choose.agent_worker(launch, start)
     ran = any(isinstance(s.payload, p.Tool) and not s.payload.interrupted for s in chain)
     if not (ran or record.details.model) and (program := choose.program_worker(start)):
+        inherit.check_input(log)
         return program
     if not record.details.model:
         if record.details.replay_of and record.status != "done":

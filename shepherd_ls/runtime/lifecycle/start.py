@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -13,6 +14,7 @@ from shepherd_ls.runtime.errors import UsageError
 from shepherd_ls.runtime.jail.cell import Watch
 from shepherd_ls.runtime.jail.live import Live
 from shepherd_ls.runtime.jail.policy import Policy
+from shepherd_ls.runtime.jail.stdio.request import Stdio
 from shepherd_ls.runtime.lifecycle.choose import first_worker, following_settings
 from shepherd_ls.runtime.lifecycle.launch import Buffers, Launch
 from shepherd_ls.runtime.lifecycle.project import LocalRun, Project
@@ -44,10 +46,13 @@ def start(
     launch = replace(launch, spec=replace(spec, grants=Policy()))
     line = command_line(spec.command)
     first = first_step(launch, "exec", f"The user ran this command: {line}")
-    first = replace(first, command=list(spec.command))
+    stdio = spec.stdio or Stdio()
+    first = replace(first, command=list(spec.command), folder=stdio.folder)
+    if stdio.terminal:  # Someone is there to end it.
+        launch = replace(launch, settings=replace(settings, max_seconds=math.inf))
     return launch.create(
-        Details("exec", title_of(line)),
-        CommandWorker(spec.command),
+        Details("exec", title_of(line), had_input=stdio.input != b""),
+        CommandWorker(spec.command, stdio),
         lambda driver: launch.begin(driver, first, buffers),
         start=first,
     )

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 from shepherd_ls.runtime.driver.spec import checked_argv
 from shepherd_ls.runtime.errors import UsageError
 from shepherd_ls.runtime.jail.cell import Watch
 from shepherd_ls.runtime.jail.live import Live
+from shepherd_ls.runtime.jail.network.access import Refusal
 from shepherd_ls.runtime.jail.outcome import Outcome
+from shepherd_ls.runtime.jail.stdio.request import Stdio
 from shepherd_ls.runtime.lifecycle.inherit import spec_of
 from shepherd_ls.runtime.lifecycle.launch import Buffers, Launch
 from shepherd_ls.runtime.lifecycle.project import LocalRun
 from shepherd_ls.runtime.review.rebase import partial
+from shepherd_ls.runtime.trace import allowances
 from shepherd_ls.runtime.trace.events import Listener, Output
-from shepherd_ls.runtime.workers.command import RESULT_LIMIT
+from shepherd_ls.runtime.workers.command import RESULT_LIMIT, announce_refusals
 
 
 def try_in(
@@ -24,7 +28,7 @@ def try_in(
     hunks: Collection[str] | None,
     merged: bool,
     buffers: Buffers,
-    stdin: bytes,
+    stdin: bytes | Stdio,
     listener: Listener | None,
 ) -> Outcome:
     argv, project, log = checked_argv(command), run.project, run.log
@@ -42,5 +46,11 @@ def try_in(
                 base, snapshot = today or base, partial(run.proposal, hunks or wanted, today)
         jail.load(base, snapshot, Live())
         on_output = (lambda data: listener(Output(data))) if listener else None
-        watch = Watch(launch.settings.max_seconds, RESULT_LIMIT, on_output, project.closing)
-        return jail.run(argv, stdin, watch)
+        stdio = Stdio.of(stdin)
+        jail.backend.proxy.access.follow(lambda: allowances.allowed(log))
+        announce_refusals(jail, stdio, log.id)
+        timeout = None if stdio.terminal else launch.settings.max_seconds
+        outcome = jail.run(argv, stdio, Watch(timeout, RESULT_LIMIT, on_output, project.closing))
+        refused = (Refusal.of(each) for each in jail.take_connections() if not each["allowed"])
+        cures = "".join(dict.fromkeys(f"\n[{each.cure(log.id)}.]" for each in refused))
+        return replace(outcome, output=outcome.output + cures.encode())

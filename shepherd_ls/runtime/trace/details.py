@@ -68,6 +68,10 @@ class Details:
     attempt_of: str | None = None
     structured_hunks: bool = False
     """How its changes are cut. The log sets it once, since decisions name hunks by their ids."""
+    allowed: list[str] = field(default_factory=list)
+    """The hosts that the user has allowed it beyond its grants."""
+    had_input: bool = False
+    """Its command read input, which is not stored, or may have. So it cannot be run again."""
 
     result: Any = None
     error: str | None = None

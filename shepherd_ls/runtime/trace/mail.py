@@ -48,7 +48,14 @@ class Deny:
     reason: str
 
 
-Request = Start | Stop | Revert | Note | Approve | Deny
+@dataclass(frozen=True)
+class Allow:
+    """The run's details name one more host."""
+
+    kind: ClassVar[str] = "allow"
+
+
+Request = Start | Stop | Revert | Note | Approve | Deny | Allow
 KINDS: dict[str, type[Request]] = {kind.kind: kind for kind in typing.get_args(Request)}
 
 

@@ -24,6 +24,8 @@ class Start:
     call: Json | None = None
     """The task with its arguments and code, for checking its result or running its body."""
     command: list[str] | None = None
+    folder: str = "."
+    """Where the command starts, relative to the workspace."""
 
 
 @dataclass(frozen=True)

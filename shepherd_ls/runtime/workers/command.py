@@ -12,10 +12,13 @@ from shepherd_ls.runtime.driver.tool_calls import perform
 from shepherd_ls.runtime.errors import Cancelled, Failed
 from shepherd_ls.runtime.jail.cell import Watch
 from shepherd_ls.runtime.jail.jail import Jail
+from shepherd_ls.runtime.jail.output import transcript
+from shepherd_ls.runtime.jail.stdio.request import Stdio
 from shepherd_ls.runtime.supervision.verdicts import Deny
 from shepherd_ls.runtime.tools.bash import report
 from shepherd_ls.runtime.tools.tool import Result
-from shepherd_ls.runtime.trace.payloads import Tool, ToolRequest
+from shepherd_ls.runtime.trace.events import Output
+from shepherd_ls.runtime.trace.payloads import Start, Tool, ToolRequest
 from shepherd_ls.runtime.workers.worker import Abilities
 
 RESULT_LIMIT = 1 << 20
@@ -26,8 +29,14 @@ ONE_CALL = Abilities(denies_calls=True, takes_notes=False, forks_conversation=Fa
 @dataclass(frozen=True)
 class CommandWorker:
     argv: Sequence[str]
+    stdio: Stdio
     abilities: ClassVar[Abilities] = ONE_CALL
     model: ClassVar[None] = None
+
+    @staticmethod
+    def again(start: Start) -> CommandWorker:
+        assert start.command
+        return CommandWorker(start.command, Stdio(folder=start.folder))
 
     def work(self, driver: Driver) -> None:
         step = allowed(self.call(driver))
@@ -35,11 +44,35 @@ class CommandWorker:
 
     def call(self, driver: Driver) -> Tool | Deny:
         def act(jail: Jail, watch: Watch) -> Result:
-            outcome = jail.run(self.argv, b"", replace(watch, timeout=None, limit=RESULT_LIMIT))
-            return report(outcome, None)._replace(output=outcome.output.decode(errors="replace"))
+            announce_refusals(jail, self.stdio, driver.log.id)
+            watch = replace(watch, timeout=None, limit=RESULT_LIMIT)
+            outcome = jail.run(self.argv, self._shared(driver), watch)
+            if isinstance(self.stdio.input, int) and not outcome.input_bytes:
+                with driver.log.editing() as details:
+                    details.had_input = bool(self.stdio.terminal)
+            text = outcome.output.decode(errors="replace")
+            if self.stdio.terminal:
+                text = transcript(outcome.output)
+            return report(outcome, None)._replace(output=text)
 
         given = {"command": command_line(self.argv), "argv": list(self.argv)}
         return perform(driver, ToolRequest("exec", "exec", given), act)
+
+    def _shared(self, driver: Driver) -> Stdio:
+        """Whoever attaches to the run sees its errors too."""
+        if (sink := self.stdio.on_error) is None:
+            return self.stdio
+
+        def on_error(data: bytes) -> None:
+            driver.tell_others(Output(data))
+            sink(data)
+
+        return replace(self.stdio, on_error=on_error)
+
+
+def announce_refusals(jail: Jail, stdio: Stdio, run: str) -> None:
+    if tell := stdio.on_refusal:
+        jail.backend.proxy.access.on_refusal = lambda refusal: tell(f"{refusal.cure(run)}.")
 
 
 def command_line(argv: Sequence[str]) -> str:

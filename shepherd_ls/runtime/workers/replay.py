@@ -62,7 +62,7 @@ def _call_again(driver: Driver, first: Step, recorded: p.Tool) -> p.Tool:
     if recorded.tool in TOOLS:
         step = call_tool(driver, recorded.call, recorded.tool, recorded.input)
     elif recorded.call == "exec" and start.command:
-        step = CommandWorker(start.command).call(driver)
+        step = CommandWorker.again(start).call(driver)
     elif recorded.call == "task" and start.call:
         step = TaskBodyWorker(Call.from_json(start.call)).call(driver)
     else:  # An effect has happened once, and gives the answer that it gave then.

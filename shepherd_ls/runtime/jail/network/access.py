@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import threading
+import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -46,24 +48,29 @@ class Access:
     def __init__(self, entries: Iterable[str]) -> None:
         self._granted = tuple(entries)
         self._later: Callable[[], Iterable[str]] = tuple
-        self._on_refusal: Callable[[Refusal], None] = lambda _: None
+        self._asked = -math.inf
+        self._asking = threading.Lock()
         self._mutex = threading.Lock()
         self._records: list[Record] = []
-        self.hosts = Hosts(self._granted)
+        self._hosts = Hosts(self._granted)
+        self.on_refusal: Callable[[Refusal], None] = lambda _: None
+        """Hears at once of the first refusal of each host and port in a step."""
 
-    def follow(
-        self, later: Callable[[], Iterable[str]], on_refusal: Callable[[Refusal], None]
-    ) -> None:
+    def follow(self, later: Callable[[], Iterable[str]]) -> None:
         """`later` gives what the user has allowed beyond the grants, from whichever process."""
-        self._later, self._on_refusal = later, on_refusal
+        self._later, self._asked = later, -math.inf
 
-    def refresh(self) -> Hosts:
-        with suppress(ShepherdError):  # With no store to ask, what was allowed stays so.
-            self.hosts = Hosts((*self._granted, *self._later()))
-        return self.hosts
+    def refresh(self, within: float = 0) -> Hosts:
+        """The allowed hosts, as they were at most that many seconds ago."""
+        with self._asking:  # Else an older answer could be the last to be kept.
+            if (now := time.monotonic()) - self._asked >= within:
+                self._asked = now
+                with suppress(ShepherdError):  # With no store to ask, what was allowed stays so.
+                    self._hosts = Hosts((*self._granted, *self._later()))
+            return self._hosts
 
     def allows(self, host: str, port: int) -> bool:
-        return self.hosts.allows(host, port) or self.refresh().allows(host, port)
+        return self.refresh().allows(host, port)
 
     def passed(self, host: str, port: int) -> None:
         self._record({"host": host, "port": port, "allowed": True})
@@ -80,7 +87,7 @@ class Access:
         )
         fields = {"cure": cure, "cause": refusal.cause, "entry": refusal.entry}
         if self._record({"host": host, "port": port, "allowed": False, **fields}):
-            self._on_refusal(refusal)
+            self.on_refusal(refusal)
         return cure
 
     def refused_port(self, address: str, port: int) -> None:

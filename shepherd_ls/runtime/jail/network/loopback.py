@@ -50,9 +50,9 @@ class Loopback:
 
     def refresh(self) -> None:
         """Listen inside on just those allowed ports that are listened on outside."""
-        allowed = self._access.refresh().loopback()
+        allowed = self._access.refresh(within=_TICK).loopback()
         with self._mutex:
-            if self._closed or not allowed:
+            if self._closed or not (allowed or self._listeners):
                 return
             ports = _ports_outside()
             wanted = {place for place in allowed if place[1] in ports}

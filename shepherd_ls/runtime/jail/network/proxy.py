@@ -51,9 +51,14 @@ class Proxy:
         self._loopback = Loopback(self.access, new_socket, watchers)
 
     def refresh(self) -> None:
-        """From now on, all that the user has allowed so far can be reached."""
+        """Before a command: catch up with the servers that the user has started or ended."""
         if loopback := self._loopback:
             loopback.refresh()
+
+    def reconsider(self) -> None:
+        """The user has just allowed something. Returns once it can be reached."""
+        self.access.refresh()
+        self.refresh()
 
     def take_connections(self) -> list[Record]:
         if self._loopback:

@@ -36,6 +36,12 @@ class Stdio:
     folder: str = "."
     """Where the command starts, relative to the workspace."""
     env: Mapping[str, str] = field(default_factory=dict)
+    on_refusal: Callable[[str], None] | None = None
+    """Is told at once, in a sentence with the cure, of a host that the command was refused."""
+
+    @staticmethod
+    def of(stdin: bytes | Stdio) -> Stdio:
+        return stdin if isinstance(stdin, Stdio) else Stdio(stdin)
 
     def environment(self, usual: Mapping[str, str]) -> dict[str, str]:
         if self.terminal is None:
