@@ -24,6 +24,10 @@ def test_the_examples_of_tasks_work(project):
     assert "read-only except tests; hidden: secrets" in output and output.endswith("2.1")
 
 
+def test_the_examples_of_pipes_work(project):
+    assert follow("terminal.md", project).endswith("HELLO\n")
+
+
 def test_the_examples_of_the_readme_work(project):
     assert "\n42\n" in follow("../README.md", project)
     assert (project / "answer.py").exists()
@@ -41,7 +45,7 @@ def test_every_link_between_pages_leads_somewhere():
                 assert anchor in map(str.lower, slugs), f"{page.name}: {path}#{anchor}"
 
 
-@pytest.mark.parametrize("page", ["cli.md", "tasks.md"])
+@pytest.mark.parametrize("page", ["cli.md", "tasks.md", "network.md", "terminal.md"])
 def test_the_examples_that_need_a_model_at_least_parse(page):
     lines = "".join(text for language, text in blocks(page) if language == "console").splitlines()
     assert lines
