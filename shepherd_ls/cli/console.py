@@ -53,7 +53,7 @@ class Console:
     def say(self, words: str) -> None:
         """A line of our own among the command's. In raw mode a newline returns no carriage."""
         text = f"\x1b[33m{visible(words)}\x1b[39m" if self._notices.color else visible(words)
-        self._notices.write_bytes(f"\r\n{text}\r\n".encode())
+        self._notices.write_bytes(f"{self._filter.end_line()}{text}\r\n".encode())
 
     @contextmanager
     def attached(self, pty: int) -> Iterator[None]:

@@ -62,7 +62,12 @@ class EscapeFilter:
     def reset(self) -> bytes:
         """What puts the terminal back as it was, on a new line, however the program ended."""
         modes = (f"\x1b[?{n}{'h' if n in _ON_AT_FIRST else 'l'}" for n in sorted(self._switched))
-        return "".join((*modes, *sorted(self._undo), "\r\n" * (self._last != "\n"))).encode()
+        return "".join((*modes, *sorted(self._undo), self.end_line())).encode()
+
+    def end_line(self) -> str:
+        """What brings the cursor to the start of an empty line."""
+        last, self._last = self._last, "\n"
+        return "" if last == "\n" else "\r\n"
 
     def _judge(self, match: re.Match[str]) -> str:
         sequence = match[0]

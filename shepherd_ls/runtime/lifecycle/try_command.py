@@ -18,7 +18,7 @@ from shepherd_ls.runtime.lifecycle.project import LocalRun
 from shepherd_ls.runtime.review.rebase import partial
 from shepherd_ls.runtime.trace import allowances
 from shepherd_ls.runtime.trace.events import Listener, Output
-from shepherd_ls.runtime.workers.command import RESULT_LIMIT, announce_refusals
+from shepherd_ls.runtime.workers.command import RESULT_LIMIT, announcing_refusals
 
 
 def try_in(
@@ -48,9 +48,9 @@ def try_in(
         on_output = (lambda data: listener(Output(data))) if listener else None
         stdio = Stdio.of(stdin)
         jail.backend.proxy.access.follow(lambda: allowances.allowed(log))
-        announce_refusals(jail, stdio, log.id)
         timeout = None if stdio.terminal else launch.settings.max_seconds
-        outcome = jail.run(argv, stdio, Watch(timeout, RESULT_LIMIT, on_output, project.closing))
+        watch = Watch(timeout, RESULT_LIMIT, on_output, project.closing)
+        outcome = jail.run(argv, stdio, announcing_refusals(watch, jail, stdio, log.id))
         refused = (Refusal.of(each) for each in jail.take_connections() if not each["allowed"])
         cures = "".join(dict.fromkeys(f"\n[{each.cure(log.id)}.]" for each in refused))
         return replace(outcome, output=outcome.output + cures.encode())

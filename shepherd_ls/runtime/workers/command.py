@@ -44,7 +44,7 @@ class CommandWorker:
 
     def call(self, driver: Driver) -> Tool | Deny:
         def act(jail: Jail, watch: Watch) -> Result:
-            announce_refusals(jail, self.stdio, driver.log.id)
+            watch = announcing_refusals(watch, jail, self.stdio, driver.log.id)
             watch = replace(watch, timeout=None, limit=RESULT_LIMIT)
             outcome = jail.run(self.argv, self._shared(driver), watch)
             if isinstance(self.stdio.input, int) and not outcome.input_bytes:
@@ -70,9 +70,18 @@ class CommandWorker:
         return replace(self.stdio, on_error=on_error)
 
 
-def announce_refusals(jail: Jail, stdio: Stdio, run: str) -> None:
-    if tell := stdio.on_refusal:
-        jail.backend.proxy.access.on_refusal = lambda refusal: tell(f"{refusal.cure(run)}.")
+def announcing_refusals(watch: Watch, jail: Jail, stdio: Stdio, run: str) -> Watch:
+    proxy, tell, show = jail.backend.proxy, stdio.on_refusal, watch.on_output
+    if tell:
+        proxy.access.on_refusal = lambda refusal: tell(f"{refusal.cure(run)}.")
+    if not (tell and show and stdio.terminal):
+        return watch
+
+    def on_output(data: bytes) -> None:
+        proxy.note_refusals()  # Else the notice would land after the shell's next prompt.
+        show(data)
+
+    return replace(watch, on_output=on_output)
 
 
 def command_line(argv: Sequence[str]) -> str:

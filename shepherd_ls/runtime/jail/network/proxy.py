@@ -60,9 +60,12 @@ class Proxy:
         self.access.refresh()
         self.refresh()
 
-    def take_connections(self) -> list[Record]:
+    def note_refusals(self) -> None:
         if self._loopback:
             self._loopback.note_refusals()
+
+    def take_connections(self) -> list[Record]:
+        self.note_refusals()
         return self.access.take_records()
 
     def close(self) -> None:
