@@ -145,7 +145,7 @@ def _is_resumable(record: Record, steps: Sequence[Step]) -> bool:
         return False
     calls = (step.payload for step in steps if step.active and isinstance(step.payload, p.Tool))
     unrun = not record.details.replay_of and all(call.interrupted for call in calls)
-    return bool(record.details.model) or unrun
+    return bool(record.details.model) or (unrun and not record.details.had_input)
 
 
 def _warnings(record: Record, steps: Sequence[Step]) -> list[str]:
