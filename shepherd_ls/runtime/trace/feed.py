@@ -11,6 +11,7 @@ from __future__ import annotations
 import json
 import os
 import threading
+import time
 from contextlib import suppress
 from io import FileIO
 from pathlib import Path
@@ -20,6 +21,7 @@ from shepherd_ls.runtime.store import Store
 from shepherd_ls.runtime.trace.events import Activity, Output, Streamed, Text
 
 _LIMIT = 4 << 20
+_SKIPPED = Output(b"\n[... output came too fast to follow, and some is skipped here ...]\n")
 _ACTIVITY = b'["activity"'
 
 
@@ -39,9 +41,17 @@ class FeedWriter:
         self._file: FileIO | None = None
         self._activity = b""
         self._closed = False
+        self._second = self._room = 0
         self._mutex = threading.Lock()
 
     def write(self, after: int, event: Streamed) -> None:
+        if isinstance(event, Output):
+            if (second := int(time.monotonic())) != self._second:
+                self._second, self._room = second, _LIMIT
+            if self._room < 0:  # Encoding all that goes down a pipe would slow the pipe.
+                return
+            self._room -= len(event.data)
+            event = _SKIPPED if self._room < 0 else event
         line = _encode(Entry(after, event))
         with self._mutex, suppress(OSError):  # A full disk must not cost the run its next step.
             if self._closed:  # A model's abandoned request may still be streaming.
