@@ -142,6 +142,10 @@ async def note(editor: Editor, given: arguments.Note) -> Json:
     return await _tell(editor, given, lambda run: run.note(given.text))
 
 
+async def allow(editor: Editor, given: arguments.Allow) -> Json:
+    return await _tell(editor, given, lambda run: run.allow(given.host, always=given.always))
+
+
 async def stop(editor: Editor, given: arguments.OnRun) -> Json:
     return await _tell(editor, given, lambda run: run.stop())
 
@@ -169,6 +173,7 @@ COMMANDS: dict[str, tuple[type[Any], Handler]] = {
     "shepherd.replay": (arguments.Replay, replay),
     "shepherd.resume": (arguments.Resume, resume),
     "shepherd.note": (arguments.Note, note),
+    "shepherd.allow": (arguments.Allow, allow),
     "shepherd.stop": (arguments.OnRun, stop),
     "shepherd.approve": (arguments.OnRun, approve),
     "shepherd.deny": (arguments.Prompted, deny),

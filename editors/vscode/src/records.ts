@@ -29,6 +29,12 @@ export interface Usage {
   cache_share?: number | null;
 }
 
+export interface RefusedHost {
+  /** What to pass to `allow`. */
+  host: string;
+  reason: string;
+}
+
 export interface HunkReview {
   id: string;
   kind: "text" | "file" | "mode" | "rename";
@@ -121,6 +127,8 @@ export interface Summary {
   /** How far its review has come, in words. */
   progress: string;
   warnings: string[];
+  /** The latest few hosts that it was refused, and that are still not allowed. */
+  refused: RefusedHost[];
   left_out: number;
   files: FileReview[];
   /** What was decided before the last follow-up. */
@@ -160,6 +168,8 @@ export interface StartStep extends Shown {
   prompt: string;
   policy: Record<string, unknown>;
   command: string[] | null;
+  /** Where the command starts, relative to the workspace. */
+  folder: string;
 }
 
 export interface ModelStep extends Shown {

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from lsprotocol import types
 
-from shepherd_ls.handlers.features import tasks
+from shepherd_ls.handlers.features import refusals, tasks
 from shepherd_ls.handlers.protocol import wording
 from shepherd_ls.handlers.protocol.lines import Lines
 from shepherd_ls.handlers.protocol.offers import action, asking, command
@@ -118,7 +118,7 @@ async def _for_guesses(editor: Editor, document: Document) -> list[Json]:
 def _for_runs(
     editor: Editor, document: Document, shown: list[Shown], offered: set[str]
 ) -> list[Json]:
-    """What has no line of its own: approvals, undo, and files that cannot be opened."""
+    """What has no line of its own: approvals, hosts, undo, and files that cannot be opened."""
     offers = []
     for _, seen in editor.around(document):
         run, title = seen.run.id, wording.title(seen.summary)
@@ -148,7 +148,7 @@ def _for_runs(
             offers += _for_proposal(seen)
         if seen.active:
             offers.append(command(f"Stop {title}", "stop", run=run))
-    return offers + _undo(editor, document, shown)
+    return offers + refusals.offers(editor, document) + _undo(editor, document, shown)
 
 
 def _undo(editor: Editor, document: Document, shown: list[Shown]) -> list[Json]:

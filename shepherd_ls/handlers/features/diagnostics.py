@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from lsprotocol.types import DiagnosticSeverity as Severity
 
+from shepherd_ls.handlers.features import refusals
 from shepherd_ls.handlers.protocol import wording
 from shepherd_ls.handlers.protocol.lines import Lines
 from shepherd_ls.handlers.protocol.wire import Json
@@ -53,7 +54,7 @@ def in_closed_files(editor: Editor) -> dict[str, list[Json]]:
 
 
 def notices(editor: Editor, document: Document, lines: Lines, drawn: set[str]) -> list[Json]:
-    """On the first line: runs that wait, and proposals that no open document shows."""
+    """On the first line: runs that wait or were refused, and proposals that nothing shows."""
     found = []
     for _, seen in editor.around(document):
         title = wording.title(seen.summary)
@@ -63,6 +64,10 @@ def notices(editor: Editor, document: Document, lines: Lines, drawn: set[str]) -
         elif seen.open_files and not seen.active and seen.run.id not in drawn:
             message = f"{title} has changes to review: {wording.changes(seen.open_files)}"
             found.append(_diagnostic(lines.span(0, 0), Severity.Information, message, seen.run.id))
+    for run in refusals.current(editor, document):
+        for each in run.refused:
+            message = f"{wording.title(run)} was refused: {each['reason']}"
+            found.append(_diagnostic(lines.span(0, 0), Severity.Warning, message, run.id))
     return found
 
 

@@ -160,6 +160,12 @@ class Note(OnRun):
 
 
 @dataclass
+class Allow(OnRun):
+    host: str
+    always: bool = False
+
+
+@dataclass
 class InFolder:
     folder: str | None = None
 

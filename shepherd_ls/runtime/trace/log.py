@@ -161,7 +161,9 @@ class Log:
             db.execute(
                 "UPDATE runs SET head = ?, updated = ? WHERE id = ?", (n, step.time, self.id)
             )
-        self.store.announce(routine=payload.kind in ("model", "tool_request", "tool"))
+        refused = any(not each["allowed"] for each in getattr(payload, "network", ()))
+        routine = payload.kind in ("model", "tool_request", "tool") and not refused
+        self.store.announce(routine=routine)
         return step
 
     def step(self, n: int) -> Step:
