@@ -27,18 +27,24 @@ end
 for name, line in pairs({
   ["accept-all"] = "accept all",
   ["accept-file"] = "accept file",
+  ["accept-next"] = "accept --next",
   ["discard-all"] = "discard all",
   ["discard-file"] = "discard file",
+  ["discard-next"] = "discard --next",
   ["follow-up"] = "follow-up",
+  amend = "amend",
   comment = "comment",
   diff = "diff",
   next = "next",
   prev = "prev",
+  redo = "redo",
   review = "review",
   runs = "runs",
   toggle = "toggle",
   trace = "trace",
+  try = "try",
   undo = "undo",
+  why = "why",
 }) do
   plug("n", name, ("<Cmd>Shepherd %s<CR>"):format(line), line)
 end

@@ -42,14 +42,15 @@ class Client:
         on_failure = get_capability(
             params.capabilities, "workspace.workspace_edit.failure_handling", None
         )
+        options = parse(Options, params.initialization_options, "initializationOptions")
         return Client(
-            options=parse(Options, params.initialization_options, "initializationOptions"),
+            options=options,
             encoding=getattr(encoding, "value", encoding),
             cr_ends_lines=name not in ("neovim", "helix"),
             applies_edits=has("workspace.apply_edit"),
             # Neovim takes `documentChanges` without saying so, and checks only the first version.
             versioned_edits=declared or bool(operations),
-            checks_every_version=declared and name != "neovim",
+            checks_every_version=options.writeClosedFiles or (declared and name != "neovim"),
             keeps_edits_before_a_failure=on_failure == types.FailureHandlingKind.Abort,
             file_operations=operations,
             action_literals=has("text_document.code_action.code_action_literal_support"),

@@ -48,8 +48,8 @@ class Neovim:
             self.nvim.quit()
         self.nvim.close()
 
-    def until(self, condition):
-        deadline = time.monotonic() + PATIENCE
+    def until(self, condition, patience=PATIENCE):
+        deadline = time.monotonic() + patience
         while not (found := condition()):
             if time.monotonic() > deadline:
                 raise AssertionError(f"It did not happen.\n{self.screen}\n{self.told}")
@@ -58,6 +58,12 @@ class Neovim:
 
     def keys(self, keys):
         self.call("feedkeys", self.nvim.replace_termcodes(keys), "tx")
+
+    def types(self, keys):
+        """Send keys as a terminal does, all at once, and wait until the last has been read."""
+        self.nvim.vars["typed"] = False
+        self.nvim.input(f"{keys}<Cmd>let g:typed = v:true<CR>")
+        self.until(lambda: self.nvim.vars["typed"], patience=120)
 
     def answer(self, *answers):
         """What the user will type or pick at the next questions."""

@@ -72,7 +72,8 @@ def test_the_documented_vim_pack_snippet_installs_from_a_repository(start_neovim
     write(tmp_path, {"init.lua": INIT.read_text().replace("vim.env.PLUGIN", "{}") + init + snippet})
     nvim = start_neovim(tmp_path / "init.lua")
     assert nvim.call("getcompletion", "Shepherd re", "cmdline") == [
-        *("replay", "resume", "revert", "review")
+        "redo",
+        *("replay", "resume", "revert", "review"),
     ]
     nvim.command("help :Shepherd-accept")
 

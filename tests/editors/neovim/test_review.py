@@ -114,7 +114,7 @@ def test_hunks_follow_typing_and_unsaved_work_stays_unsaved(nvim, project):
     assert nvim.lines == typed
 
 
-def test_an_edit_made_stale_on_its_way_is_refused(nvim, project):
+def test_an_edit_made_stale_on_its_way_is_merged_with_the_typing(nvim, project):
     write(project, {"n.txt": NUMBERS})
     nvim.command("edit n.txt")
     run = nvim.propose("sed -i 's/line 6/six/' n.txt")
@@ -127,11 +127,9 @@ def test_an_edit_made_stale_on_its_way_is_refused(nvim, project):
              return apply(...)
            end"""
     )
-    nvim.do("Shepherd accept file", says="Nothing was accepted")
-    assert nvim.lines == ["typed just then", *NUMBERS.splitlines()]
-    assert nvim.states(run) == ["pending"]
     nvim.do("Shepherd accept file", says="nothing left")
-    assert nvim.lines[5:8] == ["line 5", "six", "line 7"]
+    assert nvim.lines == ["typed just then", *NUMBERS.replace("line 6", "six").splitlines()]
+    assert nvim.states(run) == ["accepted"]
     assert (project / "n.txt").read_text() == NUMBERS
 
 
@@ -242,8 +240,8 @@ def test_a_terminals_proposals_appear_and_can_be_tried(nvim, project):
     assert "1 other proposal" in nvim.screen
 
     nvim.keys("GAmine<Esc>5G")
-    nvim.do("Shepherd try --hunk --merged grep -v '^line [0-9]*$' n.txt; exit 3", says="exit 3")
-    nvim.sees("exit 3\nfive\nline 12mine\n[exit 3]")
+    nvim.do("Shepherd try --hunk grep -v '^line [0-9]*$' n.txt; exit 3", says="exit 3")
+    nvim.sees("\nfive\nline 12mine\n")
     assert nvim.place == ("n.txt", 5)
 
     nvim.do("2Shepherd discard", says="discarded")

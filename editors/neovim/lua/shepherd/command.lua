@@ -1,8 +1,9 @@
 --- `:Shepherd`: its subcommands, their flags, and completion.
 local flags = require("shepherd.flags")
 local flow = require("shepherd.flow")
-local marks = require("shepherd.marks")
+local pace = require("shepherd.pace")
 local places = require("shepherd.places")
+local remarks = require("shepherd.remarks")
 local report = require("shepherd.report")
 local review = require("shepherd.review")
 local runs = require("shepherd.runs")
@@ -11,6 +12,7 @@ local start = require("shepherd.start")
 local steer = require("shepherd.steer")
 local target = require("shepherd.target")
 local trace = require("shepherd.trace")
+local try = require("shepherd.try")
 
 local M = {}
 
@@ -22,10 +24,7 @@ end
 
 local function move(direction)
   return function(call)
-    -- With marks at hand the cursor moves at once, so that a key typed next finds it there.
-    if #marks.places(call.buf) == 0 and places.file_in(target.proposal(call), call.buf) then
-      places.refresh(call.buf)
-    end
+    places.refresh(call.buf)
     if vim.api.nvim_get_current_buf() == call.buf then
       places.move(target.proposal(call), direction)
     end
@@ -52,7 +51,13 @@ local function view(open, prefer)
   end, on_run(), "run")
 end
 
-local RESOLVE = { clean = "switch", theirs = "switch", markers = "switch" }
+--- A subcommand of a review, which must keep its place among keys that are typed quickly.
+local function paced(command)
+  return vim.tbl_extend("error", command, { paced = true })
+end
+
+local RESOLVE = { clean = "switch", theirs = "switch", markers = "switch", next = "switch" }
+local TRY = { hunk = "switch", merged = "switch", step = "number" }
 
 local COMMANDS = {
   run = subcommand(start.run, start.FLAGS, "text"),
@@ -60,19 +65,18 @@ local COMMANDS = {
   ask = subcommand(start.ask, { model = "text", script = "list" }, "text"),
   exec = subcommand(start.exec, {}, "text"),
 
-  review = view(places.review, runs.is_unsettled),
-  next = subcommand(move(1)),
-  prev = subcommand(move(-1)),
-  diff = subcommand(review.diff, on_run()),
-  accept = subcommand(review.accept, on_run(RESOLVE), SCOPES),
-  discard = subcommand(review.discard, on_run(), SCOPES),
-  undo = subcommand(review.undo, on_run(), "run"),
-  comment = subcommand(review.comment, {}, "text"),
-  try = subcommand(
-    review.try,
-    on_run({ hunk = "switch", merged = "switch", step = "number" }),
-    "text"
-  ),
+  review = paced(view(places.review, runs.is_unsettled)),
+  next = paced(subcommand(move(1))),
+  prev = paced(subcommand(move(-1))),
+  diff = paced(subcommand(review.diff, on_run())),
+  accept = paced(subcommand(review.accept, on_run(RESOLVE), SCOPES)),
+  discard = paced(subcommand(review.discard, on_run({ next = "switch" }), SCOPES)),
+  amend = paced(subcommand(review.amend)),
+  undo = paced(subcommand(review.undo, on_run(), "run")),
+  comment = paced(subcommand(remarks.comment, { edit = "switch", remove = "switch" }, "text")),
+  redo = paced(subcommand(remarks.redo, { script = "text" }, "text")),
+  why = paced(subcommand(remarks.why)),
+  try = paced(subcommand(try.try, on_run(TRY), "text")),
   toggle = subcommand(require("shepherd.inline").toggle),
 
   ["follow-up"] = subcommand(steer.follow_up, on_run({ script = "text" }), "text"),
@@ -124,8 +128,15 @@ function M.execute(given)
     local command = COMMANDS[name]
       or flow.refuse(("There is no subcommand `%s`. See :help :Shepherd."):format(name))
     local call = read(command, name, line, given)
-    server.connect(call.buf)
-    command.act(call)
+    local function act()
+      server.connect(call.buf)
+      command.act(call)
+    end
+    if not command.paced then
+      return act()
+    end
+    local long = call.rest == "all" or (name == "undo" and review.is_wide())
+    pace.run(act, call, long or not server.client())
   end)
 end
 

@@ -76,10 +76,7 @@ local function apply(change, encoding)
   builtin()
 end
 
---- `workspace/applyEdit`
-function M.apply(params, context)
-  local changes = params.edit.documentChanges
-  local encoding = vim.lsp.get_client_by_id(context.client_id).offset_encoding
+local function apply_all(changes, encoding)
   if vim.iter(changes):any(is_stale) then
     return { applied = false, failureReason = "the text changed just now" }
   end
@@ -91,6 +88,32 @@ function M.apply(params, context)
     end
   end
   return { applied = true }
+end
+
+--- `workspace/applyEdit`
+function M.apply(params, context)
+  local client = vim.lsp.get_client_by_id(context.client_id)
+  local result = apply_all(params.edit.documentChanges, client.offset_encoding)
+  -- The server waits for the new text. Neovim holds that back, but not past a notification.
+  client:notify("$/setTrace", { value = "off" })
+  return result
+end
+
+--- Unlike 'autoread', `:edit` also takes on new line endings and a new encoding.
+local function reload(uris)
+  local written = {}
+  for _, uri in ipairs(uris) do
+    written[vim.uri_to_fname(uri)] = true
+  end
+  for _, buf in ipairs(vim.api.nvim_list_bufs()) do
+    local name = vim.api.nvim_buf_get_name(buf)
+    local stale = written[name] and vim.api.nvim_buf_is_loaded(buf) and not vim.bo[buf].modified
+    if stale and vim.uv.fs_stat(name) then
+      vim.api.nvim_buf_call(buf, function()
+        vim.cmd("silent! keepalt edit")
+      end)
+    end
+  end
 end
 
 local function write(buf)
@@ -107,6 +130,7 @@ end
 
 --- `shepherd/didEdit`
 function M.save(params)
+  reload(params.written)
   local buffers = {}
   for _, document in ipairs(params.documents) do
     local buf = inline.buffer(document.uri)

@@ -48,10 +48,25 @@ function M.await(begin)
   return coroutine.yield()
 end
 
+local askers = setmetatable({}, { __mode = "k" }) ---@type table<thread, function>
+
+--- Have `callback` called before this command asks the user anything.
+function M.before_asking(callback)
+  askers[coroutine.running()] = callback
+end
+
+local function ask(begin)
+  local callback = askers[coroutine.running()]
+  if callback then
+    callback()
+  end
+  return M.await(begin)
+end
+
 --- Ask for a line, which may be empty. Cancelling ends the command.
 ---@return string? answer nil if empty
 function M.optional(prompt, default)
-  local answer = M.await(function(done)
+  local answer = ask(function(done)
     vim.ui.input({ prompt = text.line(prompt) .. ": ", default = default }, done)
   end)
   return text.given(answer or M.refuse())
@@ -69,7 +84,7 @@ function M.select(prompt, items, label)
   local function format(item)
     return text.line(label and label(item) or item.label)
   end
-  local choice = M.await(function(done)
+  local choice = ask(function(done)
     vim.ui.select(
       items,
       { prompt = text.line(prompt), format_item = format, kind = "shepherd" },

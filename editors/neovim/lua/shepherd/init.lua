@@ -9,8 +9,14 @@ function M.setup(options)
     if config[name] == nil then
       error(("Shepherd has no option `%s`. See :help shepherd-options."):format(name), 0)
     end
-    vim.validate(name, value, type(config[name]))
-    config[name] = name == "signs" and vim.tbl_extend("force", config.signs, value) or value
+    vim.validate(name, value, name == "keys" and { "table", "boolean" } or type(config[name]))
+    if name == "keys" and type(value) == "boolean" then
+      config.keys = value and config.keys
+    elseif name == "signs" or name == "keys" then
+      config[name] = vim.tbl_extend("force", config[name] or {}, value)
+    else
+      config[name] = value
+    end
   end
   -- Plugin managers load a repository's root, and this plugin is in a subfolder.
   vim.cmd.runtime("plugin/shepherd.lua")

@@ -1,6 +1,8 @@
 --- The inline diff: proposals drawn over the user's files, whose text is never touched.
 local config = require("shepherd.config")
+local current = require("shepherd.current")
 local flow = require("shepherd.flow")
+local keys = require("shepherd.keys")
 local marks = require("shepherd.marks")
 local paint = require("shepherd.paint")
 local runs = require("shepherd.runs")
@@ -157,6 +159,10 @@ local function draw(buf)
       marks.label(buf, place, table.concat(whose, " · "))
     end
   end
+  if #shown > 0 then
+    keys.ensure()
+  end
+  current.update()
 end
 
 --- The first sign widens the gutter at the next redraw, which changes where lines wrap.
@@ -228,6 +234,7 @@ local function forget(buf)
   if documents[buf] then
     documents[buf] = nil
     marks.clear(buf)
+    current.update()
   end
 end
 

@@ -14,8 +14,20 @@ local anchors = vim.api.nvim_create_namespace("shepherd.anchors")
 ---@field hunk table
 ---@field first integer The lines on which the hunk shows, from 1. An insertion borrows one.
 ---@field last integer
+---@field sign? string
 
 local placed = {} ---@type table<integer, table<integer, shepherd.Place>>
+
+local pointed ---@type string? The hunk that a motion last went to.
+
+function M.any(buf)
+  return placed[buf] ~= nil
+end
+
+--- Of the hunks on one line, this one is then meant.
+function M.point_at(place)
+  pointed = place and place.run .. place.hunk.id
+end
 
 function M.clear(buf)
   placed[buf] = nil
@@ -60,11 +72,20 @@ function M.places(buf)
   return found
 end
 
---- The hunks that show on any of these lines.
+--- The hunks that show on any of these lines. One that a motion went to comes first.
 function M.between(buf, first, last)
-  return vim.tbl_filter(function(place)
-    return place.first <= last and place.last >= first
-  end, M.places(buf))
+  local found = {}
+  for _, place in ipairs(M.places(buf)) do
+    if place.first <= last and place.last >= first then
+      table.insert(found, place.run .. place.hunk.id == pointed and 1 or #found + 1, place)
+    end
+  end
+  return found
+end
+
+function M.is_pointed_at(buf, line)
+  local place = M.between(buf, line, line)[1]
+  return place ~= nil and place.run .. place.hunk.id == pointed
 end
 
 --- Colour whole lines. Unlike `line_hl_group`, this lets changed words show on top.
@@ -75,6 +96,7 @@ end
 
 ---@param kind "add"|"change"|"delete"|"conflict"
 function M.sign(buf, place, kind)
+  place.sign = kind
   M.set(buf, place.first - 1, 0, {
     end_row = place.last - 1,
     sign_text = config.signs[kind],
@@ -96,6 +118,7 @@ function M.label(buf, place, aside)
   end
   add(hunk == place.file.hunks[1] and text.change(place.file) or nil, "ShepherdNote")
   add(hunk.kind == "mode" and hunk.summary or nil, "ShepherdNote")
+  add(hunk.label, "ShepherdNote")
   for _, comment in ipairs(hunk.comments) do
     add("» " .. comment, "ShepherdNote")
   end

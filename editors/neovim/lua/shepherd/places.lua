@@ -1,29 +1,26 @@
---- Getting around a proposal: hunk motions across files, the quickfix list, the text object.
+--- Getting around a proposal: hunk motions across files, and the text object.
+local current = require("shepherd.current")
 local flow = require("shepherd.flow")
 local inline = require("shepherd.inline")
+local list = require("shepherd.list")
 local marks = require("shepherd.marks")
+local pace = require("shepherd.pace")
 local preview = require("shepherd.preview")
 local runs = require("shepherd.runs")
 local server = require("shepherd.server")
+local sides = require("shepherd.sides")
 local text = require("shepherd.text")
 
 local M = {}
 
-local list ---@type { id: integer, run: string }? The quickfix list that is kept current.
-
-local function name_of(run, file)
-  return preview.needed(file) and preview.name(run.id, file.path) or vim.uri_to_fname(file.uri)
-end
-
-local function line_of(hunk)
-  return math.max(1, hunk["end"] > hunk.start and hunk.start + 1 or hunk.start)
-end
-
 --- The run's file that a buffer shows, and its index.
 function M.file_in(run, buf)
   local previewed = preview.of(buf)
+  local tail = vim.fs.basename(vim.api.nvim_buf_get_name(buf))
   for index, file in ipairs(run.files) do
-    if previewed and previewed.path == file.path or inline.buffer(file.uri) == buf then
+    -- Looking a buffer up is slow, and a proposal can have thousands of files.
+    local same = vim.fs.basename(file.location) == tail and inline.buffer(file.uri) == buf
+    if same or previewed and previewed.path == file.path then
       return file, index
     end
   end
@@ -47,7 +44,7 @@ local function enter_file_window()
   vim.cmd("topleft new")
 end
 
-local function go(line)
+local function go(line, place)
   vim.cmd("normal! m'")
   vim.fn.cursor(line, 1)
   vim.cmd("normal! ^zv")
@@ -55,20 +52,61 @@ local function go(line)
   if vim.fn.winline() > vim.api.nvim_win_get_height(0) * 2 / 3 then
     vim.cmd("normal! zz")
   end
+  marks.point_at(place)
+  pace.jumped()
+  current.update()
 end
 
-local function open(run, file, backward)
-  local buf = vim.fn.bufadd(name_of(run, file))
-  runs.choose(run.id)
-  enter_file_window()
-  vim.cmd("hide buffer " .. buf)
-  vim.bo[buf].buflisted = server.is_file(buf)
-  local hunks = vim.tbl_filter(runs.is_open, file.hunks)
-  local hunk = hunks[backward and #hunks or 1]
+--- Put the cursor on a hunk of the file that the window shows.
+function M.land(run, hunk)
+  local buf = vim.api.nvim_get_current_buf()
+  M.refresh(buf)
   local place = vim.iter(marks.places(buf)):find(function(each)
     return each.run == run.id and each.hunk.id == hunk.id
   end)
-  go(place and place.first or line_of(hunk))
+  if vim.api.nvim_get_current_buf() == buf then
+    go(place and place.first or text.first_line(hunk), place)
+  end
+end
+
+--- Go to a hunk, in the kind of view that the cursor is in: side by side, or the file itself.
+function M.open(run, file, hunk)
+  runs.choose(run.id)
+  if sides.here() then
+    local pair = sides.show(run, file)
+    if preview.needed(file) then
+      vim.api.nvim_set_current_win(pair.proposed)
+    end
+  else
+    local buf = vim.fn.bufadd(preview.target(run, file))
+    enter_file_window()
+    if vim.api.nvim_get_current_buf() ~= buf then
+      vim.cmd("hide buffer " .. buf)
+    end
+    vim.bo[buf].buflisted = server.is_file(buf)
+  end
+  M.land(run, hunk)
+end
+
+--- Go to the run's first open hunk from the one with this id on, round the end.
+---@return boolean found
+function M.onward(run, id)
+  local first, passed
+  for _, file in ipairs(run.files) do
+    for _, hunk in ipairs(file.hunks) do
+      passed = passed or hunk.id == id
+      if runs.is_open(hunk) and passed then
+        M.open(run, file, hunk)
+        return true
+      elseif runs.is_open(hunk) then
+        first = first or { file, hunk }
+      end
+    end
+  end
+  if first then
+    M.open(run, unpack(first))
+  end
+  return first ~= nil
 end
 
 --- Go to the next or the previous hunk. After a file's last comes the run's next file.
@@ -77,59 +115,33 @@ function M.move(run, direction)
   local buf, line = vim.api.nvim_get_current_buf(), vim.fn.line(".")
   local places = vim.iter(marks.places(buf))
   local place = (direction > 0 and places or places:rev()):find(function(each)
-    return direction > 0 and each.first > line or direction < 0 and each.last < line
+    local ahead = direction > 0 and each.first > line or direction < 0 and each.last < line
+    return ahead and (each.run == run.id or not sides.here())
   end)
   if place then
-    return go(place.first)
+    return go(place.first, place)
   end
   local _, at = M.file_in(run, buf)
   at = at or (direction > 0 and 0 or 1)
   for distance = 1, #run.files do
     local file = run.files[(at - 1 + distance * direction) % #run.files + 1]
-    if vim.iter(file.hunks):any(runs.is_open) then
-      return open(run, file, direction < 0)
+    local hunks = vim.tbl_filter(runs.is_open, file.hunks)
+    if #hunks > 0 then
+      return M.open(run, file, hunks[direction < 0 and #hunks or 1])
     end
   end
   flow.refuse("No hunk is left to review.")
 end
 
-local function contents(run)
-  local items = {}
-  for _, file in ipairs(run.files) do
-    for _, hunk in ipairs(vim.tbl_filter(runs.is_open, file.hunks)) do
-      local words = { hunk.state == "conflict" and "conflict" or nil }
-      words[#words + 1] = text.change(file)
-      words[#words + 1] = (hunk.kind == "text" or hunk.kind == "mode") and hunk.summary or nil
-      items[#items + 1] = {
-        filename = name_of(run, file),
-        module = text.line(file.path),
-        lnum = line_of(hunk),
-        text = table.concat(words, ", "),
-      }
-    end
-  end
-  return { title = "Shepherd: " .. text.line(run.title), items = items }
-end
-
---- List the proposal's open hunks in the quickfix window, and go to the first.
+--- List the proposal's hunks in the quickfix window, and go to the first that is open.
 function M.review(run)
   runs.choose(run.id)
   if runs.open_hunks(run) == 0 then
     flow.refuse(("Run %s has no hunk to review."):format(runs.short(run.id)))
   end
-  local ours = list and vim.fn.getqflist({ id = 0 }).id == list.id
-  local what = contents(run)
-  vim.fn.setqflist({}, ours and "r" or " ", what)
-  list = { id = vim.fn.getqflist({ id = 0 }).id, run = run.id }
   enter_file_window()
-  local win = vim.api.nvim_get_current_win()
-  vim.cmd("botright copen " .. math.min(#what.items, 6))
-  vim.api.nvim_set_current_win(win)
-  for _, file in ipairs(run.files) do
-    if vim.iter(file.hunks):any(runs.is_open) then
-      return open(run, file)
-    end
-  end
+  list.open(run)
+  M.onward(run)
 end
 
 function M.select_hunk()
@@ -140,18 +152,5 @@ function M.select_hunk()
     vim.cmd(("normal! %s%dGV%dG"):format(leave, place.first, place.last))
   end
 end
-
-vim.api.nvim_create_autocmd("User", {
-  group = vim.api.nvim_create_augroup("shepherd.places", {}),
-  pattern = "ShepherdRunChanged",
-  callback = function(event)
-    local now = list and list.run == event.data.id and vim.fn.getqflist({ id = list.id, idx = 0 })
-    if now and now.id ~= 0 then
-      local what = contents(event.data)
-      what.id, what.idx = list.id, math.max(1, math.min(now.idx, #what.items))
-      vim.fn.setqflist({}, "r", what)
-    end
-  end,
-})
 
 return M

@@ -1,6 +1,10 @@
 --- A file as it would be after an accept: by itself for a new one, or beside today's text.
+--- Writing it amends the proposal.
+local current = require("shepherd.current")
 local flow = require("shepherd.flow")
+local keys = require("shepherd.keys")
 local marks = require("shepherd.marks")
+local pace = require("shepherd.pace")
 local runs = require("shepherd.runs")
 local scratch = require("shepherd.scratch")
 local server = require("shepherd.server")
@@ -8,7 +12,14 @@ local text = require("shepherd.text")
 
 local M = {}
 
-local shown = {} ---@type table<integer, { run: string, path: string, uri?: string }>
+---@class shepherd.Preview
+---@field run string
+---@field path string
+---@field uri? string
+---@field lines? string[] As the server gave them, if they are a text that can be amended.
+---@field ending? string What follows the last line.
+
+local shown = {} ---@type table<integer, shepherd.Preview>
 
 function M.name(run, path)
   return ("shepherd://preview/%s/%s"):format(run, path)
@@ -24,9 +35,24 @@ function M.needed(file)
   return file.change == "added" or file.binary or not vim.uv.fs_stat(vim.uri_to_fname(file.uri))
 end
 
-local function draw(buf, found)
-  local lines = found.text and text.lines(found.text) or {}
+--- The name of the buffer in which a file is reviewed.
+function M.target(run, file)
+  return M.needed(file) and M.name(run.id, file.path) or vim.uri_to_fname(file.uri)
+end
+
+--- `u` is for the user's own edits, and must not bring back an earlier preview.
+local function fill(buf, lines, editable)
+  local options = vim.bo[buf]
+  options.undolevels = -1
   scratch.fill(buf, lines)
+  options.undolevels, options.modified, options.modifiable = vim.go.undolevels, false, editable
+end
+
+local function draw(buf, found)
+  local what, lines = shown[buf], found.text and text.lines(found.text) or {}
+  what.lines = found.text and lines
+  what.ending = found.text and found.text:find("[^\n]$") and "" or "\n"
+  fill(buf, lines, found.text ~= nil)
   marks.clear(buf)
   for _, hunk in ipairs(found.hunks) do
     local start, finish = hunk.preview_start, hunk.preview_end
@@ -42,6 +68,8 @@ local function draw(buf, found)
   if vim.bo[buf].filetype == "" and #lines > 0 then
     vim.bo[buf].filetype = vim.filetype.match({ filename = found.path, contents = lines }) or ""
   end
+  keys.ensure()
+  current.update()
 end
 
 --- Once a new file is accepted, its windows go on to the file itself.
@@ -70,8 +98,9 @@ function M.refresh(buf)
     and vim.iter(run.files):any(function(file)
       return file.path == what.path
     end)
-  local found = proposed and server.send("shepherd/preview", { run = what.run, path = what.path })
-  if shown[buf] ~= what then
+  local argument = { run = what.run, path = what.path, resolve = "theirs" }
+  local found = proposed and server.send("shepherd/preview", argument)
+  if shown[buf] ~= what or vim.bo[buf].modified then
     return
   elseif found then
     what.uri, vim.b[buf].shepherd_folder = found.uri, run.folder
@@ -79,7 +108,8 @@ function M.refresh(buf)
     hand_over(buf, found)
   else
     marks.clear(buf)
-    scratch.fill(buf, { "This file is no longer in the proposal." })
+    what.lines = nil
+    fill(buf, { "This file is no longer in the proposal." }, false)
   end
 end
 
@@ -88,6 +118,7 @@ local refresh_soon = flow.serial(M.refresh)
 function M.read(buf)
   local run, path = vim.api.nvim_buf_get_name(buf):match("^shepherd://preview/([^/]+)/(.+)$")
   scratch.prepare(buf)
+  vim.bo[buf].buftype = "acwrite"
   shown[buf], vim.b[buf].shepherd_run = run and { run = run, path = path }, run
   flow.spawn(function()
     server.connect(buf)
@@ -95,41 +126,27 @@ function M.read(buf)
   end)
 end
 
---- Open a tab page with today's text on the left and the preview on the right.
-function M.side_by_side(run, file, line)
-  if file.binary then
-    flow.refuse(("%s is binary, so there are no lines to compare."):format(file.path))
+--- Make the user's edit of a preview part of the proposal. If that is refused, the edit stays.
+function M.save(buf)
+  local what = shown[buf]
+  if not (what and what.lines and vim.bo[buf].modified) then
+    return
   end
-  local right = vim.fn.bufadd(M.name(run.id, file.path))
-  vim.fn.bufload(right)
-  M.refresh(right)
-  local exists = file.change ~= "added" or file.state == "conflict"
-  local left = exists and vim.fn.bufadd(vim.uri_to_fname(file.uri))
-  vim.cmd(left and "tab sbuffer " .. left or "tabnew | setlocal buftype=nofile bufhidden=wipe")
-  local today = vim.api.nvim_get_current_win()
-  local proposed = vim.api.nvim_open_win(right, false, { split = "right" })
-  -- By itself Neovim would colour a line that is to be removed as an added one.
-  local colours = "DiffAdd:#,DiffChange:#,DiffText:#Word,DiffDelete:NonText"
-  for win, group in pairs({ [today] = "ShepherdDelete", [proposed] = "ShepherdAdd" }) do
-    vim.api.nvim_win_call(win, vim.cmd.diffthis)
-    vim.wo[win][0].winhighlight = colours:gsub("#", group)
+  local function joined(lines)
+    local empty = #lines == 0 or (#lines == 1 and lines[1] == "")
+    return empty and "" or table.concat(lines, "\n") .. what.ending
   end
-  vim.fn.cursor(line or 1, 1)
-  vim.keymap.set("n", "q", "<Cmd>quit<CR>", { buffer = right, nowait = true })
-  -- Either side takes the other with it.
-  vim.api.nvim_create_autocmd("WinClosed", {
-    pattern = { tostring(today), tostring(proposed) },
-    callback = function()
-      for _, win in ipairs({ today, proposed }) do
-        pcall(vim.api.nvim_win_call, win, function()
-          vim.cmd("diffoff | setlocal winhighlight=")
-        end)
-        vim.schedule(function()
-          pcall(vim.api.nvim_win_close, win, false)
-        end)
-      end
-    end,
-  })
+  local lines, tick = vim.api.nvim_buf_get_lines(buf, 0, -1, true), vim.b[buf].changedtick
+  local argument = { run = what.run, path = what.path, text = joined(lines) }
+  argument.was = joined(what.lines)
+  local result = server.execute("shepherd.amend", argument)
+  flow.say(result.message)
+  what.lines, result.message, result.decided = lines, nil, nil
+  if shown[buf] == what and vim.b[buf].changedtick == tick then
+    vim.bo[buf].modified = false
+  end
+  runs.update(result)
+  M.refresh(buf)
 end
 
 local group = vim.api.nvim_create_augroup("shepherd.preview", {})
@@ -157,6 +174,15 @@ vim.api.nvim_create_autocmd({ "TextChanged", "InsertLeave", "BufWinEnter" }, {
     elseif next(shown) and server.is_file(event.buf) then
       refresh_where("uri", vim.uri_from_bufnr(event.buf))
     end
+  end,
+})
+vim.api.nvim_create_autocmd("BufWriteCmd", {
+  group = group,
+  pattern = "shepherd://preview/*",
+  callback = function(event)
+    pace.run(function()
+      M.save(event.buf)
+    end, { buf = event.buf, first = 1, last = 1, ranged = true, flags = {} })
   end,
 })
 vim.api.nvim_create_autocmd("BufUnload", {

@@ -1,11 +1,12 @@
---- Settling a proposal: accept, discard, undo, comment and try.
+--- Deciding on a proposal: accept, discard, undo and amend.
 local flow = require("shepherd.flow")
 local marks = require("shepherd.marks")
 local places = require("shepherd.places")
 local preview = require("shepherd.preview")
 local runs = require("shepherd.runs")
-local scratch = require("shepherd.scratch")
+local scope = require("shepherd.scope")
 local server = require("shepherd.server")
+local sides = require("shepherd.sides")
 local target = require("shepherd.target")
 local text = require("shepherd.text")
 
@@ -13,83 +14,65 @@ local M = {}
 
 local REDO = "Your proposal conflicts with my edits. Make the same change again on today's code."
 
-local settled = {} ---@type string[] The runs of this editor's accepts and discards, for undo.
-local last_try ---@type string?
+--- Where the cursor was left when `--next` found no more hunks in its run.
+local finished ---@type { buf: integer, line: integer, run: string }?
+
+local widths = {} ---@type integer[] How many files each accept or discard of ours was in.
+
+--- Whether the next undo may take long.
+function M.is_wide()
+  return (widths[#widths] or 1) > 1
+end
+
+--- Take the run out of a command's result, and leave the rest.
+local function run_of(result)
+  local run = vim.tbl_extend("force", result, {})
+  run.held, run.message, run.decided, run.undone = nil, nil, nil, nil
+  return runs.update(run)
+end
+
+--- The files of a decision, under the names that they have today.
+local function files_of(run, decision)
+  local first = vim.iter(run.files):find(function(file)
+    return file.path == decision.files[1]
+  end)
+  local more = #decision.files > 1 and (" and %d more"):format(#decision.files - 1) or ""
+  return (first and first.location or decision.files[1] or "") .. more
+end
+
+--- The cursor is moved only while the user is still where they gave the command.
+local function may_move(win)
+  return vim.api.nvim_get_current_win() == win and vim.api.nvim_get_mode().mode:find("^n")
+end
 
 --- Send `shepherd.accept` or `shepherd.discard`, and say what is left.
-function M.settle(argument, command)
+---@param onward? boolean Then go to the run's next hunk.
+function M.settle(argument, command, onward)
   server.catch_up()
-  local result = server.execute(command, argument)
-  local held = result.held or {}
-  result.held = nil
-  local run = runs.update(result)
-  settled[#settled + 1] = run.id
-  if #held > 0 then
-    local words = "Held, as they run by themselves. Accept each as a file: %s"
-    flow.say(words:format(table.concat(held, ", ")), vim.log.levels.WARN)
-  else
-    local left = runs.open_hunks(run) > 0 and runs.progress(run) or "nothing left to review"
-    flow.say(("%s, %s"):format(command == "shepherd.accept" and "accepted" or "discarded", left))
-  end
-end
-
---- The hunks under the cursor or in the range, of one run.
-local function hunks_at(call)
-  local found = marks.between(call.buf, call.first, call.last)
-  if #found == 0 then
-    -- The buffer may have been opened or changed a moment ago.
-    places.refresh(call.buf)
-    found = marks.between(call.buf, call.first, call.last)
-  end
-  local run = target.proposal(call)
-  found = vim.tbl_filter(function(place)
-    return place.run == run.id
-  end, found)
-  if #found == 0 then
-    flow.refuse("There is no hunk here. Go to one with :Shepherd next.")
-  end
-  local hunks = vim.tbl_map(function(place)
-    return place.hunk
-  end, found)
-  -- An insertion borrows a line, which may be another hunk's.
-  return run, call.ranged and hunks or { hunks[1] }
-end
-
-local function file_at(call)
-  local run = target.pointed(call, function(each)
-    local file = places.file_in(each, call.buf)
-    return file ~= nil and vim.iter(file.hunks):any(runs.is_open)
-  end)
-  local file = places.file_in(run, call.buf)
-  return run, file or flow.refuse("No proposal changes this file. See :Shepherd review.")
-end
-
-local function ids(hunks)
-  return vim.tbl_map(function(hunk)
-    return hunk.id
-  end, hunks)
-end
-
---- The command's argument for the scope that was named, and the hunks in it.
-local function scope(call)
-  local word = call.rest or "hunk"
-  if word == "hunk" then
-    local run, hunks = hunks_at(call)
-    return { run = run.id, hunks = ids(hunks) }, hunks
-  elseif word == "file" then
-    local run, file = file_at(call)
-    return { run = run.id, path = file.path }, file.hunks
-  elseif word == "all" then
-    local run, hunks = target.proposal(call), {}
-    for _, file in ipairs(run.files) do
-      vim.list_extend(hunks, file.hunks)
+  local win, result = vim.api.nvim_get_current_win(), server.execute(command, argument)
+  local run, decided = run_of(result), result.decided
+  widths[#widths + 1] = decided and #decided.files
+  if onward and decided and may_move(win) then
+    finished = nil
+    if not places.onward(run, decided.hunks[#decided.hunks]) then
+      finished = { buf = vim.api.nvim_get_current_buf(), line = vim.fn.line("."), run = run.id }
+      marks.point_at(nil)
     end
-    return { run = run.id }, hunks
   end
-  flow.refuse(("`%s` is not a scope. Use hunk, file or all."):format(word))
+  local verb = command == "shepherd.accept" and "accepted" or "discarded"
+  if #(result.held or {}) > 0 then
+    local words = "%sHeld, as they run by themselves: %s. Accept each as a file."
+    local done = decided and ("%s %s. "):format(verb, text.count(#decided.files, "file")) or ""
+    flow.say(words:format(done, table.concat(result.held, ", ")), vim.log.levels.WARN)
+  elseif decided then
+    local left = runs.open_hunks(run) > 0 and runs.progress(run) or "nothing left to review"
+    flow.say(("%s, %s · %s"):format(verb, left, files_of(run, decided)))
+  else
+    flow.say(result.message)
+  end
 end
 
-local function resolve(argument, hunks, conflicts)
+local function resolve(argument, hunks, conflicts, onward)
   local ways = {
     { label = "Take the agent's lines", resolve = "theirs" },
     { label = "Keep my lines", keep = true },
@@ -101,17 +84,32 @@ local function resolve(argument, hunks, conflicts)
   end
   local way = flow.select(text.count(#conflicts, "conflict") .. " with your edits", ways)
   if way.keep then
-    M.settle({ run = argument.run, hunks = ids(conflicts) }, "shepherd.discard")
+    M.settle({ run = argument.run, hunks = scope.ids(conflicts) }, "shepherd.discard", onward)
   elseif way.redo then
     runs.update(server.execute("shepherd.resume", { run = argument.run, prompt = REDO }))
   else
     argument.resolve = way.resolve
-    M.settle(argument, "shepherd.accept")
+    M.settle(argument, "shepherd.accept", onward)
   end
 end
 
+--- A key too many must not decide the hunk of another run that has come to lie under the cursor.
+local function chosen(call)
+  local at_end = call.flags.next
+    and finished
+    and vim.deep_equal({ finished.buf, finished.line }, { call.buf, call.first })
+    and not marks.is_pointed_at(call.buf, call.first)
+  if at_end and not runs.is_unsettled(runs.get(finished.run) or { files = {} }) then
+    flow.refuse("Nothing is left to review in this proposal.")
+  end
+  -- What the user sees on the proposed side is what they decide on.
+  local pair = sides.here()
+  preview.save(pair and vim.api.nvim_win_get_buf(pair.proposed) or call.buf)
+  return scope.named(call)
+end
+
 function M.accept(call)
-  local argument, hunks = scope(call)
+  local argument, hunks = chosen(call)
   local conflicts = vim.tbl_filter(function(hunk)
     return hunk.state == "conflict"
   end, hunks)
@@ -119,63 +117,53 @@ function M.accept(call)
     return call.flags[way]
   end)
   if #conflicts > 0 and not argument.resolve then
-    return resolve(argument, hunks, conflicts)
+    return resolve(argument, hunks, conflicts, call.flags.next)
   end
-  M.settle(argument, "shepherd.accept")
+  M.settle(argument, "shepherd.accept", call.flags.next)
 end
 
 function M.discard(call)
-  M.settle(scope(call), "shepherd.discard")
+  M.settle(chosen(call), "shepherd.discard", call.flags.next)
 end
 
+--- A decision in one file leads back to its hunk. A wider one leaves the cursor alone.
 function M.undo(call)
-  local recent = not call.flags.run and not call.shown and settled[#settled]
-  local id = recent or target.run(call).id
-  -- Taken off first: if `u` has undone this one already, the next try goes further back.
-  for index = #settled, 1, -1 do
-    if settled[index] == id then
-      table.remove(settled, index)
-      break
-    end
+  local win, named = vim.api.nvim_get_current_win(), call.flags.run or call.shown
+  local argument = named and { run = target.run(call).id } or vim.empty_dict()
+  local result = server.execute("shepherd.undo", argument)
+  local run, undone = run_of(result), result.undone
+  if not undone then
+    return flow.say(result.message)
   end
-  flow.say("undone, " .. runs.progress(runs.update(server.execute("shepherd.undo", { run = id }))))
-end
-
-function M.comment(call)
-  local run, hunks = hunks_at(call)
-  local words = call.rest or flow.input("Comment on this hunk")
-  runs.update(
-    server.execute("shepherd.comment", { run = run.id, hunk = hunks[1].id, text = words })
-  )
-  flow.say("noted; :Shepherd follow-up sends your comments")
+  if undone.kind ~= "amend" then
+    table.remove(widths)
+  end
+  local back = vim.iter(run.files):any(function(file)
+    return vim.iter(file.hunks):any(function(hunk)
+      return hunk.id == undone.hunks[1] and runs.is_open(hunk)
+    end)
+  end)
+  if back and #undone.files == 1 and may_move(win) then
+    places.onward(run, undone.hunks[1])
+  end
+  local words = "%s undone, %s · %s"
+  flow.say(words:format(undone.kind, runs.progress(run), files_of(run, undone)))
 end
 
 function M.diff(call)
-  local run, file = file_at(call)
-  preview.side_by_side(run, file, call.first)
+  local run, file = scope.file(call)
+  sides.show(run, file)
+  vim.fn.cursor(call.first, 1)
 end
 
-function M.try(call)
-  local run, hunks
-  if call.ranged or call.flags.hunk then
-    run, hunks = hunks_at(call)
+--- Put the cursor on the hunk's proposed lines, where `:write` amends the proposal.
+function M.amend(call)
+  local run, hunks = scope.hunks(call)
+  if not preview.of(call.buf) then
+    vim.api.nvim_set_current_win(sides.show(run, (places.file_in(run, call.buf))).proposed)
+    places.land(run, hunks[1])
   end
-  run = run or target.proposal(call)
-  local command = call.rest or flow.input("Command to try in the proposal", last_try)
-  last_try = command
-  flow.say("trying " .. command)
-  local outcome = server.execute("shepherd.try", {
-    run = run.id,
-    command = command,
-    step = call.flags.step,
-    hunks = hunks and ids(hunks),
-    merged = call.flags.merged,
-  })
-  local lines = vim.list_extend(text.lines("$ " .. command), text.output(outcome.output))
-  lines[#lines + 1] = ("[exit %d]"):format(outcome.exit_code)
-  scratch.show("try", lines, { run = run, tail = true })
-  local level = outcome.exit_code ~= 0 and vim.log.levels.WARN or nil
-  flow.say(("exit %d · %s"):format(outcome.exit_code, command), level)
+  flow.say("edit the proposed text; :write amends the proposal")
 end
 
 return M

@@ -34,41 +34,55 @@ local function output_window()
   end)
 end
 
---- Show lines in the output window at the bottom. The cursor goes there only with `enter`.
----@param options? { filetype?: string, enter?: boolean, tail?: boolean, run?: table }
----@return function close
-function M.show(title, lines, options)
-  options = options or {}
-  local buf, win = vim.api.nvim_create_buf(false, true), output_window()
-  local height = math.max(3, math.min(#lines + 1, math.floor(vim.o.lines * 0.4)))
-  M.prepare(buf)
-  M.fill(buf, lines)
+local function close(buf)
+  if vim.api.nvim_get_current_buf() == buf then
+    vim.cmd.wincmd("p")
+  end
+  pcall(vim.api.nvim_buf_delete, buf, { force = true })
+end
+
+--- Put a buffer in the output window at the bottom, in place of the last. Gives the window.
+function M.present(buf, height, run)
+  local win = output_window()
   vim.bo[buf].bufhidden, vim.b[buf].shepherd_output = "wipe", true
-  if options.run then
-    vim.b[buf].shepherd_run, vim.b[buf].shepherd_folder = options.run.id, options.run.folder
+  if run then
+    vim.b[buf].shepherd_run, vim.b[buf].shepherd_folder = run.id, run.folder
   end
   if win then
-    vim.api.nvim_win_set_buf(win, buf)
+    vim.api.nvim_win_call(win, function()
+      vim.cmd("buffer! " .. buf) -- The last may be a terminal whose command still runs.
+    end)
     vim.api.nvim_win_set_height(win, height)
   else
     win = vim.api.nvim_open_win(buf, false, { split = "below", win = -1, height = height })
   end
-  pcall(vim.api.nvim_buf_set_name, buf, "shepherd://output/" .. title)
   M.plain_window(win)
+  vim.keymap.set("n", "q", function()
+    close(buf)
+  end, { buffer = buf, nowait = true, desc = "Close" })
+  return win
+end
+
+--- Show lines in the output window. The cursor goes there only with `enter`.
+---@param options? { filetype?: string, enter?: boolean, run?: table }
+---@return function close
+function M.show(title, lines, options)
+  options = options or {}
+  local buf = vim.api.nvim_create_buf(false, true)
+  M.prepare(buf)
+  M.fill(buf, lines)
+  local height = math.max(3, math.min(#lines + 1, math.floor(vim.o.lines * 0.4)))
+  local win = M.present(buf, height, options.run)
+  pcall(vim.api.nvim_buf_set_name, buf, "shepherd://output/" .. title)
   vim.wo[win][0].wrap, vim.wo[win][0].linebreak = true, true
   vim.bo[buf].filetype = options.filetype or ""
-  local function close()
-    if vim.api.nvim_get_current_buf() == buf then
-      vim.cmd.wincmd("p")
-    end
-    pcall(vim.api.nvim_buf_delete, buf, { force = true })
-  end
-  vim.keymap.set("n", "q", close, { buffer = buf, nowait = true, desc = "Close" })
-  vim.api.nvim_win_set_cursor(win, { options.tail and vim.api.nvim_buf_line_count(buf) or 1, 0 })
+  vim.api.nvim_win_set_cursor(win, { 1, 0 })
   if options.enter then
     vim.api.nvim_set_current_win(win)
   end
-  return close
+  return function()
+    close(buf)
+  end
 end
 
 return M

@@ -163,7 +163,13 @@ local function start(root)
     name = "shepherd",
     cmd = config.cmd,
     root_dir = root,
-    init_options = { hints = false, lenses = false, hover = false, prompts = true },
+    init_options = {
+      hints = false,
+      lenses = false,
+      hover = false,
+      prompts = true,
+      writeClosedFiles = true,
+    },
     handlers = {
       ["shepherd/didChangeRun"] = run_changed,
       ["shepherd/didChangeHunks"] = route("inline", "receive"),

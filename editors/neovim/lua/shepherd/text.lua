@@ -48,6 +48,11 @@ function M.value(value)
   return type(value) == "string" and value or vim.json.encode(value)
 end
 
+--- The line on which a hunk shows in today's text, from 1.
+function M.first_line(hunk)
+  return math.max(1, hunk["end"] > hunk.start and hunk.start + 1 or hunk.start)
+end
+
 --- What happens to a file as a whole, or nil if only its lines change.
 function M.change(file)
   local noun = file.binary and "binary file" or "file"

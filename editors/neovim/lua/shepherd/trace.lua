@@ -247,7 +247,8 @@ function M.read(buf)
   end)
 end
 
-function M.open(run)
+---@param step? integer The step to put the cursor on.
+function M.open(run, step)
   runs.choose(run.id)
   local buf = vim.fn.bufadd("shepherd://trace/" .. root_of(run).id)
   local win = vim.iter(vim.api.nvim_tabpage_list_wins(0)):find(function(each)
@@ -266,7 +267,7 @@ function M.open(run)
   local options = vim.wo[win][0]
   options.statuscolumn = " "
   options.wrap, options.cursorline, options.statusline = false, true, " Trace%=g? lists the keys "
-  views[buf].go_to = run.id
+  views[buf].go_to = step and ("%s:%d"):format(run.id, step) or run.id
   refresh(buf)
 end
 

@@ -59,7 +59,11 @@ local WORDS = {
     return "follow-up: " .. step.prompt, "ShepherdNote"
   end,
   comment = function(step)
-    return ("comment on %s: %s"):format(step.path, step.text), "ShepherdNote"
+    return ("comment on %s: %s"):format(step.path, text.given(step.text) or "removed"),
+      "ShepherdNote"
+  end,
+  amend = function(step)
+    return (step.undoes and "undo amend " or "amend ") .. step.path, "ShepherdNote"
   end,
   restore = function(step)
     return because(step.how, table.concat(step.commands, "; ")), "ShepherdMuted"
