@@ -30,7 +30,7 @@ class Console:
 
     def __init__(self, screen: Screen, notices: Screen) -> None:
         self._screen, self._notices = screen, notices
-        self._filter = EscapeFilter()
+        self._filter = EscapeFilter(hears_answers=os.isatty(0))
 
     @property
     def env(self) -> Mapping[str, str]:

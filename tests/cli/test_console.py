@@ -68,6 +68,17 @@ def test_a_shell_in_a_new_run_proposes_its_work_and_has_no_time_limit(
     assert "\ndone\n" in run.result and "\x1b" not in run.result
 
 
+def test_closing_the_window_keeps_a_shells_work(ws, project):
+    with terminal(project, "shell") as screen:
+        screen.expect("(jail) project")
+        screen.type("echo made > a; echo do''ne; sleep 600\r")
+        screen.expect("done")
+        with open(os.devnull) as nothing:
+            os.dup2(nothing.fileno(), screen.fd)  # This closes the terminal's other end.
+        assert screen.process.wait() == 130
+    assert (ws.get("latest").status, ws.get("latest").read("a")) == ("stopped", b"made\n")
+
+
 def test_a_shell_in_a_pipe_runs_the_lines_that_it_is_given(ws, project):
     ws.exec(["sh", "-c", "echo proposed > b"])
     assert shepherd(project, "shell", "latest", input=b"cat b; rm b\n").out == "proposed\n"
@@ -130,6 +141,10 @@ def test_a_sequence_that_does_more_than_draw_is_dropped_however_it_is_cut(sequen
     for cut in range(len(data)):
         escapes = EscapeFilter()
         assert escapes.feed(data[:cut]) + escapes.feed(data[cut:]) == "é\x1b[1;31m\x1b[2J".encode()
+
+
+def test_a_terminal_that_is_not_our_input_is_asked_nothing():
+    assert EscapeFilter(hears_answers=False).feed(b"\x1b[6n\x1b[?1004;25h") == b"\x1b[?25h"
 
 
 @given(st.lists(st.text("\x1b\x1b[]P\\\x07\x05\x9b?;21thc", max_size=8), max_size=8))

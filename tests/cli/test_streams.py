@@ -57,13 +57,12 @@ def test_outputs_that_go_to_one_place_keep_their_order(ws, project):
     assert output == b"".join(b"%d\n%d\n" % (n, n) for n in range(1, 201))
 
 
-def test_without_a_tty_typed_lines_still_arrive(ws, project):
-    ws.exec(["true"])
-    command = "test -t 0 || echo ready; read word; echo got $word"
-    with terminal(project, "try", "latest", "--", "sh", "-c", command) as screen:
-        screen.expect("ready")
-        screen.type("one\n")
-        screen.expect("got one")
+def test_without_a_tty_typed_lines_still_arrive(project):
+    with terminal(project, "exec", "--", "bash") as screen:
+        screen.expect("add --tty")
+        screen.type("test -t 0 || echo $((6 * 7))\n")
+        screen.expect("42")
+        screen.type("\x04")
         assert screen.finish() == 0
 
 
@@ -98,9 +97,9 @@ def test_here_starts_in_the_current_folder(backend, ws, project, tmp_path):
 def test_exec_proposes_what_it_read_and_will_not_repeat_it_on_nothing(backend, ws, project):
     done = shepherd(project, "exec", "--", "sh", "-c", "tee a; echo oh >&2", input=b"hi\n")
     assert (done.out, done.err[:3], ws.get("latest").read("a")) == ("hi\n", "oh\n", b"hi\n")
-    with pytest.raises(sp.UsageError, match="had input"):
+    with pytest.raises(sp.UsageError, match="given input"):
         ws.get("latest").replay()
-    with pytest.raises(sp.UsageError, match="had input"):
+    with pytest.raises(sp.UsageError, match="given input"):
         ws.get("latest").fork(0).resume()
 
 

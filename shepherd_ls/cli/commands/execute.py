@@ -16,6 +16,7 @@ from shepherd_ls.runtime.plainfile import decode
 from shepherd_ls.runtime.trace.events import Activity, Event, Output
 
 BROKEN_PIPE = 141
+_PROMPTING = ("sh", "bash", "zsh", "fish", "python", "python3", "node")
 
 
 def execute(cli: Invocation, command: Sequence[str], streams: Attachment) -> int:
@@ -25,6 +26,7 @@ def execute(cli: Invocation, command: Sequence[str], streams: Attachment) -> int
         elif isinstance(event, Output):
             streams.write(event.data)
 
+    _hint_at_terminal(cli, command, streams)
     run = cli.workspace.start(command=command, stdin=streams.stdio, listener=listener)
     interrupted = follow(cli, run, piped=cli.stdout)
     streams.close()
@@ -65,6 +67,7 @@ def try_in(
         raise UsageError("Unsaved text is part of today's files. Give --merged with --buffers.")
     unsaved = None if buffers is None else _read_buffers(cli, buffers)
     run = cli.workspace.get(name)
+    _hint_at_terminal(cli, command, streams)
     try:
         outcome = run.try_(
             command,
@@ -85,6 +88,14 @@ def try_in(
     if outcome.timed_out:
         cli.fail("The command ran past `max_seconds` and was ended. Raise that setting.")
     return outcome.exit_code
+
+
+def _hint_at_terminal(cli: Invocation, command: Sequence[str], streams: Attachment) -> None:
+    """With no terminal these show no prompt, which looks like a hang."""
+    prompts = len(command) == 1 and os.path.basename(command[0]) in _PROMPTING
+    if prompts and os.isatty(0) and not streams.stdio.terminal:
+        words = f"{command[0]} reads what you type until Ctrl-D. For a prompt, add --tty."
+        cli.stderr.line((words, "dim"))
 
 
 def _read_buffers(cli: Invocation, file: str) -> dict[str, str]:

@@ -43,7 +43,10 @@ _UNDO = {
 
 
 class EscapeFilter:
-    def __init__(self) -> None:
+    def __init__(self, *, hears_answers: bool = True) -> None:
+        """Where the terminal is not also our input, nothing passes that it would answer."""
+        self._hears_answers = hears_answers
+        self._modes = _MODES if hears_answers else _MODES - _REPORTING
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._held = ""
         self._last = "\n"
@@ -74,11 +77,11 @@ class EscapeFilter:
         if _DRAWS.fullmatch(sequence):
             self._undo.add(_UNDO.get(sequence[-1], ""))
             return sequence
-        if _ASKS.fullmatch(sequence):
+        if self._hears_answers and _ASKS.fullmatch(sequence):
             self.expects_answers = True
             return sequence
         if switch := _SWITCHES.fullmatch(sequence):
-            modes = [mode for mode in switch[1].split(";") if mode in _MODES]
+            modes = [mode for mode in switch[1].split(";") if mode in self._modes]
             return "".join(self._switch(mode, switch[2]) for mode in modes)
         return ""
 

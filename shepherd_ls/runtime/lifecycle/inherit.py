@@ -87,8 +87,8 @@ def check_input(log: Log) -> None:
     """Run again on no input, a command would propose something else with no word of why."""
     if log.record().details.had_input:
         raise UsageError(
-            f"The command of run {log.id} had input, which is not stored, so it cannot be run "
-            "again from here. Start it anew with `shepherd-ls exec`."
+            f"The command of run {log.id} was given input, which is not stored, so it cannot be "
+            "run again from here. Start it anew with `shepherd-ls exec`."
         )
 
 

@@ -51,7 +51,7 @@ def start(
     if stdio.terminal:  # Someone is there to end it.
         launch = replace(launch, settings=replace(settings, max_seconds=math.inf))
     return launch.create(
-        Details("exec", title_of(line), had_input=stdio.input != b""),
+        Details("exec", title_of(line), had_input=stdio.brings_input),
         CommandWorker(spec.command, stdio),
         lambda driver: launch.begin(driver, first, buffers),
         start=first,

@@ -47,9 +47,8 @@ class CommandWorker:
             watch = announcing_refusals(watch, jail, self.stdio, driver.log.id)
             watch = replace(watch, timeout=None, limit=RESULT_LIMIT)
             outcome = jail.run(self.argv, self._shared(driver), watch)
-            if isinstance(self.stdio.input, int) and not outcome.input_bytes:
-                with driver.log.editing() as details:
-                    details.had_input = bool(self.stdio.terminal)
+            if isinstance(self.stdio.input, int) and not self.stdio.terminal:
+                self._note_input(driver, read=bool(outcome.input_bytes))
             text = outcome.output.decode(errors="replace")
             if self.stdio.terminal:
                 text = transcript(outcome.output)
@@ -57,6 +56,13 @@ class CommandWorker:
 
         given = {"command": command_line(self.argv), "argv": list(self.argv)}
         return perform(driver, ToolRequest("exec", "exec", given), act)
+
+    def _note_input(self, driver: Driver, *, read: bool) -> None:
+        """A command that was cut short might have read its input later."""
+        had = read or (self.stdio.brings_input and driver.mailbox.interrupt.is_set())
+        if had != self.stdio.brings_input:
+            with driver.log.editing() as details:
+                details.had_input = had
 
     def _shared(self, driver: Driver) -> Stdio:
         """Whoever attaches to the run sees its errors too."""

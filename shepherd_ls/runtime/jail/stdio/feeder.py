@@ -32,7 +32,7 @@ class _Stopped(Exception):
 
 
 class Feeder:
-    """A thread that feeds one command. It never blocks where `stop` could not reach it."""
+    """A thread that feeds one command."""
 
     def __init__(self, source: bytes | int, sink: int) -> None:
         """It takes over the descriptor `sink`."""
@@ -48,8 +48,7 @@ class Feeder:
 
     def stop(self) -> None:
         os.close(self._stop)
-        self._thread.join()
-        os.close(self._stopped)
+        self._thread.join(2)  # It blocks in a read only if another reader took the data first.
 
     def _main(self) -> None:
         try:
@@ -57,6 +56,7 @@ class Feeder:
                 self._feed()
         finally:
             os.close(self._sink)
+            os.close(self._stopped)
 
     def _is_ours(self, source: int) -> bool:
         return True

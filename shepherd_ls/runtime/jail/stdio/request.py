@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import stat
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
@@ -42,6 +44,13 @@ class Stdio:
     @staticmethod
     def of(stdin: bytes | Stdio) -> Stdio:
         return stdin if isinstance(stdin, Stdio) else Stdio(stdin)
+
+    @property
+    def brings_input(self) -> bool:
+        """Whether there may be more to read than `/dev/null` or an idle keyboard gives."""
+        if self.terminal or isinstance(self.input, bytes):
+            return bool(self.terminal or self.input)
+        return not stat.S_ISCHR(os.fstat(self.input).st_mode)
 
     def environment(self, usual: Mapping[str, str]) -> dict[str, str]:
         if self.terminal is None:
