@@ -47,13 +47,12 @@ def newest_stored(layer_store: LayerStore, origin: Snapshot, maker: Tree, view: 
     """The mtime of the newest output that `maker` has gained since `origin` and `view` shows."""
     base, scope = origin.tree(maker.area), Scope(layer_store, origin, maker)
     now, made = time.time_ns(), []
-    for path in candidates(layer_store, base, maker, scope):
-        if scope.is_cache(path) or in_history(path) or path.endswith(".log"):
+    for path, entry in candidates(layer_store, base, maker, scope).items():
+        if entry.kind != "file" or entry.layer in base.layers or path.endswith(".log"):
             continue
-        if scope.is_foreign(path) or scope.is_ignored(path):
-            entry = layer_store.entry(maker, path)
-            if entry and entry.kind == "file" and entry != layer_store.entry(base, path):
-                made.append((layer_store.modified(entry), path))
+        is_output = scope.is_foreign(path) or scope.is_ignored(path)
+        if is_output and not (scope.is_cache(path) or in_history(path)):
+            made.append((layer_store.modified(entry), path))
     for modified, path in sorted(made, reverse=True):
         shown = layer_store.entry(view, path)
         if shown and layer_store.modified(shown) == modified <= now:

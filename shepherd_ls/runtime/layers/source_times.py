@@ -11,6 +11,8 @@ The new dates are one more layer, of copies, which serves both backends and prop
 from __future__ import annotations
 
 import posixpath
+import sys
+import time
 from collections.abc import Collection, Iterable
 
 from shepherd_ls.runtime.layers.build_outputs import newest_shown, newest_stored
@@ -21,6 +23,7 @@ from shepherd_ls.runtime.layers.scope import Scope
 from shepherd_ls.runtime.layers.snapshot import PRIVATE, Entry, Snapshot, Tree
 from shepherd_ls.runtime.layers.store import LayerStore
 
+_SECOND = 1_000_000_000
 _STEP = 1000
 """Nanoseconds between two new dates, which keep the order of the old ones."""
 _CLOCK_LAG = 20_000_000
@@ -37,7 +40,7 @@ def after_users_builds(
     built = _shown(layer_store, base, view, known)
     if not built:
         return view, known
-    dates = _Dates(layer_store, view)
+    dates = _Dates(layer_store, base, view)
     today = (freeze(layer_store, tree.area, lambda _: None) for tree in _projects(view))
     dates.follow(Snapshot(tuple(today)), built)
     return dates.applied(), built
@@ -47,7 +50,7 @@ def after_rebase(
     layer_store: LayerStore, view: Snapshot, base: Snapshot, run: Snapshot, ground: Snapshot
 ) -> Snapshot:
     """The view, which is `ground` with some of what `run` changed since `base`, dated for both."""
-    dates = _Dates(layer_store, view)
+    dates = _Dates(layer_store, base, view)
     kept = dates.restore(run, ground)
     # A run may build in its /tmp or home as well.
     private = layer_store.created(run.tree(PRIVATE).layers)
@@ -85,8 +88,9 @@ def _stored(layer_store: LayerStore, base: Snapshot, maker: Snapshot, view: Snap
 class _Dates:
     """The mtimes that a view's sources are to have."""
 
-    def __init__(self, layer_store: LayerStore, view: Snapshot) -> None:
+    def __init__(self, layer_store: LayerStore, base: Snapshot, view: Snapshot) -> None:
         self._layer_store = layer_store
+        self._base = base
         self._view = view
         self._wanted: dict[Entry, int] = {}
 
@@ -126,7 +130,8 @@ class _Dates:
             stale.update(self._neighbours(tree, missing))
         times = {entry: at for entry in stale if (at := self._time(entry)) <= built}
         order = {at: place for place, at in enumerate(sorted(set(times.values())), 1)}
-        self._wanted.update((entry, built + order[at] * _STEP) for entry, at in times.items())
+        for entry, at in times.items():
+            self._wanted[entry] = _just_after(built, entry.path) + order[at] * _STEP
 
     def applied(self) -> Snapshot:
         store, view = self._layer_store, self._view
@@ -146,7 +151,7 @@ class _Dates:
     ) -> Iterable[tuple[str, Entry | None, Entry | None]]:
         """The sources that the two trees may not share: each path, with its file in either."""
         store, other = self._layer_store, snapshot.tree(tree.area)
-        scope = Scope(store, snapshot, tree)
+        scope = Scope(store, self._base, tree)
         for path, touched in candidates(store, other, tree, scope).items():
             if touched.ignored or scope.is_cache(path) or scope.is_foreign(path):
                 continue
@@ -170,6 +175,13 @@ class _Dates:
                 if kind not in found or entry.size < found[kind].size:
                     found[kind] = entry
         return found.values()
+
+
+def _just_after(built: int, path: str) -> int:
+    """Python's bytecode cache and Apple's make see whole seconds only, so they need the next."""
+    if not (path.endswith(".py") or sys.platform == "darwin"):
+        return built
+    return max(built, min(built - built % _SECOND + _SECOND, time.time_ns() - _CLOCK_LAG))
 
 
 def _file(entry: Entry | None) -> Entry | None:

@@ -129,6 +129,12 @@ def test_the_winner_of_a_race_brings_its_build_along(ws, sources):
     assert tried(run) == ("", "new old")
 
 
+def test_two_runs_that_have_both_built_can_be_merged(ws, sources):
+    other = play(ws, "echo new >b.in", "make -B")
+    run = play(ws, "echo new >a.in", "make -B")
+    assert tried(run.merge(other))[1] == "new new"
+
+
 def test_a_build_in_the_runs_own_tmp_follows_its_sources_too(ws, project, backend):
     write(project, {"Makefile": MAKEFILE.format("$(TMPDIR)/"), "a.in": "old\n", "b.in": "old\n"})
     run = play(ws, BOTH_NEW, "make")
