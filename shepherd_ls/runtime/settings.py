@@ -61,6 +61,8 @@ class Settings:
     """More folders that the jail sees copy-on-write."""
     toolchains: dict[str, dict[ToolchainColumn, tuple[str, ...]]] = field(default_factory=dict)
     """More rows for the table of toolchains, by name."""
+    expose: tuple[str, ...] = ()
+    """Ignored secrets that runs may read: paths in the workspace, with Git's wildcards."""
     pass_env: tuple[str, ...] = ()
     env: dict[str, str] = field(default_factory=dict)
 
@@ -192,6 +194,11 @@ def _checked(key: str, value: Any, base: Path) -> Any:
         if "" in value:
             raise ValueError("should name paths, not ''")
         return tuple(os.path.normpath(base / os.path.expanduser(folder)) for folder in value)
+    elif key == "expose":
+        for path in value:
+            if os.path.normpath(path).split("/")[0] in ("", ".", "..", "~"):
+                raise ValueError(f"should name paths inside the workspace, like .env, not {path!r}")
+        return tuple(map(os.path.normpath, value))
     elif key == "toolchains":
         return {
             name: {column: _checked(column, words, base) for column, words in row.items()}

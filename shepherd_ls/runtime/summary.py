@@ -11,6 +11,7 @@ from shepherd_ls.runtime.effects import undo_log
 from shepherd_ls.runtime.errors import StoreError
 from shepherd_ls.runtime.git.message import proposed_message
 from shepherd_ls.runtime.git.work import GitWork, git_work, notices
+from shepherd_ls.runtime.layers.left_out import index_warnings
 from shepherd_ls.runtime.review.hunks.view import FileReview
 from shepherd_ls.runtime.review.proposal import Proposal
 from shepherd_ls.runtime.trace import allowances
@@ -58,6 +59,9 @@ class Summary:
     refused: list[RefusedHost]
     """The latest few hosts that it was refused, and that are still not allowed."""
     left_out: int
+    """How many of the files that it wrote are not proposed: ignored, too large or odd."""
+    left_out_paths: list[str]
+    """Up to 100 names for them, the likeliest to be missed first. A folder ends in `/`."""
     files: list[FileReview]
     earlier: list[FileReview]
     """What was decided before the last follow-up."""
@@ -91,7 +95,10 @@ def summarise(proposal: Proposal, activity: str, buffers: Mapping[str, str] | No
     works: list[GitWork] = []
     refusals = allowances.refusals(log, steps)
     warnings += (f"{each.cure(log.id)}." for each in refusals)
+    left_out_paths: list[str] = []
     try:
+        left_out_paths = proposal.left_out_paths
+        warnings += index_warnings(proposal.head().changeset.base)
         works = git_work(proposal.layer_store, log)
         left_out, files, earlier = proposal.left_out, proposal.review(buffers), proposal.earlier
     except StoreError as damage:  # One damaged run must not hide the others from a list.
@@ -125,6 +132,7 @@ def summarise(proposal: Proposal, activity: str, buffers: Mapping[str, str] | No
         warnings=[*warnings, *notices(log.id, works)],
         refused=[RefusedHost(host=each.entry, reason=each.cause) for each in refusals],
         left_out=left_out,
+        left_out_paths=left_out_paths,
         files=files,
         earlier=earlier,
         git=works,

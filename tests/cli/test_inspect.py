@@ -85,3 +85,12 @@ def test_a_run_leaves_as_lines_or_a_branch_and_a_patch_comes_back(project, ws):
     assert git(project, "show", "idea:a") == "new\n" and git(project, "status", "--short") == ""
     imported = shepherd(project, "import", "-", "--json", input=shepherd(project, "export").data)
     assert ws.get(imported.json["id"]).diff() == run.diff()
+
+
+def test_the_report_names_what_is_left_out(project):
+    write(project, {".gitignore": ".env\n.venv/\n*.o\n"})
+    command = "mkdir .venv; touch .env .venv/{1..20} {a..f}.o"
+    said = shepherd(project, "exec", "--", "bash", "-c", command)
+    names = "Left out: 27 ignored or very large files: .env, .venv/, a.o, b.o, c.o, "
+    assert f"{names}…\n" in said.out + said.err
+    assert f"{names}d.o, e.o, f.o\n" in shepherd(project, "show").out

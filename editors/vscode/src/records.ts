@@ -129,7 +129,10 @@ export interface Summary {
   warnings: string[];
   /** The latest few hosts that it was refused, and that are still not allowed. */
   refused: RefusedHost[];
+  /** How many of the files that it wrote are not proposed: ignored, too large or odd. */
   left_out: number;
+  /** Up to 100 names for them, the likeliest to be missed first. A folder ends in `/`. */
+  left_out_paths: string[];
   files: FileReview[];
   /** What was decided before the last follow-up. */
   earlier: FileReview[];

@@ -12,6 +12,7 @@ from shepherd_ls.cli.output.live import print_request
 from shepherd_ls.cli.output.wording import STYLES
 from shepherd_ls.cli.terminal import Cell, Part, Screen
 from shepherd_ls.runtime.git.message import without_message
+from shepherd_ls.runtime.layers import left_out
 from shepherd_ls.runtime.trace import payloads
 from shepherd_ls.runtime.trace.step import Step
 from shepherd_ls.runtime.trace.wording import count, duration, headline, some, tokens
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from shepherd_ls.runtime.summary import Summary
     from shepherd_ls.runtime.trace.details import Rank
 
+_LEFT_OUT_NAMES = 5
 MARKS = {
     "added": ("A", "green"),
     "modified": ("M", "yellow"),
@@ -135,7 +137,10 @@ def print_files(
     if not files:
         screen.line(("  No changes.", "dim"))
     if run.left_out:
-        screen.line((f"  Left out: {count(run.left_out, 'ignored or very large file')}.", "dim"))
+        names = run.left_out_paths[: most and _LEFT_OUT_NAMES]
+        is_all = names == run.left_out_paths and len(names) < left_out.MOST
+        what = count(run.left_out, "ignored or very large file")
+        screen.line((f"  Left out: {what}: {', '.join(names)}{'' if is_all else ', …'}", "dim"))
 
 
 def tally(run: Summary) -> Counter[HunkState]:

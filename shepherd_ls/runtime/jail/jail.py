@@ -26,6 +26,7 @@ from shepherd_ls.runtime.jail.stdio.request import Stdio
 from shepherd_ls.runtime.jail.toolchains.environment import environment
 from shepherd_ls.runtime.jail.translation import Relay, Translation
 from shepherd_ls.runtime.layers.draft import squash
+from shepherd_ls.runtime.layers.expose import with_exposed
 from shepherd_ls.runtime.layers.snapshot import PRIVATE, Snapshot
 from shepherd_ls.runtime.layers.store import LayerStore
 from shepherd_ls.runtime.settings import Settings
@@ -62,6 +63,7 @@ class Jail:
         self._jobs: dict[int, Job] = {}
         self._programs: set[int] = set()
         self._limits = Limits(layer_store, settings)
+        self._exposed = settings.expose
         self._builds = BuildWatch(layer_store)
         self.holds = ExitStack()
         """What is let go of when the jail is closed."""
@@ -74,13 +76,14 @@ class Jail:
     def load(self, base: Snapshot, snapshot: Snapshot, live: Live) -> None:
         """Go to a recorded state. Background processes end; `revive` brings its own back."""
         self._leave()
-        self.base, self.snapshot, self._shell = base, snapshot, live.shell
+        self.base, self._shell = base, live.shell
+        self.snapshot = with_exposed(snapshot, self._exposed)
         self._layer_store.require(snapshot)
         self._limits.inherit(
             layer for tree in snapshot.trees for layer in tree.layers[self._floor(tree.area) :]
         )
         self._builds.loaded(base, snapshot)
-        self.backend.load(snapshot)
+        self.backend.load(self.snapshot)
 
     def revive(self, live: Live) -> str | None:
         """Restore the state's processes. Failing that, restart them and return the reason."""
@@ -253,6 +256,7 @@ class Jail:
         if live.image is None:
             raise Unfit(live.unfit)
         self._check_criu()
+        self._follow_builds()
         self._cell = self.backend.enter(self.snapshot)
         self._cell.restore(live.image, self._limits)
         self._jobs = {pid: live.jobs[index] for pid, index in live.image["jobs"]}

@@ -38,7 +38,7 @@ def _prominence(name: str) -> tuple[bool, bool, int, str]:
     return not is_secret(name.rpartition("/")[2]), not name.endswith("/"), name.count("/"), name
 
 
-def warnings(base: Snapshot) -> list[str]:
+def index_warnings(base: Snapshot) -> list[str]:
     """Where Git's index could not say what is tracked, when the user's files were frozen."""
     return [
         f"Git's index {child(each.git, 'index')} {_CAUSES[each.doubt][0]}, so ignored files that "

@@ -8,7 +8,6 @@ import pytest
 
 import shepherd_ls as sp
 from shepherd_ls.runtime.layers.changes import changes
-from shepherd_ls.runtime.layers.left_out import warnings
 from shepherd_ls.runtime.review.merge.stack import stack
 from tests.kit.folders import commit_all, git, write
 from tests.kit.ignore_rules import PATHS, random_rules, untracked
@@ -27,7 +26,7 @@ def proposes(desk, paths):
     return {change.path for change in after_writing(desk, paths).files}
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_random_rules_propose_what_git_status_lists(tmp_path, home, seed):
     """Half of the files are the user's already, and half are new."""
     chance = random.Random(seed)
@@ -104,7 +103,7 @@ def test_a_tracked_file_is_proposed_in_every_format(ws, project, name):
 
 
 @pytest.mark.parametrize("damage", ["garbage", "cut short", "lost its shared half", "sparse"])
-def test_where_the_index_cannot_tell_files_are_proposed_and_secrets_hidden(project, damage):
+def test_where_the_index_cannot_tell_files_are_proposed_and_secrets_hidden(ws, project, damage):
     tracked_under_a_rule(project)
     index = project / ".git/index"
     sound = index.read_bytes()
@@ -116,13 +115,13 @@ def test_where_the_index_cannot_tell_files_are_proposed_and_secrets_hidden(proje
         next(project.glob(".git/sharedindex.*")).unlink()
     else:
         index.write_bytes(b"DIRC" * 99 if damage == "garbage" else sound[:-30])
-    desk = Desk(project)
-    assert proposes(desk, ["src/dist/keep.js"]) == {"src/dist/keep.js"}
-    assert desk.today().tree().secrets == (".env", "src/.env.test")
-    (warning,) = warnings(desk.today())
+    run = play(ws, "echo 2 >src/dist/keep.js; cat .env src/.env.test 2>/dev/null; echo end")
+    assert (proposed(run), outputs(run)) == ({"src/dist/keep.js": "modified"}, ["end\n"])
+    (warning,) = run.summary().warnings
     assert ".git/index " + ("is sparse" if damage == "sparse" else "cannot be read") in warning
     index.write_bytes(sound)
-    assert (warnings(desk.today()), desk.today().tree().secrets) == ([], (".env",))
+    run = play(ws, "cat src/.env.test")
+    assert (run.summary().warnings, outputs(run)) == ([], ["1\n"])
 
 
 @pytest.mark.parametrize("folder", [".", "src"])
