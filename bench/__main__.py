@@ -119,9 +119,9 @@ class Bench:
             with _workspace(self._real, backend) as ws:
                 pairs = []
                 for _ in range(5):
-                    clock = steps.play(ws, *[" ".join(map(repr, command))] * 2)[1]
                     for cache in list(ws.root.glob("[st]*/**/__pycache__")):
                         remove_tree(cache)
+                    clock = steps.play(ws, *[" ".join(map(repr, command))] * 2)[1]
                     outside = [seconds(lambda: call(ws.root, *command)) for _ in range(2)]
                     pairs.append((clock.exits[0], clock.exits[1] - clock.exits[0], *outside))
             first, later, cold, warm = map(median, zip(*pairs, strict=True))

@@ -15,6 +15,7 @@ from shepherd_ls.runtime.jail.toolchains.git import fit_repositories
 from shepherd_ls.runtime.layers.draft import Draft
 from shepherd_ls.runtime.layers.freeze import Progress, freeze
 from shepherd_ls.runtime.layers.repository import Repository
+from shepherd_ls.runtime.layers.roles import BYTECODE
 from shepherd_ls.runtime.layers.snapshot import Snapshot, Tree, inside, parents
 from shepherd_ls.runtime.layers.store import LayerStore
 
@@ -57,6 +58,9 @@ def _place(layer_store: LayerStore, tree: Tree, draft: Draft, path: str, *, hidd
     shows_through = real.exists() and any(inside(live, path) is not None for live in tree.live)
     if entry and entry.kind == "link" and not hidden:
         raise UsageError(f"A grant names {path!r}, which is a link. Name what it points to.")
+    bytecode = os.path.join(os.path.dirname(path), BYTECODE)
+    if hidden and is_file and (beside := layer_store.entry(tree, bytecode)) and beside.is_folder:
+        draft.folder(bytecode, opaque=True)  # It tells what the source holds.
     if hidden or not (entry or shows_through):
         if is_file:
             draft.write(path, b"", 0, ignored=True)

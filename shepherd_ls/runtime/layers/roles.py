@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
@@ -14,6 +15,10 @@ from shepherd_ls.runtime.layers.snapshot import LARGE, Doubt, child
 Role = Literal["file", "ignored", "folder", "ignored folder", "live", "secret", "absent"]
 """The first four are frozen, and only a `file` is proposed. An `ignored folder` is part of `.git`
 or holds something tracked; any other that is ignored is `live`, and shows through."""
+
+BYTECODE = "__pycache__"
+SETTLED = 2_000_000_000
+"""Bytecode knows its source by size and whole seconds, so a fresher one could hide a run's edit."""
 
 
 class Folder(NamedTuple):
@@ -27,6 +32,10 @@ class Folder(NamedTuple):
     git: bool = False
     secret: bool = False
     """It is, or lies in, an ignored folder with a secret's name."""
+
+    @property
+    def holds_bytecode(self) -> bool:
+        return self.path.rpartition("/")[2] == BYTECODE
 
     def enter(self, name: str, *, ignored: bool) -> Folder:
         return Folder(
@@ -56,7 +65,13 @@ class Judge:
         if kind == "special":
             return "absent"
         if is_folder and name in CACHES and not folder.git and self._tracked(full) is not True:
-            return "absent"
+            is_wanted = name == BYTECODE and not self._is_secret(name, is_folder=False)
+            return "ignored folder" if is_wanted else "absent"
+        if folder.ignored and folder.holds_bytecode and self._tracked(full) is not True:
+            is_settled = kind == "file" and seen[3] + SETTLED < time.time_ns()
+            return (
+                "ignored" if is_settled and seen[1] <= LARGE and not is_secret(name) else "absent"
+            )
         if is_folder and not os.access(full, os.R_OK | os.X_OK):
             return "live"
         if folder.git or name == ".git":

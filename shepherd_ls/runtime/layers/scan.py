@@ -20,7 +20,7 @@ from shepherd_ls.runtime.layers import disk
 from shepherd_ls.runtime.layers.draft import Draft
 from shepherd_ls.runtime.layers.ignore import LARGEST_RULES, Rules
 from shepherd_ls.runtime.layers.repository import Repository, outer_rules
-from shepherd_ls.runtime.layers.roles import Folder, Judge, Role
+from shepherd_ls.runtime.layers.roles import SETTLED, Folder, Judge, Role
 from shepherd_ls.runtime.layers.snapshot import Checkout, Doubt, Tree, child
 from shepherd_ls.runtime.layers.store import LayerStore
 
@@ -28,7 +28,7 @@ Progress = Callable[[int], None]
 """Told how many files have been copied so far. It may raise to cancel."""
 
 _STORED = ("file", "ignored", "folder", "ignored folder")
-_ROLES_VERSION = 2
+_ROLES_VERSION = 3
 """Raise it with any change to how roles are given, so that the stored ones are given again."""
 
 
@@ -136,7 +136,9 @@ class Scan:
             if not (unchanged and role == was):
                 role = self._store(child(folder.path, name), seen, role, was)
                 if len(seen) > 1:
-                    stamps[name] = disk.trusted(seen, self._started)
+                    stamps[name] = disk.trusted(
+                        seen, self._started - SETTLED * folder.holds_bytecode
+                    )
             if role != "file":
                 roles[name] = role
         asked_git = judge.asked_git or (same_rules and old.git_index is not None)

@@ -51,7 +51,7 @@ def test_ignored_folders_show_through_and_writes_to_them_are_left_out(ws, projec
         project,
         {".gitignore": "deps/\n*.log\n.env\n", "deps/x": "dep\n", "a.log": "log\n", ".env": "K=1"},
     )
-    write(project, {"__pycache__/a.pyc": "stale"})
+    write(project, {".mypy_cache/a.json": "stale"})
     run = play(
         ws, "cat deps/x a.log; ls -A", "echo 1 >deps/y; echo 2 >a.log; echo 3 >b.log; echo 4 >kept"
     )

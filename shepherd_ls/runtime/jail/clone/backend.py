@@ -145,6 +145,7 @@ class Clone:
             redirection.POSSIBLE
             and (
                 command.redirected
+                or self._layout.is_redirected
                 or interactive  # What it is told later cannot be translated.
                 or any(mirror.names_paths for mirror in self._mirrors.values())
                 or self._redirection.is_needed(

@@ -7,6 +7,7 @@ every text is, since layers hold the user's paths and never a work folder's.
 from __future__ import annotations
 
 import os
+import re
 import stat
 import sys
 from dataclasses import replace
@@ -52,8 +53,27 @@ class Contents:
                 status = os.lstat(source)
                 os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns))
                 return
-        if not _clone_file(source, target):
+        if sources.is_marshalled_record(path):
+            self._index.spelled.add(path)
+            with open(target, "xb") as file:
+                file.write(self._rehomed(disk.read_small(source, LARGE) or b"", path))
+        elif not _clone_file(source, target):
             disk.copy_file(source, target)
+
+    def _rehomed(self, bytecode: bytes, path: str) -> bytes:
+        """With its source's path respelled, or a traceback would look for the user's own file.
+
+        `marshal` writes a string once, as a type, a length and the bytes. Loading it is not safe.
+        """
+        name = b"/" + os.fsencode(os.path.basename(path).partition(".")[0]) + b".py"
+        start = rb"(?s)(?:([zZ\xfa\xda])(.)|([aAtu\xe1\xc1\xf4\xf5])(..\0\0))(?=/)"
+        for match in re.finditer(start, bytecode):
+            end = match.end() + int.from_bytes(match[2] or match[4], "little")
+            if (old := bytecode[match.end() : end]).endswith(name):
+                new, is_shared = self._spelling.inward(old), bytecode[match.start()] & 0x80
+                head = bytes([ord("u") | is_shared]) + len(new).to_bytes(4, "little")
+                return bytecode[: match.start()] + head + new + bytecode[end:]
+        return bytecode
 
     def look_for_paths(self, path: str, mode: int, source: str, sources: Sources) -> None:
         """For a file that was just copied in, and that a run may have written."""

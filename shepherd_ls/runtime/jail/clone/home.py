@@ -4,8 +4,9 @@ Configuration is copied in. A cache is a link to a farm, which lies outside ever
 walks or stores it. A stored cache is part of the private area, as an ignored folder is of the
 workspace, with links in place of what never changes.
 
-Builds record where cargo's and Go's downloads lie, and would start over at another path. A run
-that can download nothing is therefore sent to the user's own folder, which it can only read.
+Some builds record where their downloads lie, and would start over at another path. Such a tool is
+given the user's own path. A run that can download nothing simply reads what is there. In any other
+the broker leads that path to the private area, which is slower.
 """
 
 from __future__ import annotations
@@ -18,9 +19,11 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from shepherd_ls.runtime.jail.clone import redirection
 from shepherd_ls.runtime.jail.clone.link_farm import LinkFarm
 from shepherd_ls.runtime.jail.launcher.rights import holds
 from shepherd_ls.runtime.jail.toolchains.places import locate, split
+from shepherd_ls.runtime.jail.toolchains.recognition import is_wrapper
 from shepherd_ls.runtime.jail.toolchains.row import Toolchain
 from shepherd_ls.runtime.jail.toolchains.view import ShownCache, Toolchains, View, path_hash
 from shepherd_ls.runtime.layers import disk
@@ -79,6 +82,8 @@ class Layout:
     env: dict[str, str] = field(default_factory=dict)
     read_only: dict[str, str] = field(default_factory=dict)
     """The folders that tools use where they are, each with its toolchain's name."""
+    is_redirected: bool = False
+    """Whether a variable names a folder of the user's that the broker has to lead to our own."""
 
     def outer(self) -> dict[str, str]:
         """The user's path for each of the layout's own."""
@@ -108,9 +113,8 @@ class Home:
         for row in view.rows:
             names = {"home": f"{own}/home", "tmp": tmp, "top": f"{folder}/fs"}
             layout.env |= {name: text.format(**names) for name, text in row.clone_env.items()}
-            if place := self._in_place(view, row, snapshot):
-                layout.env[row.recorded] = place
-                layout.read_only[place] = row.name
+            if row.recorded:
+                self._keep_spelling(layout, row, snapshot)
         for shown in view.caches:
             self._add_cache(layout, shown, folder, own)
         return layout
@@ -175,35 +179,34 @@ class Home:
         else:
             source = shown.source if self._is_needed(shown) else None
             name = digest(os.fsencode(f"{shown.target}\0{source}"))[:16]
-            farm = LinkFarm(f"{folder}/caches/{name}", source, cache.linked)
+            farm = LinkFarm(f"{folder}/caches/{name}", source, cache)
             layout.farms[shown.target], layout.links[shown.slot] = farm, farm.path
         if shown.project:  # Its tool looks for it under the hash of the work folder's path.
             old, new = (path_hash(each + shown.project) for each in ("", f"{folder}/fs"))
             layout.links[shown.slot.replace(old, new)] = f"{own}/{shown.slot}"
 
     def _is_needed(self, shown: ShownCache) -> bool:
-        pattern, calls = shown.cache.needed_by, self._toolchains.calls
-        return (
-            self._has_failed
-            or not pattern
-            or any(re.fullmatch(pattern, " ".join(c)) for c in calls)
-        )
+        if self._has_failed or not (pattern := shown.cache.needed_by):
+            return True
+        calls = self._toolchains.calls
+        return any(is_wrapper(call[0]) or re.fullmatch(pattern, " ".join(call)) for call in calls)
 
-    def _in_place(self, view: View, row: Toolchain, snapshot: Snapshot) -> str | None:
-        """The user's own folder for the row's recorded variable, if this run can do with it."""
-        if not (row.recorded and self._may_read_in_place):
-            return None
+    def _keep_spelling(self, layout: Layout, row: Toolchain, snapshot: Snapshot) -> None:
+        """Set the row's recorded variable as the user has it, if this run can do with that."""
+        view = layout.view
         template = next(c.path for c in row.caches if split(c.path)[0] == row.recorded)
         usual = locate(template.removesuffix(split(template)[2]), {}, view.home).source
         place = view.moved.get(row.recorded, usual)
         caches = [each for each in view.caches if each.row is row and holds(place, each.target)]
+        if not any(os.path.isdir(each.source) for each in caches):
+            return
         layers = snapshot.tree(PRIVATE).layers
-        added = any(
-            e.path == c.slot for c in caches for e in self._layer_store.history(layers, c.slot)
-        )
+        added = any(self._layer_store.history(layers, each.slot) for each in caches)
         closed = any(holds(place, each.source) and not each.harmless for each in view.configs)
-        return (
-            place
-            if any(os.path.isdir(c.source) for c in caches) and not (added or closed)
-            else None
-        )
+        if self._may_read_in_place and not (added or closed):
+            layout.read_only[place] = row.name
+        elif redirection.POSSIBLE and (view.is_own(place) or not closed):
+            layout.is_redirected = True
+        else:
+            return
+        layout.env[row.recorded] = place

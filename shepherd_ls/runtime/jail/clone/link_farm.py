@@ -19,6 +19,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from shepherd_ls.runtime.jail.toolchains.row import Cache
 from shepherd_ls.runtime.layers import disk
 from shepherd_ls.runtime.layers.snapshot import child
 from shepherd_ls.runtime.store import remove_tree
@@ -32,16 +33,25 @@ _Known = tuple[_Stamps, list[str], dict[str, _Stamps]]
 
 
 class LinkFarm:
-    def __init__(self, path: str, source: str | None, linked: str) -> None:
+    def __init__(self, path: str, source: str | None, cache: Cache) -> None:
         """With no `source` it is empty."""
         self.path = path
         self._source = source or f"{path}.absent"
-        self._linked = re.compile(linked, re.DOTALL)
+        self._linked = re.compile(cache.linked, re.DOTALL)
+        self._linked_files = re.compile(cache.linked_files, re.DOTALL)
         self._started = 0
 
     def repair(self) -> None:
+        try:
+            self._repair()
+        except OSError:  # Whatever a run left that we cannot undo, a new farm is rid of.
+            remove_tree(self.path)
+            self._repair()
+
+    def _repair(self) -> None:
         self._started = time.time_ns()
-        index, terms = Path(f"{self.path}.index"), (self._source, self._linked.pattern)
+        index = Path(f"{self.path}.index")
+        terms = self._source, self._linked.pattern, self._linked_files.pattern
         before: dict[str, _Known] = {}
         with suppress(OSError, EOFError, ValueError, TypeError, KeyError):
             before = marshal.loads(index.read_bytes())[terms]
@@ -102,7 +112,8 @@ class LinkFarm:
                 inner = link.removeprefix(f"{self._source}/")
                 return link if inner == link else f"{self.path}/{inner}"
             if self._linked.fullmatch(path) or (
-                entry.is_file() and entry.stat().st_size > LARGEST_COPY
+                entry.is_file()
+                and (self._linked_files.fullmatch(path) or entry.stat().st_size > LARGEST_COPY)
             ):
                 return f"{self._source}/{path}"
         return None

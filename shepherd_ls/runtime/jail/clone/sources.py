@@ -24,6 +24,7 @@ Source = tuple[int, Origin]
 _FOLDER: Source = (stat.S_IFDIR | 0o755, "")
 _TYPES = {"file": stat.S_IFREG, "link": stat.S_IFLNK, "special": stat.S_IFIFO}
 _RECORDS = re.compile("|".join(each for row in TABLE for each in row.path_records), re.DOTALL)
+_MARSHALLED = re.compile("|".join(filter(None, (row.marshalled_records for row in TABLE))))
 _BESIDE = {name: other for row in TABLE for name, other in row.records_beside.items()}
 _BAKED = re.compile("|".join(row.baked_paths for row in TABLE if row.baked_paths), re.DOTALL)
 _GIT_LOCATORS = ("gitdir", "commondir", "alternates", "config", "config.worktree")
@@ -78,6 +79,9 @@ class Sources:
         if name in _BESIDE:
             return self._has(child(folder, _BESIDE[name]))
         return _RECORDS.fullmatch(path) is not None and not self._is_cached(path)
+
+    def is_marshalled_record(self, path: str) -> bool:
+        return _MARSHALLED.fullmatch(path) is not None
 
     def marks_baked_paths(self, path: str) -> bool:
         return _BAKED.fullmatch(path) is not None

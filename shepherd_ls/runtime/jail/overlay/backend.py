@@ -98,6 +98,9 @@ class Overlay:
         tools = [path for path in view.readable if not view.is_cached(path)]
         binds += (_Bind(path, path) for path in tools if path not in links)
         binds += (_Bind(f"{at}/view", shown.target, True) for at, shown in caches.items())
+        for number, path in enumerate(view.homes_elsewhere()):
+            os.makedirs(own := f"{mounts}/home-{number}")
+            binds.append(_Bind(own, path, writable=True))
         binds += self._covers(view, [path for path in tools if path not in links])
         for tree in trees:
             if tree.area != PRIVATE:

@@ -21,6 +21,11 @@ _BEFORE_A_COMMAND = re.compile(
 )
 
 
+def is_wrapper(program: str) -> bool:
+    """Whether it is likely to start other tools, which its command line does not name."""
+    return program in ("make", "just", "task") or program.endswith(".sh")
+
+
 def calls(command: str) -> Iterator[tuple[str, str]]:
     """The programs that a command line seems to start, each with its next word.
 

@@ -20,6 +20,8 @@ class Cache:
     path: str
     linked: str = ""
     """Paths in it that never change in place. `clone` links to those and copies the rest."""
+    linked_files: str = ""
+    """The same, where only a file may be a link."""
     stored: bool = False
     """Whether a run's writes are part of its steps: true of what a build cannot make again."""
     needed_by: str = ""
@@ -91,9 +93,11 @@ class Toolchain:
     """More variables on `clone`. `{home}`, `{tmp}` and `{top}` are folders of the work folder:
     the private two, and the one that stands for `/`."""
     recorded: str = ""
-    """A variable whose folder builds record. `clone` names the user's own while it can."""
+    """A variable whose folder builds record. `clone` leaves its spelling alone."""
     path_records: tuple[str, ...] = ()
     """Paths in a project at which the tool writes down absolute paths, for `clone` to translate."""
+    marshalled_records: str = ""
+    """Such records that are Python bytecode, and that the tool loads with no care for its place."""
     records_beside: Mapping[str, str] = field(default_factory=dict)
     """Names of files that are such records only beside a file of the other name."""
     baked_paths: str = ""

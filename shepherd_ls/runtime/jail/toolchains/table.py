@@ -45,8 +45,10 @@ TABLE = (
         caches=(
             Cache(
                 f"${{UV_CACHE_DIR:-{_XDG_CACHE}/uv}}",
-                linked=r"(archive|builds)-v\d+/[^/]+|sdists-v\d+/.*/src|git-v\d+/checkouts/[^/]+/[^/]+"
+                linked=r"builds-v\d+/[^/]+|sdists-v\d+/.*/src|git-v\d+/checkouts/[^/]+/[^/]+"
                 r"|.*\.(rkyv|msgpack|http|rev|whl|pack)",
+                linked_files=r"archive-v\d+/.*",  # It installs from no folder that is a link.
+                needed_by="(uvx?|tox|nox|pre-commit) .*",
             ),
             Cache(_UV_TOOLS, linked=r"[^.][^/]*"),
         ),
@@ -111,6 +113,7 @@ TABLE = (
         path_records=(
             r"(.*/)?(pyvenv\.cfg|[^/]*\.(pth|egg-link)|_(_editable__|editable_impl_)[^/]*\.py)",
         ),
+        marshalled_records=r".*-pytest-[^/]*\.pyc",
         sync=Sync("pip install -r {file}", r".*requirements.*\.txt"),
     ),
     Toolchain(

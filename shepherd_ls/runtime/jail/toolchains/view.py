@@ -29,7 +29,7 @@ from shepherd_ls.runtime.jail.toolchains.folders import (
 )
 from shepherd_ls.runtime.jail.toolchains.git import UsersGit
 from shepherd_ls.runtime.jail.toolchains.places import Place, expand, locate
-from shepherd_ls.runtime.jail.toolchains.recognition import Markers, calls
+from shepherd_ls.runtime.jail.toolchains.recognition import Markers, calls, is_wrapper
 from shepherd_ls.runtime.jail.toolchains.row import Cache, Config, Toolchain
 from shepherd_ls.runtime.layers.disk import read_small
 from shepherd_ls.runtime.layers.snapshot import PRIVATE, Snapshot
@@ -98,6 +98,17 @@ class View:
         shown = self.is_cached(path) or any(holds(each, path) for each in self._in_home())
         return path.startswith(self.home + "/") and not shown
 
+    def homes_elsewhere(self) -> list[str]:
+        """Folders outside the home folder in which a tool keeps a cache, and writes beside it."""
+        known = (self.home, "/tmp", "/var/tmp", *self.readable, *(c.target for c in self.caches))
+        return [
+            path
+            for path in set(self.moved.values())
+            if any(holds(path, each.target) for each in self.caches)
+            and not any(holds(each, path) for each in known)
+            and not holds(path, self.home)
+        ]
+
     def _in_home(self) -> list[str]:
         return [path for path in self.readable if holds(self.home, path)]
 
@@ -119,7 +130,7 @@ class Toolchains:
         self._git = UsersGit(layer_store)
         self._projects: dict[str, set[str]] = {}
         self.calls: set[tuple[str, str]] = set()
-        """The calls of the table's programs so far, each with its next word."""
+        """The calls so far of the table's programs and of wrappers, each with its next word."""
         programs = (self._expand(path) for row in self._rows for path in row.programs)
         self.programs = toolchain(self._root, programs, (*settings.toolchain, *more))
         own = (path for row in settings.toolchains.values() for path in row.get("caches", ()))
@@ -130,7 +141,7 @@ class Toolchains:
     def notice(self, command: str) -> None:
         """Hear of a command before its cell is made."""
         for call in calls(command):
-            if any(call[0] in row.commands for row in self._rows):
+            if is_wrapper(call[0]) or any(call[0] in row.commands for row in self._rows):
                 self.calls.add(call)
 
     def view(self, snapshot: Snapshot) -> View:
