@@ -1,0 +1,125 @@
+"""A package registry for several ecosystems: made-up packages in a folder, served on loopback."""
+
+import base64
+import hashlib
+import io
+import json
+import tarfile
+import threading
+import zipfile
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.kit.folders import write
+
+BUILD_BACKEND = """
+import os, tomllib, zipfile
+
+def build_wheel(folder, *_, **__):
+    with open("pyproject.toml", "rb") as file:
+        project = tomllib.load(file)["project"]
+    name, info = project["name"], project["name"] + "-1.0.dist-info"
+    needs = "".join(f"Requires-Dist: {each}\\n" for each in project.get("dependencies", ()))
+    files = {
+        f"{name}.pth": os.path.abspath("src") + "\\n",
+        f"{info}/METADATA": f"Metadata-Version: 2.1\\nName: {name}\\nVersion: 1.0\\n{needs}",
+        f"{info}/WHEEL": "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\nTag: py3-none-any\\n",
+    }
+    files[f"{info}/RECORD"] = "".join(f"{path},,\\n" for path in (*files, f"{info}/RECORD"))
+    with zipfile.ZipFile(f"{folder}/{name}-1.0-py3-none-any.whl", "w") as wheel:
+        for path, text in files.items():
+            wheel.writestr(path, text)
+    return f"{name}-1.0-py3-none-any.whl"
+
+build_editable = build_wheel
+"""
+"""A Python build backend whose wheels point at the project's `src`."""
+
+
+class _Quiet(SimpleHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+
+class Registry:
+    def __init__(self, folder):
+        self.folder = folder
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), partial(_Quiet, directory=folder))
+        self.host = f"127.0.0.1:{self._server.server_port}"
+        self.url = f"http://{self.host}"
+        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
+
+    def close(self):
+        self._server.shutdown()
+        self._server.server_close()
+
+    def wheel(self, name, code):
+        """It has a program of the same name, which calls `main`."""
+        info, file = f"{name}-1.0.dist-info", f"{name}-1.0-py3-none-any.whl"
+        files = {
+            f"{name}.py": code,
+            f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: 1.0\n",
+            f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+            f"{info}/entry_points.txt": f"[console_scripts]\n{name} = {name}:main\n",
+        }
+        files[f"{info}/RECORD"] = "".join(f"{path},,\n" for path in (*files, f"{info}/RECORD"))
+        data = _zip(files)
+        link = f'<a href="{file}#sha256={hashlib.sha256(data).hexdigest()}">{file}</a>'
+        write(self.folder / "simple" / name, {file: data, "index.html": link})
+
+    def npm(self, name, code):
+        manifest = {"name": name, "version": "1.0.0"}
+        data = _tar({"package/package.json": json.dumps(manifest), "package/index.js": code})
+        integrity = "sha512-" + base64.b64encode(hashlib.sha512(data).digest()).decode()
+        manifest["dist"] = {"tarball": f"{self.url}/npm/{name}.tgz", "integrity": integrity}
+        entry = {"name": name, "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": manifest}}
+        write(self.folder / "npm", {f"{name}.tgz": data, name: json.dumps(entry)})
+
+    def crate(self, name, code):
+        manifest = f'[package]\nname = "{name}"\nversion = "1.0.0"\nedition = "2021"\n'
+        data = _tar({f"{name}-1.0.0/Cargo.toml": manifest, f"{name}-1.0.0/src/lib.rs": code})
+        entry = {"name": name, "vers": "1.0.0", "deps": [], "features": {}, "yanked": False}
+        entry["cksum"] = hashlib.sha256(data).hexdigest()
+        files = {
+            "config.json": json.dumps({"dl": f"{self.url}/crates/{{crate}}.crate"}),
+            f"{name[:2]}/{name[2:4]}/{name}": json.dumps(entry) + "\n",
+            f"{name}.crate": data,
+        }
+        write(self.folder / "crates", files)
+
+    def go_module(self, name, code):
+        module = f"example.invalid/{name}"
+        manifest = f"module {module}\n\ngo 1.21\n"
+        sources = {f"{module}@v1.0.0/go.mod": manifest, f"{module}@v1.0.0/{name}.go": code}
+        files = {"list": "v1.0.0\n", "v1.0.0.info": '{"Version": "v1.0.0"}', "v1.0.0.mod": manifest}
+        write(self.folder / "go" / module / "@v", files | {"v1.0.0.zip": _zip(sources)})
+
+    def jar(self, group, name, version, files):
+        names = f"<groupId>{group}</groupId><artifactId>{name}</artifactId>"
+        names += f"<version>{version}</version>"
+        pom = f"<project><modelVersion>4.0.0</modelVersion>{names}</project>"
+        parts = {f"{name}-{version}.pom": pom.encode(), f"{name}-{version}.jar": _zip(files)}
+        sums = {f"{file}.sha1": hashlib.sha1(data).hexdigest() for file, data in parts.items()}
+        write(self.folder / "maven" / group.replace(".", "/") / name / version, parts | sums)
+
+    def archive(self, name, files):
+        write(self.folder, {name: _tar(files)})
+        return f"{self.url}/{name}"
+
+
+def _zip(files):
+    data = io.BytesIO()
+    with zipfile.ZipFile(data, "w") as archive:
+        for path, content in files.items():
+            archive.writestr(path, content)
+    return data.getvalue()
+
+
+def _tar(files):
+    data = io.BytesIO()
+    with tarfile.open(fileobj=data, mode="w:gz") as archive:
+        for path, text in files.items():
+            entry = tarfile.TarInfo(path)
+            entry.size = len(text.encode())
+            archive.addfile(entry, io.BytesIO(text.encode()))
+    return data.getvalue()
