@@ -44,6 +44,14 @@ def test_folders_move_and_paths_lead_into_the_jail_for_other_users(kinds, file, 
     passes_on(kinds, file, selection)
 
 
+@pytest.mark.parametrize(
+    ("kinds", "backend"), [(OTHER, "overlay"), ("user no-namespaces container landlock-4", "clone")]
+)
+def test_a_terminal_and_an_allowed_port_work_for_other_users(kinds, backend):
+    passes_on(kinds, "../../cli/test_console.py", f"{backend} and jobs")
+    passes_on(kinds, "../lifecycle/test_allow.py", f"{backend} and another_process")
+
+
 @pytest.mark.skipif("SHEPHERD_LS_TEST_CRIU" not in os.environ, reason="it needs CRIU")
 def test_processes_are_restored_for_the_other_kind_of_user_too():
     passes_on(f"{OTHER} landlock-4", "test_images.py", "count_on or rights or capability")
