@@ -67,6 +67,14 @@ vim.api.nvim_create_autocmd({ "BufReadPost", "BufNewFile", "BufFilePost", "BufWr
   end,
 })
 
+vim.api.nvim_create_autocmd("User", {
+  group = group,
+  pattern = { "ShepherdRunChanged", "ShepherdRunEnded" },
+  callback = function(event)
+    require("shepherd.allow").announce(event.data, event.match == "ShepherdRunEnded")
+  end,
+})
+
 for view, pattern in pairs({ trace = "shepherd://trace/*", preview = "shepherd://preview/*" }) do
   vim.api.nvim_create_autocmd("BufReadCmd", {
     group = group,

@@ -1,4 +1,5 @@
 --- `:Shepherd`: its subcommands, their flags, and completion.
+local allow = require("shepherd.allow")
 local flags = require("shepherd.flags")
 local flow = require("shepherd.flow")
 local pace = require("shepherd.pace")
@@ -82,6 +83,7 @@ local COMMANDS = {
   ["follow-up"] = subcommand(steer.follow_up, on_run({ script = "text" }), "text"),
   resume = subcommand(steer.resume, on_run({ script = "text" }), "run"),
   note = subcommand(steer.note, on_run(), "text"),
+  allow = subcommand(allow.allow, on_run({ always = "switch" }), "text"),
   stop = subcommand(steer.stop, on_run(), "run"),
   approve = subcommand(steer.approve, on_run(), "run"),
   deny = subcommand(steer.deny, on_run(), "text"),
