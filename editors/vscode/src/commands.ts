@@ -1,15 +1,15 @@
 /** Every command of the extension: what it acts on, and who does it. */
 
-import { Uri, commands, window } from "vscode";
+import { commands, window } from "vscode";
 import type { Disposable, ExtensionContext } from "vscode";
 import { ask, confirm, reporting, tell } from "./dialogs";
 import { installServer } from "./install";
 import type { Notices } from "./notices";
-import { isDecided, isLive, openHunks } from "./protocol";
+import { isLive } from "./protocol";
 import type { Json, Run, Target } from "./protocol";
-import type { Choice, Decisions } from "./review/decisions";
-import type { Review } from "./review/editors";
-import type { Runs } from "./runs";
+import { inFront, isTarget, reviewCommands } from "./review/commands";
+import type { ReviewParts } from "./review/commands";
+import type { Trials } from "./review/trial";
 import { API_KEY } from "./server";
 import type { Server } from "./server";
 import type { Launcher } from "./start/launcher";
@@ -17,12 +17,10 @@ import type { Diffs } from "./trace/diffs";
 import type { Traces } from "./trace/panel";
 import type { Steering } from "./trace/steering";
 
-export interface Parts {
+export interface Parts extends ReviewParts {
   context: ExtensionContext;
   server: Server;
-  runs: Runs;
-  review: Review;
-  decisions: Decisions;
+  trials: Trials;
   notices: Notices;
   launcher: Launcher;
   steering: Steering;
@@ -34,45 +32,21 @@ export interface Parts {
 type Need = [fits: (run: Run) => boolean, none: string];
 
 const ANY: Need = [() => true, "There are no runs yet. Start one with Run agent task."];
-const OPEN: Need = [
-  (run) => openHunks(run).length > 0 && !run.attempt_of,
-  "No proposal is waiting for review.",
-];
 const LIVE: Need = [isLive, "No run is under way."];
 const ENDED: Need = [(run) => !isLive(run), "No run has ended yet."];
 const WAITING: Need = [(run) => run.waiting !== null, "No run is waiting for approval."];
-const DECIDED: Need = [isDecided, "Nothing has been accepted or discarded yet."];
-
-/** Menus of the editor pass a URI, and the palette nothing. */
-const isTarget = (value: unknown): value is Choice =>
-  typeof value === "object" && value !== null && !(value instanceof Uri) && "run" in value;
 
 function table(parts: Parts): Record<string, (given?: unknown) => unknown> {
-  const { context, server, runs, review, decisions, launcher, steering, diffs, traces } = parts;
+  const { context, server, runs, trials, launcher, steering, diffs, traces } = parts;
 
   /** Acts on what was clicked, else on the proposal in the editor, else on a run that the user picks. */
   const onRun =
-    ([fits, none]: Need, act: (target: Choice) => unknown, inFile = false) =>
+    ([fits, none]: Need, act: (target: Target) => unknown) =>
     async (given: unknown) => {
       if (isTarget(given)) return act(given);
-      const here = await review.here();
-      const run = runs.find(here?.run);
-      if (here && run && (fits(run) || (fits === OPEN[0] && run.attempt_of)))
-        return act(inFile ? here : { run: run.id });
-      return act({ run: (await runs.pick("Which run?", fits, none)).id });
+      const run = runs.find((await inFront(parts))?.run);
+      return act({ run: (run && fits(run) ? run : await runs.pick("Which run?", fits, none)).id });
     };
-  const onFile = (act: (target: Target) => unknown) => async (given: unknown) => {
-    const target = isTarget(given) ? given : await review.here();
-    if (!target?.path)
-      throw new Error("No proposal changes this file. Open one from the Runs view.");
-    return act({ run: target.run, path: target.path });
-  };
-  const onHunk = (act: (target: Choice) => unknown) => async (given: unknown) => {
-    const target = isTarget(given) ? given : await review.here();
-    if (!target) throw new Error("No proposal changes this file. Open one from the Runs view.");
-    // A key never decides a hunk that the user is not looking at: it goes to one first.
-    return target.hunk ? act(target) : review.move(target, 1);
-  };
 
   const restart = async () => {
     if (runs.all().some(isLive)) {
@@ -91,33 +65,15 @@ function table(parts: Parts): Record<string, (given?: unknown) => unknown> {
     fixProblem: () => launcher.fixProblem(),
     demo: () => launcher.demo(),
 
-    review: onRun(OPEN, (target) => review.open(target), true),
-    reviewAll: onRun(OPEN, (target) => review.openAll(target)),
-    nextHunk: onRun(OPEN, (target) => review.move(target, 1), true),
-    previousHunk: onRun(OPEN, (target) => review.move(target, -1), true),
-    openFile: onFile((target) => review.openFile(target)),
-    acceptHunk: onHunk((target) => decisions.accept(target)),
-    discardHunk: onHunk((target) => decisions.discard(target)),
-    comment: onHunk((target) => decisions.comment(target)),
-    acceptFile: onFile((target) => decisions.accept(target)),
-    discardFile: onFile((target) => decisions.discard(target)),
-    acceptAll: onRun(OPEN, ({ run }) => decisions.accept({ run })),
-    discardAll: onRun(OPEN, ({ run }) => decisions.discard({ run })),
-    undo: async (given) => {
-      // In a review, the key must never reach for another run's accept.
-      const here = isTarget(given) ? given : await review.here();
-      return here
-        ? decisions.undo(here)
-        : onRun(DECIDED, (target) => decisions.undo(target))(given);
-    },
-    try: onRun(ANY, (target) => decisions.try(target)),
+    ...reviewCommands(parts),
+    try: onRun(ANY, (target) => trials.start(target)),
 
     followUp: onRun(ENDED, (target) => steering.followUp(target)),
     note: onRun(LIVE, (target) => steering.note(target)),
     stop: onRun(LIVE, ({ run }) => runs.command("stop", { run })),
     approve: onRun(WAITING, (target) => steering.approve(target)),
     deny: onRun(WAITING, (target) => steering.deny(target)),
-    showTrace: onRun(ANY, ({ run }) => traces.show(run)),
+    showTrace: onRun(ANY, ({ run, step }) => traces.show(run, step)),
     showStep: onRun(ANY, (target) => diffs.ofStep(target)),
     compare: onRun(ANY, (target) => diffs.compare(target)),
     fork: onRun(ANY, async (target) => traces.turnTo(await steering.fork(target))),
@@ -157,13 +113,13 @@ interface Question {
 }
 
 export function registerCommands(parts: Parts): Disposable[] {
-  const { server, runs, decisions, launcher, notices } = parts;
+  const { server, runs, review, launcher, notices } = parts;
 
   // The server's code actions get the same questions and notices as our own buttons.
   const forward = async (name: string, argument: Json) => {
     if (name === "run") return launcher.start(argument);
     if ((name === "accept" || name === "discard") && isTarget(argument) && runs.find(argument.run))
-      return decisions[name](argument);
+      return review.decide(name, argument);
     if (name === "try") return server.command(name, argument);
     const run = await runs.command(name, argument);
     return ["fork", "replay", "resume"].includes(name) ? notices.follow(run) : run;

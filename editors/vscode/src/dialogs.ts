@@ -12,8 +12,14 @@ export type Buttons = Record<string, () => unknown>;
 export const execute = (command: string, ...values: unknown[]): Thenable<unknown> =>
   commands.executeCommand(`shepherd-ls.${command}`, ...values);
 
-export const setContext = (key: string, value: unknown): void =>
+const contexts = new Map<string, unknown>();
+
+/** Views call this on every keystroke, so only a change is sent, unless `always`. */
+export function setContext(key: string, value: unknown, always = false): void {
+  if (!always && contexts.get(key) === value) return;
+  contexts.set(key, value);
   void commands.executeCommand("setContext", `shepherd.${key}`, value);
+}
 
 export function tell(
   level: "Information" | "Warning" | "Error",

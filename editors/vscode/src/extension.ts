@@ -5,11 +5,17 @@ import type { ExtensionContext } from "vscode";
 import { registerCommands } from "./commands";
 import { execute, reporting } from "./dialogs";
 import { Notices } from "./notices";
+import { Cursor } from "./review/cursor";
 import { Decisions } from "./review/decisions";
 import { Previews, REVIEW, STEP, StepFiles } from "./review/documents";
-import { Review } from "./review/editors";
+import { Editors } from "./review/editors";
+import { Keys } from "./review/keys";
+import { Lenses } from "./review/lenses";
 import { Marks } from "./review/marks";
 import { Placement } from "./review/placement";
+import { Remarks } from "./review/remarks";
+import { Review } from "./review/review";
+import { Trials } from "./review/trial";
 import { Runs } from "./runs";
 import { Server } from "./server";
 import { Sidebar } from "./sidebar";
@@ -27,27 +33,32 @@ export function activate(context: ExtensionContext): void {
   const previews = new Previews(server, runs);
   const stepFiles = new StepFiles(server);
   const placement = new Placement(server, previews);
-  const review = new Review(runs, previews, placement);
+  const decisions = new Decisions(runs);
+  const editors = new Editors(runs, previews);
+  const [cursor, keys] = [new Cursor(server.edits), new Keys(server.edits)];
+  const review = new Review(runs, placement, decisions, editors, cursor, keys);
   const notices = new Notices(runs, review);
   const traces = new Traces(server, runs, context.extensionUri);
-  const decisions = new Decisions(server, runs, review, context.workspaceState);
   const launcher = new Launcher(server, runs, notices, context.workspaceState);
   const steering = new Steering(server, runs, notices);
   const diffs = new Diffs(server, runs, stepFiles);
 
   context.subscriptions.push(
-    previews.register(REVIEW, "This is a proposal. Accept it to edit it, or open your own file."),
+    previews.register(REVIEW),
     stepFiles.register(STEP, "This is the file as it was at a step of a run."),
     traces.register(),
     showStatus(server, runs),
-    ...new Marks(placement, runs).register(),
+    ...new Marks(runs, placement, decisions, review).register(),
+    ...new Lenses(runs, placement, decisions, editors).register(),
     ...new Sidebar(runs).register(),
     ...registerCommands({
       context,
       server,
       runs,
       review,
-      decisions,
+      editors,
+      remarks: new Remarks(runs, notices),
+      trials: new Trials(context, runs, decisions),
       notices,
       launcher,
       steering,

@@ -4,7 +4,7 @@ import { window, workspace } from "vscode";
 import { complain, execute, reporting, tell } from "./dialogs";
 import { isLive, openFiles, openHunks } from "./protocol";
 import type { Run } from "./protocol";
-import type { Review } from "./review/editors";
+import type { Review } from "./review/review";
 import type { Runs } from "./runs";
 import { asText, count, oneLine } from "./words";
 

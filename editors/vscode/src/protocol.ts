@@ -23,6 +23,12 @@ export interface Hunk {
   comments: string[];
   /** Why it is a conflict. */
   reason?: string;
+  /** The last step that changed its lines, and what the agent said about it. */
+  step: number | null;
+  why: string;
+  excerpt: string;
+  /** What a diff cannot show, such as a change of line endings. */
+  label: string;
 }
 
 export interface PlacedHunk extends Hunk {
@@ -78,7 +84,11 @@ export interface Run {
   attempt_of: string | null;
   ranking: Rank[] | null;
   files: RunFile[];
+  /** The files with hunks that were decided before a follow-up. */
+  earlier?: RunFile[];
   held?: string[];
+  undone?: { hunks: string[] } | null;
+  message?: string;
 }
 
 export interface DocumentHunks {
@@ -177,7 +187,7 @@ export interface Requests {
   trace: [{ run: string; since?: number }, Step[]];
   content: [{ run: string; path: string; step?: number }, { text: string | null; base64?: string }];
   hunks: [{ uri: string }, DocumentHunks];
-  preview: [{ run: string; path: string }, Preview];
+  preview: [{ run: string; path: string; resolve?: Resolve }, Preview];
 }
 
 /** What a command acts on. Side bar items, lenses and the trace view all pass one. */

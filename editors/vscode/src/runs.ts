@@ -87,6 +87,8 @@ export class Runs {
   }
 
   private put(run: Run): void {
+    // News that was on its way during a decision would show the decided hunk as pending again.
+    if (run.updated < (this.find(run.id)?.updated ?? 0)) return;
     this.byId.set(run.id, run);
     this.announce(run);
   }

@@ -13,7 +13,8 @@ import type { LanguageClientOptions } from "vscode-languageclient/node";
 import { Cancelled, execute, setContext, tell } from "./dialogs";
 import { findServer } from "./install";
 import type { DocumentHunks, Json, Requests, Run } from "./protocol";
-import { saveAsIs } from "./review/save";
+import { Edits } from "./review/edits";
+import type { Apply } from "./review/edits";
 
 export const API_KEY = "anthropic-api-key";
 
@@ -24,6 +25,7 @@ export class Server {
   readonly stateChanged = new EventEmitter<State>();
   readonly runChanged = new EventEmitter<Run>();
   readonly hunksChanged = new EventEmitter<DocumentHunks>();
+  readonly edits = new Edits();
   state: State = "starting";
   /** Takes the commands that the server's own code actions and lenses carry. */
   onCommand: (name: string, argument: Json) => Promise<unknown> = (name, argument) =>
@@ -115,7 +117,7 @@ export class Server {
       "shepherd/didEdit",
       (edit: { documents: { uri: string; save: boolean }[] }) => {
         const uris = edit.documents.filter((each) => each.save).map((each) => each.uri);
-        this.saving = this.saving.then(() => saveAsIs(uris));
+        this.saving = this.saving.then(() => this.edits.save(uris));
       },
     );
     this.client = client;
@@ -130,7 +132,7 @@ export class Server {
   private options(closed: () => void): LanguageClientOptions {
     return {
       documentSelector: [{ scheme: "file" }],
-      initializationOptions: { hints: false, lenses: false, prompts: true },
+      initializationOptions: { hints: false, lenses: false, prompts: true, writeClosedFiles: true },
       outputChannel: this.log,
       revealOutputChannelOn: RevealOutputChannelOn.Never,
       initializationFailedHandler: () => false,
@@ -144,6 +146,14 @@ export class Server {
       middleware: {
         executeCommand: (command, [argument]) =>
           this.onCommand(command.replace("shepherd.", ""), argument as Json),
+        workspace: {
+          handleApplyEdit: async (params, next) => {
+            const result = await this.edits.apply(params, next as Apply);
+            // The server waits to see the new text, which the client holds back until it next sends.
+            await this.client?.sendNotification("$/flush");
+            return result;
+          },
+        },
         // The status bar item already shows what each run is doing.
         handleWorkDoneProgress: (token, progress, next) => {
           if (progress.kind === "end") next(token, progress);

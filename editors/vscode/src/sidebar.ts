@@ -13,7 +13,7 @@ import {
 import type { Disposable, FileDecoration, TreeItem } from "vscode";
 import { isDecided, isLive, isOpen, openHunks } from "./protocol";
 import type { Hunk, Run, RunFile, Target } from "./protocol";
-import { FLAGGED } from "./review/marks";
+import { FLAGGED } from "./review/decisions";
 import type { Runs } from "./runs";
 import {
   STATUS_ICONS,
@@ -27,7 +27,11 @@ import {
   tokens,
 } from "./words";
 
-type Node = Target & { effect?: true };
+/** `earlier` marks the group of hunks that were decided before a follow-up, and all within it. */
+type Node = Target & { effect?: true; earlier?: true };
+
+/** With more rows than this, a proposal's files start folded. */
+const MANY = 20;
 
 const BADGE = "shepherd-badge";
 const { Expanded, Collapsed, None } = TreeItemCollapsibleState;
@@ -87,9 +91,10 @@ export class Sidebar {
     const run = this.runs.find(node.run);
     if (!run || node.hunk || node.effect) return [];
     if (node.path) {
-      const hunks = run.files.find((file) => file.path === node.path)?.hunks ?? [];
-      return hunks.map(({ id }) => ({ ...node, hunk: id }));
+      const ids = new Set(fileAt(run, node)?.hunks.map(({ id }) => id));
+      return [...ids].map((hunk) => ({ ...node, hunk }));
     }
+    if (node.earlier) return (run.earlier ?? []).map(({ path }) => ({ ...node, path }));
     const place = (attempt: Run) => this.rank(attempt)?.rank ?? attempt.created;
     const attempts = all
       .filter((each) => each.attempt_of === run.id)
@@ -97,20 +102,22 @@ export class Sidebar {
     return [
       ...(run.waiting ? [{ run: run.id, effect: true as const }] : []),
       ...run.files.map(({ path }) => ({ run: run.id, path })),
+      ...(run.earlier?.length ? [{ run: run.id, earlier: true as const }] : []),
       ...attempts.map(({ id }) => ({ run: id })),
     ];
   }
 
   getTreeItem(node: Node): TreeItem {
     const run = this.runs.find(node.run);
-    const file = run?.files.find((each) => each.path === node.path);
+    const file = run && fileAt(run, node);
     const hunk = file?.hunks.find((each) => each.id === node.hunk);
     const id = JSON.stringify(node);
-    const command = opens("review", node);
+    const command = opens(node.earlier ? "openFile" : "review", node);
     if (!run) return { id, label: "" };
     if (node.effect) return Object.assign(effectItem(run), { id });
     if (hunk) return Object.assign(hunkItem(hunk), { id, command });
-    if (file) return Object.assign(fileItem(file), { id, command });
+    if (file) return Object.assign(fileItem(file, !node.earlier && isSmall(run)), { id, command });
+    if (node.earlier) return Object.assign(earlierItem(run), { id });
     return this.runItem(run);
   }
 
@@ -164,6 +171,21 @@ export class Sidebar {
   }
 }
 
+const fileAt = (run: Run, { path, earlier }: Node): RunFile | undefined =>
+  (earlier ? run.earlier : run.files)?.find((file) => file.path === path);
+
+const isSmall = ({ files }: Run): boolean =>
+  files.length <= MANY && files.reduce((rows, file) => rows + 1 + file.hunks.length, 0) <= MANY;
+
+function earlierItem({ earlier = [] }: Run): TreeItem {
+  return {
+    label: "Decided earlier",
+    description: count(earlier.flatMap((file) => file.hunks).length, "hunk"),
+    iconPath: icon("history"),
+    collapsibleState: Collapsed,
+  };
+}
+
 function effectItem(run: Run): TreeItem {
   const input = asText(run.waiting?.input);
   return {
@@ -176,7 +198,7 @@ function effectItem(run: Run): TreeItem {
   };
 }
 
-function fileItem(file: RunFile): TreeItem {
+function fileItem(file: RunFile, unfolded: boolean): TreeItem {
   const open = file.hunks.some(isOpen);
   const badge = !open
     ? "settled"
@@ -186,6 +208,9 @@ function fileItem(file: RunFile): TreeItem {
         ? "flagged"
         : file.change;
   const folder = dirname(file.path);
+  const hasRows =
+    file.hunks.length > 1 ||
+    file.hunks.some((hunk) => hunk.kind === "text" || hunk.comments.length);
   return {
     label: basename(file.path),
     resourceUri: Uri.from({ scheme: BADGE, path: `/${basename(file.path)}`, query: badge }),
@@ -198,7 +223,7 @@ function fileItem(file: RunFile): TreeItem {
       file.state !== "pending" && (file.state === "partial" ? "partly decided" : file.state),
     ),
     tooltip: joined(file.path, file.change, file.flagged && FLAGGED),
-    collapsibleState: file.hunks.length > 1 || file.hunks[0]?.comments.length ? Expanded : None,
+    collapsibleState: !hasRows ? None : unfolded ? Expanded : Collapsed,
     contextValue: tags("file", open && "open"),
   };
 }
@@ -208,14 +233,17 @@ function hunkItem(hunk: Hunk): TreeItem {
     hunk.end - hunk.start > 1 ? `Lines ${hunk.start + 1}–${hunk.end}` : `Line ${hunk.start + 1}`;
   const isText = hunk.kind === "text";
   return {
-    label: isText ? lines : hunk.summary,
+    label: isText ? oneLine(hunk.label || hunk.excerpt || lines, 80) : hunk.summary,
+    tooltip: [joined(isText && lines, hunk.summary), hunk.reason, hunk.why]
+      .filter(Boolean)
+      .join("\n"),
     description: joined(
-      isText && hunk.summary,
+      isText && (hunk.label ? lines : hunk.summary),
       hunk.state !== "pending" && hunk.state,
       ...hunk.comments.map((text) => `“${oneLine(text)}”`),
     ),
     iconPath: HUNK_ICONS[hunk.state],
-    contextValue: tags("hunk", isOpen(hunk) && "open"),
+    contextValue: tags("hunk", isOpen(hunk) && "open", hunk.comments.length > 0 && "commented"),
   };
 }
 

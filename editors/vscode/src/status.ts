@@ -8,7 +8,7 @@ import type { Server } from "./server";
 import { count, noIcons, oneLine, standing } from "./words";
 
 export function showStatus(server: Server, runs: Runs): Disposable {
-  const item = window.createStatusBarItem("shepherd.status", StatusBarAlignment.Left);
+  const item = window.createStatusBarItem("shepherd.status", StatusBarAlignment.Left, 2);
   item.name = "Shepherd";
 
   const show = (text: string, command: string, tooltip: string, alarm?: "error" | "warning") => {

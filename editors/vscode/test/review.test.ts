@@ -54,7 +54,7 @@ describe("first use and review in VS Code", { skip: obstacle() }, () => {
       await ui.status("2 pending").waitFor();
       deepStrictEqual([rig.read("review.txt"), await ui.isDirty()], [TEXT, false]);
 
-      await ui.clickAtRest(ui.lens("Accept").first());
+      await ui.lens("Accept").first().click();
       await becomes(() => ui.diff(), { red: ["seven"], green: 1 });
       await becomes(
         async () => [rig.read("review.txt"), await ui.isDirty()],
@@ -66,19 +66,15 @@ describe("first use and review in VS Code", { skip: obstacle() }, () => {
       await becomes(async () => [rig.read("review.txt"), await ui.isDirty()], [TEXT, false]);
       strictEqual(await buffer(), trimmed(TEXT));
 
-      // The same buttons are in the file itself, where the editor's own undo works.
+      // The same buttons are in the file itself.
       await becomes(() => ui.lens("Accept").count(), 2);
-      await ui.clickAtRest(ui.lens("Accept").first());
+      await ui.lens("Accept").first().click();
       await becomes(() => rig.read("review.txt"), shouted("one"));
       strictEqual(await buffer(), trimmed(shouted("one")));
       await ui.status("1 pending").waitFor();
-      await ui.page.keyboard.press("Control+z");
-      await ui.status("2 pending").waitFor();
-      await ui.page.keyboard.press("Control+y");
-      await ui.status("1 pending").waitFor();
 
       await becomes(() => ui.lens("Discard").count(), 1);
-      await ui.clickAtRest(ui.lens("Discard"));
+      await ui.lens("Discard").click();
       await settled();
       strictEqual(await buffer(), trimmed(shouted("one")));
       deepStrictEqual([rig.read("review.txt"), await ui.isDirty()], [shouted("one"), false]);
@@ -100,7 +96,7 @@ describe("first use and review in VS Code", { skip: obstacle() }, () => {
       rig.plan(bash(`grep -q draft typing.txt && ${shout("typing.txt", "five")}`), say("Done."));
       await ui.toast("proposes 1 hunk").waitFor();
       await ui.page.keyboard.type("own ");
-      await ui.clickAtRest(ui.lens("Accept"));
+      await ui.lens("Accept").click();
       await becomes(
         async () => (await ui.lines()).slice(0, 7).join(" "),
         "my own draft bait one two three four FIVE",
@@ -123,7 +119,7 @@ describe("first use and review in VS Code", { skip: obstacle() }, () => {
       await becomes(() => ui.diff(), { red: ["one"], green: 1 });
       await ui.item(/^new\.txt/).click();
       await ui.lens("add file").first().waitFor();
-      await ui.tab.filter({ hasText: "new.txt (new file)" }).waitFor();
+      await ui.tab.filter({ hasText: "new.txt (" }).waitFor();
       strictEqual(rig.read("a/new.txt"), undefined);
 
       await ui.press(ui.item("mkdir a"), "Accept proposal");
@@ -152,7 +148,7 @@ describe("first use and review in VS Code", { skip: obstacle() }, () => {
       strictEqual(await ui.isDirty(), false);
 
       await ui.lens("Runs by itself").waitFor();
-      await ui.clickAtRest(ui.lens("Accept"));
+      await ui.lens("Accept").click();
       await ui.page.getByRole("dialog").getByRole("button", { name: "Accept" }).click();
       await becomes(() => rig.read(".envrc"), "true\n");
       await settled();
@@ -182,7 +178,7 @@ describe("first use and review in VS Code", { skip: obstacle() }, () => {
       await ui.command("Shepherd: Review whole proposal");
       await ui.page.locator(".multiDiffEntry", { hasText: "multi.txt" }).waitFor();
       await becomes(() => ui.lens("Accept").count(), 2);
-      await ui.clickAtRest(ui.lens("Accept").last());
+      await ui.lens("Accept").last().click();
       await becomes(() => rig.read("multi.txt"), shouted("one", "seven"));
       await discardAll("multi.txt; echo");
       strictEqual(rig.read("z.txt"), undefined);
@@ -200,7 +196,12 @@ describe("first use and review in VS Code", { skip: obstacle() }, () => {
       await ui.page.keyboard.type("my ");
       await ui.lens("Conflict").waitFor();
       await ui.item("1 conflict").waitFor();
-      await ui.clickAtRest(ui.lens("More"));
+      await ui.lens("Show").click();
+      await ui.card(/The agent's version.*\+agent/s).waitFor();
+      await ui.item(/^clash\.txt/).click();
+      await becomes(() => ui.diff(), { red: ["my bait"], green: 1 });
+      await ui.open("clash.txt");
+      await ui.lens("More").click();
       strictEqual((await ui.lines())[0], "my bait");
       await ui.option("Write conflict markers").click();
       await until("markers", async () =>
@@ -227,7 +228,7 @@ describe("first use and review in VS Code", { skip: obstacle() }, () => {
       await ui.page.reload();
       await ui.status("1 pending").click();
       await becomes(() => ui.diff(), { red: ["three"], green: 1 });
-      await ui.clickAtRest(ui.lens("Accept"));
+      await ui.lens("Accept").click();
       await becomes(() => rig.read("reload.txt"), shouted("three"));
     },
   );

@@ -27,6 +27,7 @@ const VSIX = resolve("shepherd-ls.vsix");
 /** The only key that the loopback model takes. */
 export const KEY = "dummy-key";
 
+/** The defaults of the desktop application, less greetings, animations and calls to other hosts. */
 const SETTINGS = {
   "workbench.startupEditor": "none",
   "workbench.tips.enabled": false,
@@ -35,9 +36,7 @@ const SETTINGS = {
   "workbench.reduceMotion": "on",
   "chat.disableAIFeatures": true,
   "files.autoSave": "off",
-  "git.enabled": false,
-  "editor.minimap.enabled": false,
-  "editor.quickSuggestions": { other: "off" },
+  "remote.autoForwardPorts": false,
   "extensions.ignoreRecommendations": true,
   "telemetry.telemetryLevel": "off",
 };

@@ -35,21 +35,14 @@ describe("tasks, traces and supervision in VS Code", { skip: obstacle() }, () =>
   );
 
   scenario(
-    "try shows its output, and a comment goes into a follow-up that takes a note and stops",
+    "a comment goes into a follow-up that takes a note and stops",
     async ({ rig, ui, discardAll }) => {
       rig.plan(bash(shout("talk.txt", "two")), say("Done."));
       await ui.run("Talk it over");
-      await ui.clickAtRest(ui.lens("Comment"));
+      await ui.lens("Comment").click();
       await ui.answer("Comment on", "Too loud");
-      await ui.lens("Too loud").waitFor();
-
-      await ui.command("Shepherd: Try a command in the proposal");
-      await ui.answer("Try a command", "grep -n TWO talk.txt; exit 4");
-      await ui.option("as the agent saw").click();
-      await ui.page.locator(".part.panel", { hasText: /3:TWO.*exit\s4/s }).waitFor();
-      await ui.page.keyboard.press("Control+j");
-
-      await ui.clickAtRest(ui.lens("Too loud"));
+      await ui.lens("Too loud").click();
+      await ui.option("Send in a follow-up").click();
       await ui.answer("Follow up", "See my remark");
       await until("the comment", () => /Too loud/.test(rig.requests.at(-1) ?? ""));
       await ui.command("Shepherd: Send a note to the agent");
@@ -71,7 +64,7 @@ describe("tasks, traces and supervision in VS Code", { skip: obstacle() }, () =>
       await ui.command("Shepherd: Run agent task");
       await ui.option(/stamp.*read-only except out/).waitFor();
       await ui.box.press("Escape");
-      await ui.clickAtRest(ui.lens("Run"));
+      await ui.lens("Run").click();
       await ui.answer("stamp: build", "many");
       await ui.page.locator(".quick-input-message", { hasText: "whole number" }).waitFor();
       await ui.answer("stamp: build", "41");

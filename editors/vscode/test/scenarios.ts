@@ -18,6 +18,8 @@ export interface Scene {
   rig: Rig;
   ui: Workbench;
   runs: () => Promise<Run[]>;
+  /** Makes a proposal from outside the editor, which opens nothing. */
+  propose: (command: string) => Promise<void>;
   settled: () => Promise<void>;
   discardAll: (title: string | RegExp) => Promise<void>;
 }
@@ -29,7 +31,7 @@ export function scenarios(files: Record<string, string | Buffer>, env: NodeJS.Pr
 
   before(async () => {
     rig = new Rig();
-    rig.settings({ "files.trimTrailingWhitespace": true });
+    rig.settings({});
     for (const [path, data] of Object.entries(files)) rig.write(path, data);
     ui = await rig.start(env).catch(async (error: unknown) => {
       await rig.keepEvidence("start");
@@ -40,6 +42,10 @@ export function scenarios(files: Record<string, string | Buffer>, env: NodeJS.Pr
   after(() => rig.stop());
 
   const runs = async () => JSON.parse(await rig.cli("list", "--json")) as Run[];
+  const propose = async (command: string) => {
+    await rig.cli("exec", "--", "sh", "-c", command);
+    await ui.status(`${(await runs()).flatMap(openHunks).length} pending`).waitFor();
+  };
   const settled = () => ui.status("Shepherd").waitFor();
   const discardAll = async (title: string | RegExp) => {
     await ui.press(ui.item(title), "Discard proposal");
@@ -49,7 +55,7 @@ export function scenarios(files: Record<string, string | Buffer>, env: NodeJS.Pr
   return (name: string, body: (scene: Scene) => Promise<void>): void => {
     it(name, async () => {
       try {
-        await body({ rig, ui, runs, settled, discardAll });
+        await body({ rig, ui, runs, propose, settled, discardAll });
         deepStrictEqual(rig.errors, []);
       } catch (error) {
         await rig.keepEvidence(name);

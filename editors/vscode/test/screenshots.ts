@@ -50,6 +50,7 @@ async function main(folder: string, all: boolean): Promise<void> {
       "window.commandCenter": false,
       "workbench.layoutControl.enabled": false,
       "window.title": "${rootName}",
+      "editor.minimap.enabled": false,
       "editor.stickyScroll.enabled": false,
     });
   rig.write("cart.py", CART);
@@ -83,6 +84,7 @@ async function main(folder: string, all: boolean): Promise<void> {
       ),
       bash(
         `sed -i '/def add/a\\        if quantity < 1:\\n            raise ValueError("quantity must be at least 1")' cart.py`,
+        "A quantity below 1 would lower the total.",
       ),
       bash("echo '- Totals count quantities.' > CHANGES.md"),
       bash("python3 -m unittest -q"),
@@ -91,6 +93,12 @@ async function main(folder: string, all: boolean): Promise<void> {
     await ui.run("Fix the cart total");
     await becomes(() => ui.lens("Accept").count(), 2);
     await shoot("review");
+
+    await ui.command("View: Close Editor");
+    await ui.lens("Show").first().waitFor();
+    await ui.keys(["Alt+]"]);
+    await ui.card("Proposed").waitFor();
+    await shoot("in-place");
 
     await ui.command("Shepherd: Show trace");
     await ui.press(ui.row("sum(price for"), "Fork from here");

@@ -32,6 +32,8 @@ const BRIEFLY = { timeout: 3000 };
 const plain = (text: string) => text.replaceAll("\u00a0", " ").trimEnd();
 
 export class Workbench {
+  private savesByItself = false;
+
   constructor(readonly page: Page) {}
 
   get box(): Locator {
@@ -48,6 +50,15 @@ export class Workbench {
 
   status(text: string | RegExp): Locator {
     return this.page.locator('[id="shepherd-ls.shepherd-ls.shepherd.status"]', { hasText: text });
+  }
+
+  position(text: string): Locator {
+    const item = this.page.locator('[id="shepherd-ls.shepherd-ls.shepherd.hunk"]');
+    return item.filter({ hasText: new RegExp(`^\\s*${text}`) });
+  }
+
+  card(text: string | RegExp): Locator {
+    return this.page.locator(".review-widget:visible", { hasText: text });
   }
 
   option(text: string | RegExp): Locator {
@@ -113,15 +124,34 @@ export class Workbench {
     await (way ? this.option(way).click() : this.box.press("Enter"));
   }
 
-  /** A new editor draws its lenses more than once, and a click on an outdated one does nothing. */
-  async clickAtRest(lens: Locator): Promise<void> {
-    const look = async () => [await lens.getAttribute("id"), await lens.boundingBox()];
-    await eventually(async () => {
-      const before = await look();
-      await setTimeout(1500);
-      deepStrictEqual(await look(), before);
-    });
-    await lens.click();
+  async keys(keys: string[], pause = 0): Promise<void> {
+    for (const key of keys) {
+      await this.page.keyboard.press(key);
+      if (pause) await setTimeout(pause);
+    }
+  }
+
+  /** The middle of the nth such lens from the top. */
+  async lensAt(text: string, nth: number): Promise<{ x: number; y: number }> {
+    const boxes = await Promise.all(
+      (await this.lens(text).all()).map((each) => each.boundingBox()),
+    );
+    const box = boxes.flatMap((each) => each ?? []).sort((a, b) => a.y - b.y)[nth];
+    if (!box) throw new Error(`There are not that many lenses named ${text}.`);
+    return { x: box.x + box.width / 2, y: box.y + box.height / 2 };
+  }
+
+  async autoSave(on: boolean): Promise<void> {
+    if (on !== this.savesByItself) await this.command("File: Toggle Auto Save");
+    this.savesByItself = on;
+  }
+
+  async tabs(): Promise<string[]> {
+    return (await this.page.locator(".tab .label-name").allInnerTexts()).map(plain);
+  }
+
+  async text(): Promise<string> {
+    return (await this.lines()).join("\n");
   }
 
   /** Clicks a button that shows while the pointer is over its row. */

@@ -4,7 +4,7 @@ import type { Branch, ToView } from "../src/trace/messages";
 import { count, joined, tokens } from "../src/words";
 import { approval, runDetail, stepDetail } from "./detail";
 import { act, button, element, host, refill, send } from "./dom";
-import { layOut } from "./graph";
+import { keyOf, layOut } from "./graph";
 import { List } from "./list";
 
 const branches = new Map<string, Branch>();
@@ -52,10 +52,16 @@ function draw(): void {
   describe();
 }
 
+/** An inherited step is drawn on the branch of the ancestor that made it. */
+function makerOf(run: string, step?: number): string {
+  const origin = branches.get(run)?.origin;
+  return origin && step !== undefined && step <= origin.n ? makerOf(origin.run, step) : run;
+}
+
 window.addEventListener("message", ({ data }: MessageEvent<ToView>) => {
   if (data.type === "select") {
     host.setState({ run: data.run });
-    list.select(data.run);
+    list.select(keyOf(makerOf(data.run, data.step), data.step));
     return;
   }
   const { branch, append } = data;

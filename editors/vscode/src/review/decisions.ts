@@ -1,162 +1,138 @@
-/** What the user decides about a proposal: accept, discard, undo, comment, or try it first. */
+/**
+ * Accept, discard and undo: the questions that they need, and sending them one after another.
+ *
+ * A hunk counts as decided from the moment that its decision is queued. So the next key finds the
+ * next hunk at once, however long the server and the save take.
+ */
 
-import { stripVTControlCharacters } from "node:util";
-import { ProgressLocation, window } from "vscode";
-import type { Memento } from "vscode";
-import { ask, choose, confirm, execute, tell } from "../dialogs";
-import { isOpen } from "../protocol";
-import type { Resolve, Target } from "../protocol";
+import { EventEmitter, window } from "vscode";
+import { choose, confirm, execute, reporting, tell } from "../dialogs";
+import { isDecided, openHunks } from "../protocol";
+import type { Hunk, Resolve, Run, Target } from "../protocol";
 import type { Runs } from "../runs";
-import type { Server } from "../server";
-import { count } from "../words";
-import type { Review } from "./editors";
-import { FLAGGED } from "./marks";
+import { count, noIcons } from "../words";
+import { entries } from "./order";
+import type { Entry } from "./order";
+
+export const FLAGGED = "This file runs by itself, outside the jail. Read it before you accept it.";
 
 /** The server's own code actions may name several files or hunks. */
 export type Choice = Target & { resolve?: Resolve; paths?: string[]; hunks?: string[] };
 
+export type Verb = "accept" | "discard";
+
+const mention = (text: string) => window.setStatusBarMessage(noIcons(text), 5000);
+
 export class Decisions {
-  private readonly output = window.createOutputChannel("Shepherd: Try");
+  /** A decision was queued or has been carried out. */
+  readonly changed = new EventEmitter<void>();
+  private readonly queued = new Set<string>();
+  private readonly openIds = new WeakMap<Run, Set<string>>();
   private queue: Promise<unknown> = Promise.resolve();
 
-  constructor(
-    private readonly server: Server,
-    private readonly runs: Runs,
-    private readonly review: Review,
-    private readonly memory: Memento,
-  ) {}
+  constructor(private readonly runs: Runs) {}
 
-  async accept(choice: Choice): Promise<void> {
+  /** By the run's own record, since a document's hunks follow it a moment later. */
+  isOpen(id: string, hunk: Hunk): boolean {
+    const run = this.runs.find(id);
+    if (!run || this.queued.has(`${id}/${hunk.id}`)) return false;
+    const open = this.openIds.get(run) ?? new Set(openHunks(run).map((each) => each.id));
+    this.openIds.set(run, open);
+    return open.has(hunk.id);
+  }
+
+  /** The open hunks that a choice names. */
+  chosen(choice: Choice): Entry[] {
+    const ids = new Set([choice.hunk, ...(choice.hunks ?? [])]);
+    const paths = new Set([choice.hunk ? undefined : choice.path, ...(choice.paths ?? [])]);
+    return entries(this.runs.get(choice.run)).filter(
+      ({ file, hunk }) =>
+        this.isOpen(choice.run, hunk) &&
+        (isWhole(choice) || ids.has(hunk.id) || paths.has(file.path)),
+    );
+  }
+
+  /** Returns once the decision is queued, with the hunks that it takes. */
+  async decide(verb: Verb, choice: Choice): Promise<Entry[]> {
     const chosen = this.chosen(choice);
-    const flagged = new Set(chosen.filter(({ file }) => file.flagged).map(({ file }) => file.path));
+    if (!chosen.length) {
+      mention("That is decided already.");
+      return [];
+    }
+    return verb === "accept" ? this.accept(choice, chosen) : this.send(verb, choice, chosen);
+  }
+
+  /** Gives the ids of the hunks that came back. */
+  async undo(run: string): Promise<string[]> {
+    await this.settled();
+    try {
+      const { undone, message } = await this.runs.command("undo", { run });
+      if (message) mention(message);
+      return undone?.hunks ?? [];
+    } catch (error) {
+      if (isDecided(this.runs.get(run)) || !(error instanceof Error)) throw error;
+      // A key too many deserves no error dialog.
+      mention(error.message);
+      return [];
+    }
+  }
+
+  async settled(): Promise<void> {
+    await this.queue;
+  }
+
+  private async accept(choice: Choice, named: Entry[]): Promise<Entry[]> {
+    const flagged = new Set(named.filter(({ file }) => file.flagged).map(({ file }) => file.path));
     if (flagged.size && !isWhole(choice))
       await confirm(`Accept ${[...flagged].join(", ")}?`, FLAGGED, "Accept");
-
+    const chosen = isWhole(choice) ? named.filter(({ file }) => !file.flagged) : named;
     const conflicts = chosen.filter(({ hunk }) => hunk.state === "conflict");
-    let { resolve } = choice;
-    if (conflicts.length && !resolve) {
-      const way = await chooseWay(conflicts.length, chosen.length - conflicts.length);
-      if (way === "mine") {
-        await this.decide("discard", {
-          run: choice.run,
-          hunks: conflicts.map(({ hunk }) => hunk.id),
-        });
-        if (chosen.length === conflicts.length) return;
-      } else if (way === "redo") {
-        const paths = [...new Set(conflicts.map(({ file }) => file.path))].join(", ");
-        const prompt = `Your change to ${paths} conflicts with my edits. Redo it on today's code.`;
-        await execute("followUp", { run: choice.run, prompt });
-        return;
-      } else resolve = way;
+    const clean = chosen.filter(({ hunk }) => hunk.state !== "conflict");
+    if (!conflicts.length) return this.send("accept", choice, chosen);
+
+    const { run } = choice;
+    const way = choice.resolve ?? (await chooseWay(conflicts.length, clean.length));
+    if (way === "redo") {
+      const paths = [...new Set(conflicts.map(({ file }) => file.path))].join(", ");
+      const prompt = `Your change to ${paths} conflicts with my edits. Redo it on today's code.`;
+      await execute("followUp", { run, prompt });
+      return [];
     }
-    const { held = [] } = await this.decide("accept", { ...choice, resolve });
-    if (held.length) {
+    if (way !== "mine")
+      return this.send("accept", { ...choice, resolve: way }, way === "clean" ? clean : chosen);
+    this.send("discard", { run, hunks: conflicts.map(({ hunk }) => hunk.id) }, conflicts);
+    if (clean.length) this.send("accept", choice, clean);
+    return chosen;
+  }
+
+  /** One at a time, so that each finds the files of the one before saved. */
+  private send(verb: Verb, choice: Choice, taken: Entry[]): Entry[] {
+    const { run, path, hunk, paths, hunks, resolve } = choice;
+    const keys = taken.map((each) => `${run}/${each.hunk.id}`);
+    for (const key of keys) this.queued.add(key);
+    // With its path beside it, a hunk would stand for the whole file.
+    const argument = { run, path: hunk ? undefined : path, hunk, paths, hunks, resolve };
+    const carryOut = async () => {
+      const { held = [], message } = await this.runs.command(verb, argument);
+      if (message && !hunk) mention(message);
+      if (!held.length) return;
       tell(
         "Warning",
         `Left pending: ${held.join(", ")}. A file that runs by itself needs its own accept.`,
-        {
-          Review: () => this.review.open({ run: choice.run, path: held[0] }),
-        },
+        { Review: () => execute("review", { run, path: held[0] }) },
       );
-    }
-  }
-
-  async discard(choice: Choice): Promise<void> {
-    await this.decide("discard", choice);
-  }
-
-  async undo({ run }: Target): Promise<void> {
-    await this.inTurn(() => this.runs.command("undo", { run }));
-  }
-
-  async comment({ run, hunk }: Target): Promise<void> {
-    const text = await ask("Comment on this hunk", {
-      hint: "The agent reads it in your next follow-up.",
+    };
+    this.queue = this.queue.then(async () => {
+      await reporting(carryOut);
+      for (const key of keys) this.queued.delete(key);
+      this.changed.fire();
     });
-    await this.runs.command("comment", { run, hunk, text });
-  }
-
-  /** Runs a command in the proposal, or in the part of it that the target names. */
-  async try(target: Target): Promise<void> {
-    const hunks = isWhole(target) ? undefined : this.chosen(target).map(({ hunk }) => hunk.id);
-    const where =
-      target.step !== undefined
-        ? `at step ${target.step}`
-        : hunks
-          ? `with only ${count(hunks.length, "hunk")}`
-          : "in the proposal";
-    const command = await ask(`Try a command ${where}`, {
-      hint: "It runs in the jail, and nothing that it writes is kept.",
-      value: this.memory.get("try"),
-    });
-    await this.memory.update("try", command);
-    const merged =
-      target.step === undefined &&
-      (await choose("Try it on", [
-        { label: "The files as the agent saw them", value: false },
-        {
-          label: "Today's files",
-          description: "your later edits, merged with the proposal",
-          value: true,
-        },
-      ]));
-
-    this.output.replace(`$ ${command}\n`);
-    this.output.show(true);
-    const progress = { location: ProgressLocation.Window, title: "Trying a command" };
-    const { output, exit_code } = await window.withProgress(progress, () =>
-      this.server.command<{ output: string; exit_code: number }>("try", {
-        run: target.run,
-        step: target.step,
-        command,
-        hunks,
-        merged,
-      }),
-    );
-    this.output.appendLine(
-      `${stripVTControlCharacters(output).trimEnd()}\n\n[exit ${exit_code}, ${where}]`,
-    );
-  }
-
-  private decide(command: "accept" | "discard", choice: Choice) {
-    const { run, path, hunk, paths, hunks, resolve } = choice;
-    return this.inTurn(async () => {
-      const file = this.runs.get(run).files.find((each) => each.path === path);
-      const index = file?.hunks.findIndex((each) => each.id === hunk) ?? 0;
-      // With its path beside it, a hunk would stand for the whole file.
-      const result = await this.runs.command(command, {
-        run,
-        path: hunk ? undefined : path,
-        hunk,
-        paths,
-        hunks,
-        resolve,
-      });
-      await this.review.advance(choice, Math.max(index, 0));
-      return result;
-    });
-  }
-
-  /** One at a time, so that a quick second click finds the first one's file saved. */
-  private inTurn<T>(work: () => Promise<T>): Promise<T> {
-    const result = this.queue.then(work);
-    this.queue = result.catch(() => undefined);
-    return result;
-  }
-
-  private chosen(choice: Choice) {
-    const ids = [choice.hunk, ...(choice.hunks ?? [])];
-    const paths = [choice.hunk ? undefined : choice.path, ...(choice.paths ?? [])];
-    return this.runs
-      .get(choice.run)
-      .files.flatMap((file) => file.hunks.filter(isOpen).map((hunk) => ({ file, hunk })))
-      .filter(
-        ({ file, hunk }) => isWhole(choice) || ids.includes(hunk.id) || paths.includes(file.path),
-      );
+    this.changed.fire();
+    return taken;
   }
 }
 
-const isWhole = ({ path, hunk, paths, hunks }: Choice): boolean =>
+export const isWhole = ({ path, hunk, paths, hunks }: Choice): boolean =>
   !path && !hunk && !paths?.length && !hunks?.length;
 
 function chooseWay(conflicts: number, clean: number) {

@@ -1,19 +1,22 @@
-/** The read-only documents that diff editors show: previews of proposals, and files at a step. */
+/** The documents that diff editors show: both sides of a proposal, and files at a step. */
 
 import {
   Disposable,
   EventEmitter,
   FileChangeType,
+  FilePermission,
   FileSystemError,
   FileType,
   MarkdownString,
   Uri,
   workspace,
 } from "vscode";
-import type { FileChangeEvent, FileStat, FileSystemProvider } from "vscode";
+import type { FileChangeEvent, FileStat, FileSystemProvider, TextDocument } from "vscode";
+import { isOpen } from "../protocol";
 import type { Preview, Run } from "../protocol";
 import type { Runs } from "../runs";
 import type { Server } from "../server";
+import { documentAt, withPlainEnds } from "./edits";
 
 export const REVIEW = "shepherd-review";
 export const STEP = "shepherd-step";
@@ -42,7 +45,10 @@ function encode(text: string): Uint8Array {
   return Buffer.from(assumed ? text : `\ufeff${text}`);
 }
 
-abstract class ReadOnlyFiles implements FileSystemProvider {
+export const isProposed = ({ uri }: TextDocument): boolean =>
+  uri.scheme === REVIEW && !addressOf(uri).current;
+
+abstract class VirtualFiles implements FileSystemProvider {
   protected readonly changes = new EventEmitter<FileChangeEvent[]>();
   readonly onDidChangeFile = this.changes.event;
   protected version = Date.now();
@@ -57,8 +63,8 @@ abstract class ReadOnlyFiles implements FileSystemProvider {
     return { type: FileType.File, ctime: 0, mtime: this.version, size: 0 };
   }
 
-  register(scheme: string, why: string): Disposable {
-    const isReadonly = new MarkdownString(why);
+  register(scheme: string, whyReadOnly?: string): Disposable {
+    const isReadonly = whyReadOnly !== undefined && new MarkdownString(whyReadOnly);
     return workspace.registerFileSystemProvider(scheme, this, {
       isCaseSensitive: true,
       isReadonly,
@@ -68,7 +74,7 @@ abstract class ReadOnlyFiles implements FileSystemProvider {
   watch = () => new Disposable(() => undefined);
   readDirectory = () => [];
   createDirectory = refuse;
-  writeFile = refuse;
+  writeFile: FileSystemProvider["writeFile"] = refuse;
   delete = refuse;
   rename = refuse;
 }
@@ -83,9 +89,17 @@ function side(preview: Preview | undefined, current = false): string {
   return absent ? "" : `Binary file, ${current ? "as it is now" : "as proposed"}\n`;
 }
 
-export class Previews extends ReadOnlyFiles {
+/**
+ * The two sides of a review. Neither is the user's own document, so a review never holds a file
+ * open. The proposed side can be edited, and saving it amends the proposal.
+ */
+export class Previews extends VirtualFiles {
   readonly changed = new EventEmitter<void>();
   private readonly known = new Map<string, Promise<Preview | undefined>>();
+  /** By URI, the text that the editor last read. It drops that if the user has begun to edit. */
+  private readonly served = new Map<string, string>();
+  /** By URI, the text that the user's edits began from. */
+  private readonly bases = new Map<string, string>();
   private timer?: NodeJS.Timeout;
 
   constructor(
@@ -95,7 +109,13 @@ export class Previews extends ReadOnlyFiles {
     super();
     runs.changed.event(() => this.outdate());
     server.hunksChanged.event(() => this.outdate());
+    workspace.onDidOpenTextDocument((document) => this.noteBase(document));
+    workspace.onDidCloseTextDocument(({ uri }) => {
+      this.served.delete(String(uri));
+      this.bases.delete(String(uri));
+    });
     workspace.onDidChangeTextDocument(({ document }) => {
+      this.noteBase(document);
       if (document.uri.scheme !== "file") return;
       this.known.clear();
       // Typing costs nothing here unless a review is open.
@@ -103,29 +123,54 @@ export class Previews extends ReadOnlyFiles {
     });
   }
 
-  /** Nothing if the file has left the proposal, as after a revert. */
+  /** A conflict shows the agent's lines. Nothing if the file has left the proposal. */
   get({ run, path }: Address): Promise<Preview | undefined> {
     const key = `${run}/${path}`;
     const preview =
-      this.known.get(key) ?? this.server.request("preview", { run, path }).catch(() => undefined);
+      this.known.get(key) ??
+      this.server.request("preview", { run, path, resolve: "theirs" }).catch(() => undefined);
     this.known.set(key, preview);
     return preview;
   }
 
   /** Whether a document already holds the text that the preview's hunks are placed in. */
   static isShown(preview: Preview, text: string): boolean {
-    const normal = (each: string) => each.replace(/\r\n?/g, "\n");
-    return normal(side(preview)) === normal(text);
+    return withPlainEnds(side(preview)) === withPlainEnds(text);
+  }
+
+  override stat(uri: Uri): FileStat {
+    const stat = super.stat(uri);
+    const { run, path, current } = addressOf(uri);
+    const file = this.runs.find(run)?.files.find((each) => each.path === path);
+    const hasText = file && !file.binary && file.change !== "deleted" && file.hunks.some(isOpen);
+    const isEditable = !current && (hasText || documentAt(uri)?.isDirty);
+    return isEditable ? stat : { ...stat, permissions: FilePermission.Readonly };
   }
 
   async readFile(uri: Uri): Promise<Uint8Array> {
     const address = addressOf(uri);
     const preview = await this.get(address);
-    if (preview) return encode(side(preview, address.current));
     // With nothing proposed, both sides are the user's file.
-    const file = uri.with({ scheme: "file", query: "" });
-    const open = workspace.textDocuments.find((each) => String(each.uri) === String(file));
-    return encode(open?.getText() ?? "");
+    const text = preview
+      ? side(preview, address.current)
+      : await ownText(uri.with({ scheme: "file", query: "" }));
+    if (!address.current) this.served.set(String(uri), withPlainEnds(text));
+    return encode(text);
+  }
+
+  override writeFile = async (uri: Uri, content: Uint8Array): Promise<void> => {
+    const { run, path } = addressOf(uri);
+    const [text, was] = [new TextDecoder().decode(content), this.bases.get(String(uri))];
+    if (text === was) return;
+    await this.runs.command("amend", { run, path, text, was });
+    this.bases.set(String(uri), text);
+    this.outdate();
+  };
+
+  private noteBase(document: TextDocument): void {
+    const served = this.served.get(String(document.uri));
+    if (served !== undefined && served === withPlainEnds(document.getText()))
+      this.bases.set(String(document.uri), document.getText());
   }
 
   private outdate(): void {
@@ -142,7 +187,16 @@ export class Previews extends ReadOnlyFiles {
   }
 }
 
-export class StepFiles extends ReadOnlyFiles {
+async function ownText(file: Uri): Promise<string> {
+  const onDisk = () =>
+    workspace.fs.readFile(file).then(
+      (bytes) => new TextDecoder().decode(bytes),
+      () => "",
+    );
+  return documentAt(file)?.getText() ?? (await onDisk());
+}
+
+export class StepFiles extends VirtualFiles {
   constructor(private readonly server: Server) {
     super();
   }

@@ -1,18 +1,8 @@
-/** Opening a proposal in diff editors, and moving from hunk to hunk across its files. */
+/** The three views of a proposal, and opening them. */
 
 import { isUtf8 } from "node:buffer";
 import { basename } from "node:path";
-import {
-  Range,
-  Selection,
-  TabInputText,
-  TabInputTextDiff,
-  TextEditorRevealType,
-  Uri,
-  commands,
-  window,
-  workspace,
-} from "vscode";
+import { Range, TabInputText, TabInputTextDiff, Uri, commands, window, workspace } from "vscode";
 import type { Tab, TextDocumentShowOptions } from "vscode";
 import { openFiles } from "../protocol";
 import type { Run, RunFile, Target } from "../protocol";
@@ -20,16 +10,38 @@ import type { Runs } from "../runs";
 import { oneLine } from "../words";
 import { REVIEW, addressOf, uriOf } from "./documents";
 import type { Previews } from "./documents";
-import type { Placement } from "./placement";
+import { documentAt } from "./edits";
+
+/** The user's own file, an inline diff in a tab of its own, or all files in one tab. */
+export type View = "file" | "tab" | "all";
+
+export const activeTab = (): Tab | undefined => window.tabGroups.activeTabGroup.activeTab;
+
+/** The run, and unless the tab has all of them the file, that a tab reviews. */
+export function reviewedIn(tab: Tab | undefined): Target | undefined {
+  const input = tab?.input;
+  // The API has no class yet for a tab with many diffs.
+  const many = (input as { textDiffs?: TabInputTextDiff[] } | undefined)?.textDiffs?.[0]?.modified;
+  if (many?.scheme === REVIEW) return { run: addressOf(many).run };
+  const uri =
+    input instanceof TabInputTextDiff ? input.modified : input instanceof TabInputText && input.uri;
+  return uri && uri.scheme === REVIEW ? addressOf(uri) : undefined;
+}
+
+export function activeView(): View {
+  const shown = reviewedIn(activeTab());
+  return !shown ? "file" : shown.path ? "tab" : "all";
+}
 
 /**
- * Whether the user's own document can be the left side. Opening one that is not plain text would
- * make the editor re-encode it, or even out its line ends, on the save after an accept.
+ * Whether a file's hunks can be reviewed in the file itself. Opening one that is not plain text
+ * would make the editor re-encode it, or even out its line ends, on the save after an accept.
  */
-async function opensExactly(uri: Uri): Promise<boolean> {
-  if (workspace.textDocuments.some((each) => String(each.uri) === String(uri))) return true;
+async function opensExactly(file: RunFile): Promise<boolean> {
+  if (file.change !== "modified" || file.hunks.some((hunk) => hunk.kind !== "text")) return false;
+  if (documentAt(file.uri)) return true;
   try {
-    const bytes = Buffer.from(await workspace.fs.readFile(uri));
+    const bytes = Buffer.from(await workspace.fs.readFile(Uri.parse(file.uri)));
     const endings = new Set(bytes.toString("latin1").match(/\r\n?|\n/g));
     return isUtf8(bytes) && !bytes.includes(0) && endings.size <= 1 && !endings.has("\r");
   } catch {
@@ -37,162 +49,89 @@ async function opensExactly(uri: Uri): Promise<boolean> {
   }
 }
 
-async function sides(run: Run, file: RunFile): Promise<[Uri, Uri]> {
-  const own = Uri.parse(file.uri);
-  const isEdit = file.change === "modified" && file.hunks.every((hunk) => hunk.kind === "text");
-  const left =
-    isEdit && (await opensExactly(own))
-      ? own
-      : uriOf(REVIEW, run, { path: file.path, current: true });
-  return [left, uriOf(REVIEW, run, { path: file.path })];
-}
+const sides = (run: Run, { path }: RunFile) => ({
+  originalUri: uriOf(REVIEW, run, { path, current: true }),
+  modifiedUri: uriOf(REVIEW, run, { path }),
+});
 
-function reviewed(tab: Tab | undefined): Target | undefined {
-  const input = tab?.input;
-  const uri =
-    input instanceof TabInputTextDiff ? input.modified : input instanceof TabInputText && input.uri;
-  return uri && uri.scheme === REVIEW ? addressOf(uri) : undefined;
-}
-
-export class Review {
+export class Editors {
   constructor(
     private readonly runs: Runs,
     private readonly previews: Previews,
-    private readonly placement: Placement,
   ) {}
 
-  /** The proposal and file in the active editor, with the hunk at the cursor if there is one. */
-  async here(): Promise<Target | undefined> {
-    const editor = window.activeTextEditor;
-    if (!editor) return undefined;
-    const { document, selection } = editor;
-    const line = selection.active.line;
-    const hunks = (await this.placement.in(document)) ?? [];
-    const at = hunks.find(
-      ({ start, end }) =>
-        Math.min(start, document.lineCount - 1) <= line && line < Math.max(end, start + 1),
-    );
-    if (at) return { run: at.run, path: at.file.path, hunk: at.hunk.id };
-    if (document.uri.scheme === REVIEW) {
-      const { run, path } = addressOf(document.uri);
-      return { run, path };
-    }
-    return hunks[0] && { run: hunks[0].run, path: hunks[0].file.path };
-  }
-
-  /** The inline diff of one file: the target's, or else the first with something to decide. */
-  async open(target: Target, options: TextDocumentShowOptions = {}): Promise<void> {
+  /** A file that cannot be reviewed in place gets a tab. */
+  async show(view: View, target: Target, options: TextDocumentShowOptions = {}): Promise<void> {
     const run = this.runs.get(target.run);
-    const active = String(window.activeTextEditor?.document.uri);
-    const pending = openFiles(run);
-    const file = target.path
-      ? run.files.find((each) => each.path === target.path)
-      : (pending.find((each) => String(Uri.parse(each.uri)) === active) ?? pending[0]);
-    if (!file) throw new Error(`“${run.title}” has nothing left to review.`);
-    if (!pending.includes(file)) return this.openFile({ run: run.id, path: file.path });
+    const file = this.fileOf(target);
+    if (view === "file" && (await opensExactly(file))) {
+      // Unlike `showTextDocument`, this leaves no hold on the file once its tab is closed.
+      await commands.executeCommand("vscode.open", Uri.parse(file.uri), options);
+      return;
+    }
+    const preview = await this.previews.get({ run: run.id, path: file.path });
+    const line = preview?.hunks.find(({ id }) => id === target.hunk)?.preview_start ?? 0;
+    const { originalUri, modifiedUri } = sides(run, file);
+    if (view === "all") return this.showAll(run, modifiedUri, line);
 
-    const hunks = (await this.previews.get({ run: run.id, path: file.path }))?.hunks ?? [];
-    const line = (hunks.find((each) => each.id === target.hunk) ?? hunks[0])?.preview_start ?? 0;
-    const what = {
-      modified: "proposal",
-      added: "new file",
-      deleted: "deleted",
-      renamed: `was ${file.old_path ?? ""}`,
-    };
-    const title = `${basename(file.path)} (${what[file.change]})`;
+    const title = `${basename(file.path)} (${this.nameOf(run)})`;
     const how = { selection: new Range(line, 0, line, 0), ...options };
-    const [left, right] = await sides(run, file);
     // A diff against nothing would begin with a red line that no file ever had.
     if (file.change === "added" && file.state === "pending")
-      await commands.executeCommand("vscode.open", right, how, title);
-    else await commands.executeCommand("vscode.diff", left, right, title, how);
-  }
-
-  async openAll(target: Target): Promise<void> {
-    const run = this.runs.get(target.run);
-    const files = openFiles(run);
-    if (!files.length) throw new Error(`“${run.title}” has nothing left to review.`);
-    const resources = await Promise.all(
-      files.map(async (file) => {
-        const [left, right] = await sides(run, file);
-        return [right, left, right];
-      }),
-    );
-    await commands.executeCommand("vscode.changes", oneLine(run.title, 40), resources);
+      await commands.executeCommand("vscode.open", modifiedUri, how, title);
+    else await commands.executeCommand("vscode.diff", originalUri, modifiedUri, title, how);
   }
 
   async openFile(target: Target): Promise<void> {
-    const file = this.runs.get(target.run).files.find((each) => each.path === target.path);
-    const uri = file && Uri.parse(file.uri);
-    if (!uri || !(await exists(uri)))
+    const uri = Uri.parse(this.fileOf(target).uri);
+    await workspace.fs.stat(uri).then(undefined, () => {
       throw new Error(`${target.path ?? "That file"} is not in the workspace.`);
+    });
     await commands.executeCommand("vscode.open", uri);
   }
 
-  /** To the next or the previous hunk; past the file's last one, into the next file. */
-  async move(target: Target, direction: 1 | -1): Promise<void> {
-    const editor = window.activeTextEditor;
-    const inOrder = <T>(items: T[]) => (direction > 0 ? items : items.toReversed());
-    if (editor && target.path) {
-      const { document, selection } = editor;
-      const hunks = (await this.placement.in(document)) ?? [];
-      const lineOf = (start: number) => Math.min(start, document.lineCount - 1);
-      const next = inOrder(hunks).find(
-        ({ start }) => (lineOf(start) - selection.active.line) * direction > 0,
-      );
-      if (next) {
-        editor.selection = new Selection(lineOf(next.start), 0, lineOf(next.start), 0);
-        editor.revealRange(editor.selection, TextEditorRevealType.InCenterIfOutsideViewport);
-        return;
-      }
-    }
-    const file = this.fileAfter(target, direction);
-    if (!file) throw new Error(`“${this.runs.get(target.run).title}” has nothing left to review.`);
-    const hunks = (await this.previews.get({ run: target.run, path: file.path }))?.hunks ?? [];
-    await this.open({ run: target.run, path: file.path, hunk: inOrder(hunks)[0]?.id });
-  }
-
-  /** After a decision: on to the next hunk, and away from reviews that have nothing left. */
-  async advance(target: Target, wasAt: number): Promise<void> {
-    const run = this.runs.get(target.run);
-    const isSpent = (tab: Tab) => {
-      const shown = reviewed(tab);
-      return shown?.run === run.id && !openFiles(run).some((file) => file.path === shown.path);
-    };
-    const active = window.tabGroups.activeTabGroup.activeTab;
-    const shown = reviewed(active);
-    if (active && shown?.run === run.id) {
-      if (!isSpent(active)) {
-        if (shown.path !== target.path || !target.hunk) return;
-        const { hunks = [] } = run.files.find((file) => file.path === shown.path) ?? {};
-        const next = hunks
-          .slice(wasAt)
-          .find((hunk) => hunk.state === "pending" || hunk.state === "conflict");
-        await this.open({ ...shown, hunk: next?.id });
-        return;
-      }
-      const next = this.fileAfter(shown, 1);
-      if (next) await this.open({ run: run.id, path: next.path });
-      else await this.openFile(shown).catch(() => undefined);
-    }
-    // Closing the last view of an unsaved file would ask the user to save it.
-    const spent = window.tabGroups.all
+  /** The tab in front stays, so that a key too many falls on it and not on the user's file. */
+  async closeDecided(run: Run): Promise<void> {
+    const open = new Set(openFiles(run).map(({ path }) => path));
+    const decided = window.tabGroups.all
       .flatMap((group) => group.tabs)
-      .filter((tab) => isSpent(tab) && !tab.isDirty);
-    await window.tabGroups.close(spent, true);
+      .filter((tab) => {
+        const shown = reviewedIn(tab);
+        return shown?.run === run.id && (shown.path ? !open.has(shown.path) : !open.size);
+      })
+      .filter((tab) => !tab.isActive && !tab.isDirty);
+    // A preview tab may have been replaced meanwhile.
+    if (decided.length) await window.tabGroups.close(decided, true).then(undefined, () => false);
   }
 
-  private fileAfter(target: Target, direction: 1 | -1): RunFile | undefined {
-    const run = this.runs.get(target.run);
-    const files = direction > 0 ? run.files : run.files.toReversed();
-    const after = files.findIndex((file) => file.path === target.path) + 1;
-    const pending = openFiles(run);
-    return [...files.slice(after), ...files.slice(0, after)].find((file) => pending.includes(file));
+  /** `vscode.changes` opens the same editor, but cannot turn to a place in it. */
+  private async showAll(run: Run, modifiedUri: Uri, line: number): Promise<void> {
+    const [startLineNumber, endLineNumber] = [line + 1, line + 1];
+    const range = { startLineNumber, endLineNumber, startColumn: 1, endColumn: 1 };
+    await commands.executeCommand("_workbench.openMultiDiffEditor", {
+      multiDiffSourceUri: Uri.from({
+        scheme: "shepherd-changes",
+        path: `/${run.id}/${run.files.length}`,
+      }),
+      title: this.nameOf(run),
+      resources: run.files.map((file) => sides(run, file)),
+      reveal: { modifiedUri, range },
+    });
+  }
+
+  /** Short, and different for any two proposals. */
+  nameOf(run: Run): string {
+    const short = (each: Run) => oneLine(each.title, 24);
+    const isShared = this.runs
+      .all()
+      .some((each) => each !== run && short(each) === short(run) && openFiles(each).length);
+    return isShared ? `${short(run)} ${run.id.slice(0, 4)}` : short(run);
+  }
+
+  private fileOf({ run, path }: Target): RunFile {
+    const { files, earlier = [], title } = this.runs.get(run);
+    const file = [...files, ...earlier].find((each) => each.path === path);
+    if (!file) throw new Error(`“${title}” does not change ${path ?? "that file"} any more.`);
+    return file;
   }
 }
-
-const exists = (uri: Uri): Thenable<boolean> =>
-  workspace.fs.stat(uri).then(
-    () => true,
-    () => false,
-  );

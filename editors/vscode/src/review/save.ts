@@ -1,66 +1,39 @@
-/** Saving what an accept edited, exactly as it is. */
+/** Saving what an accept edited, exactly as it is, without touching a tab or the focus. */
 
-import { TabInputText, TabInputTextDiff, Uri, commands, window, workspace } from "vscode";
-import type { Tab, TextDocument } from "vscode";
+import { Range, TextEdit, commands, window, workspace } from "vscode";
+import type { TextDocument } from "vscode";
 import { tell } from "../dialogs";
-import { REVIEW } from "./documents";
+
+const isInFront = (document: TextDocument) => window.activeTextEditor?.document === document;
 
 /**
- * `TextDocument.save` runs formatters and other on-save edits. The one command that skips them acts
- * on the active tab, so each document is brought there for a moment.
+ * The one command that skips formatters acts on the active tab. Any other document is saved in the
+ * usual way, and what the formatters did is taken back by the listener that runs last.
  */
-const SAVE = "workbench.action.files.saveWithoutFormatting";
-
-const activeTab = (): Tab | undefined => window.tabGroups.activeTabGroup.activeTab;
-
-function isInFront(document: TextDocument): boolean {
-  const input = activeTab()?.input;
-  const uri =
-    input instanceof TabInputTextDiff ? input.original : input instanceof TabInputText && input.uri;
-  return String(uri) === String(document.uri);
-}
-
-/** A multi-file review saves all of its files at once: right, if no other file is unsaved. */
-function isReviewOfOnly(uris: string[]): boolean {
-  const named = uris.map((uri) => String(Uri.parse(uri)));
-  return (
-    window.activeTextEditor?.document.uri.scheme === REVIEW &&
-    workspace.textDocuments.every(({ isDirty, uri }) => !isDirty || named.includes(String(uri)))
-  );
+async function save(document: TextDocument): Promise<boolean> {
+  if (isInFront(document)) {
+    await commands.executeCommand("workbench.action.files.saveWithoutFormatting");
+    return true;
+  }
+  const text = document.getText();
+  const restore = workspace.onWillSaveTextDocument((event) => {
+    // In front, the difference may be the user's typing.
+    if (event.document !== document || isInFront(document) || document.getText() === text) return;
+    const whole = new Range(0, 0, document.lineCount, 0);
+    event.waitUntil(Promise.resolve([TextEdit.replace(whole, text)]));
+  });
+  try {
+    return (await document.save()) || !document.isDirty;
+  } finally {
+    restore.dispose();
+  }
 }
 
 /** Never rejects: a document that could not be saved stays unsaved, and the user is told. */
-export async function saveAsIs(uris: string[]): Promise<void> {
-  const group = window.tabGroups.activeTabGroup;
-  const before = { tabs: [...group.tabs], active: activeTab() };
-  const unsaved: string[] = [];
-  if (isReviewOfOnly(uris)) await commands.executeCommand(SAVE).then(undefined, () => undefined);
-  for (const uri of uris.map((each) => Uri.parse(each))) {
-    try {
-      const document = await workspace.openTextDocument(uri);
-      if (!document.isDirty) continue;
-      const shown = !isInFront(document);
-      if (shown)
-        await window.showTextDocument(document, {
-          preview: false,
-          preserveFocus: true,
-          viewColumn: group.viewColumn,
-        });
-      // Had the user switched tabs just now, the command would save a file of theirs.
-      if (!isInFront(document)) throw new Error("another tab is in front");
-      await commands.executeCommand(SAVE);
-      const tab = activeTab();
-      if (shown && tab && !tab.isDirty && isInFront(document) && !before.tabs.includes(tab)) {
-        await window.tabGroups.close(tab, true);
-      }
-    } catch {
-      unsaved.push(workspace.asRelativePath(uri));
-    }
-  }
-  const index = before.active ? group.tabs.indexOf(before.active) : -1;
-  if (index >= 0 && activeTab() !== before.active && group.isActive) {
-    await commands.executeCommand("workbench.action.openEditorAtIndex", index);
-  }
+export async function saveAsIs(documents: TextDocument[]): Promise<void> {
+  const dirty = documents.filter((document) => document.isDirty);
+  const saved = await Promise.all(dirty.map((document) => save(document).catch(() => false)));
+  const unsaved = dirty.filter((_, i) => !saved[i]).map(({ uri }) => workspace.asRelativePath(uri));
   if (unsaved.length)
     tell("Warning", `Edited but not saved: ${unsaved.join(", ")}. Save when ready.`);
 }

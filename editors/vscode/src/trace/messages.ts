@@ -32,4 +32,5 @@ export interface Branch {
 
 export type ToView =
   /** With `append`, the steps follow those already sent. */
-  { type: "branch"; branch: Branch; append: boolean } | { type: "select"; run: string };
+  | { type: "branch"; branch: Branch; append: boolean }
+  | { type: "select"; run: string; step?: number };

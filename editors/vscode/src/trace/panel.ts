@@ -31,17 +31,13 @@ export class Traces {
     });
   }
 
-  show(run: string): void {
-    const panel = this.holding(run);
-    panel?.view.reveal();
-    panel?.select(run);
-    if (!panel)
-      this.adopt(
-        window.createWebviewPanel(TYPE, "Trace", ViewColumn.Active, {
-          retainContextWhenHidden: true,
-        }),
-        run,
-      );
+  show(run: string, step?: number): void {
+    const options = { retainContextWhenHidden: true };
+    const panel =
+      this.holding(run) ??
+      this.adopt(window.createWebviewPanel(TYPE, "Trace", ViewColumn.Active, options), run);
+    panel.view.reveal();
+    panel.select(run, step);
   }
 
   /** Turns to a new fork or replay, if its family is on show. */
@@ -54,7 +50,7 @@ export class Traces {
     return [...this.panels].find((panel) => family.includes(panel.run));
   }
 
-  private adopt(view: WebviewPanel, run: string): void {
+  private adopt(view: WebviewPanel, run: string): Panel {
     const dist = Uri.joinPath(this.home, "dist");
     view.webview.options = { enableScripts: true, enableForms: false, localResourceRoots: [dist] };
     view.webview.html = page(view.webview, dist);
@@ -65,6 +61,7 @@ export class Traces {
       listener.dispose();
       this.panels.delete(panel);
     });
+    return panel;
   }
 }
 
@@ -74,6 +71,7 @@ class Panel {
   private listening = false;
   private feeding = false;
   private wanted: string | undefined;
+  private wantedStep: number | undefined;
 
   constructor(
     private readonly server: Server,
@@ -86,13 +84,14 @@ class Panel {
       if (message.type === "ready") {
         this.listening = true;
         this.sent = new Map();
-        this.select(this.wanted ?? run);
+        this.select(this.wanted ?? run, this.wantedStep);
       } else if (ACTIONS.includes(message.action)) void execute(message.action, message.target);
     });
   }
 
-  select(run: string): void {
+  select(run: string, step?: number): void {
     this.wanted = run;
+    this.wantedStep = step;
     void this.feed();
   }
 
@@ -117,7 +116,7 @@ class Panel {
   }
 
   private turn(): void {
-    if (this.wanted) this.post({ type: "select", run: this.wanted });
+    if (this.wanted) this.post({ type: "select", run: this.wanted, step: this.wantedStep });
     this.wanted = undefined;
   }
 
