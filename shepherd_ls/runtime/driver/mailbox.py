@@ -10,9 +10,8 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
 
-from shepherd_ls.runtime.errors import Cancelled, LimitError, Rewound, ShepherdError
+from shepherd_ls.runtime.errors import Cancelled, LimitError, Rewound, RunGone, ShepherdError
 from shepherd_ls.runtime.trace import mail
 from shepherd_ls.runtime.trace.log import Log
 
@@ -47,6 +46,7 @@ class Mailbox:
             )
         for number, request in self._log.mail():
             if isinstance(request, mail.Stop):
+                self._stopping = True
                 self._log.dismiss(number)
                 raise Cancelled
             if isinstance(request, mail.Revert):
@@ -63,8 +63,9 @@ class Mailbox:
 
     def watch(self, ended: threading.Event, on_allow: Callable[[], None]) -> None:
         """An allowance needs no safe point, so it takes effect in the middle of a command."""
-        with suppress(ShepherdError):  # The driver meets the same trouble with the store.
+        try:
             while not ended.wait(_INTERVAL):
+                self._log.head()
                 with self._mutex:
                     letters = self._log.mail()
                     urgent = any(isinstance(each, mail.Stop | mail.Revert) for _, each in letters)
@@ -74,3 +75,7 @@ class Mailbox:
                     if isinstance(request, mail.Allow):
                         on_allow()
                         self._log.dismiss(number)
+        except RunGone:  # Its store was deleted, so no `stop` could ever reach it.
+            self.stop()
+        except ShepherdError:  # The driver meets the same trouble with the store.
+            pass

@@ -20,6 +20,7 @@ from shepherd_ls.runtime.lifecycle.project import LocalRun
 from shepherd_ls.runtime.providers.anthropic import is_set_up
 from shepherd_ls.runtime.providers.scripted import Scripted
 from shepherd_ls.runtime.settings import Settings
+from shepherd_ls.runtime.tasks.code import toolchain
 from shepherd_ls.runtime.trace import mail
 from shepherd_ls.runtime.trace import payloads as p
 from shepherd_ls.runtime.trace.details import from_json
@@ -51,6 +52,9 @@ def spec_of(local: LocalRun) -> RunSpec:
         )
     stored = details.spec or spec_of_format_1(log, start, local.project.settings)
     spec = stored_spec.from_json(stored, root)
+    if spec.grants and (code := (start.call or {}).get("code")):
+        # The task's code runs in this installation's Python, which may have moved since.
+        spec = replace(spec, grants=replace(spec.grants, toolchain=toolchain(root, code)))
     if isinstance(spec.provider, Scripted) and spec.provider.remaining:
         since = log.steps()[details.script_from :]
         played = sum(step.kind == "model" and step.run == log.id for step in since)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
+from shepherd_ls.runtime.driver.driver import Driver
 from shepherd_ls.runtime.driver.spec import checked_argv
 from shepherd_ls.runtime.errors import UsageError
 from shepherd_ls.runtime.jail.cell import Watch
@@ -49,8 +50,19 @@ def try_in(
         stdio = Stdio.of(stdin)
         jail.backend.proxy.access.follow(lambda: allowances.allowed(log))
         timeout = None if stdio.terminal else launch.settings.max_seconds
-        watch = Watch(timeout, RESULT_LIMIT, on_output, project.closing)
+        driver = _calling_driver(run)
+        cancel = driver.mailbox.interrupt if driver else project.closing
+        watch = Watch(timeout, RESULT_LIMIT, on_output, cancel)
         outcome = jail.run(argv, stdio, announcing_refusals(watch, jail, stdio, log.id))
+        if driver:
+            driver.mailbox.heed()  # A check that was cut short has not failed.
         refused = (Refusal.of(each) for each in jail.take_connections() if not each["allowed"])
         cures = "".join(dict.fromkeys(f"\n[{each.cure(log.id)}.]" for each in refused))
         return replace(outcome, output=outcome.output + cures.encode())
+
+
+def _calling_driver(run: LocalRun) -> Driver | None:
+    """The driver whose check this is: the run's own, or that of the race which it serves."""
+    served = run.log.record().details.attempt_of
+    runs = (run, run.project.local(served)) if served else (run,)
+    return next((d for each in runs if (d := each.live_driver) and d.is_current), None)

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from shepherd_ls.runtime.driver.driver import Driver
-from shepherd_ls.runtime.errors import Failed, ShepherdError
+from shepherd_ls.runtime.errors import Failed, Rewound, ShepherdError
 from shepherd_ls.runtime.supervision.protocols import MetaAgent
 from shepherd_ls.runtime.trace import mail
 from shepherd_ls.runtime.trace.log import Log
@@ -37,6 +37,8 @@ class MetaWorker:
         try:
             with _minding_attempts(driver):
                 result = self.meta(driver.context.run)
+        except Rewound:
+            raise
         except Exception as error:
             _end(driver)
             plain = isinstance(error, ShepherdError | RuntimeError)
@@ -63,7 +65,6 @@ class Checked:
     def work(self, driver: Driver) -> Any:
         result = self.agent.work(driver)
         outcome = driver.context.try_(["bash", "-c", self.check])
-        driver.mailbox.attend()
         if outcome.exit_code:
             with driver.log.editing() as details:
                 details.result = result

@@ -9,7 +9,7 @@ from tests.editors.neovim.driver import INIT, PLUGIN, Neovim
 
 
 @pytest.fixture
-def start_neovim(project, tmp_path, monkeypatch):
+def start_neovim(project, tmp_path, monkeypatch, no_owner_left):
     """Starts Neovim in the project, with the environment as it is by then."""
     if not (program := shutil.which("nvim")):
         pytest.skip("nvim is not on PATH")
@@ -24,7 +24,7 @@ def start_neovim(project, tmp_path, monkeypatch):
 
     yield start
     faults = []
-    for each in started:
+    for each in (each for each in started if not each.gone):
         try:
             faults += each.faults
         finally:

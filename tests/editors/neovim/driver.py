@@ -34,7 +34,16 @@ class Neovim:
         self.lua, self.command, self.call = self.nvim.exec_lua, self.nvim.command, self.nvim.call
         self.until(lambda: self.nvim.vvars["vim_did_enter"])
         self.command("set columns=100 lines=40")
+        self.gone = False
         self._scratch, self._scripts = scratch, 0
+
+    def quit(self):
+        """As a user leaves it."""
+        assert not self.faults
+        with suppress(EOFError):
+            self.nvim.quit()
+        self.nvim.close()
+        self.gone = True
 
     def close(self):
         """Ends the server as well, which Neovim waits for."""

@@ -69,7 +69,7 @@ def capture(project):
     try:
         until(lambda: "class Cart" in tmux("capture-pane", "-p"))
         tmux("send-keys", ":Shepherd trace", "Enter")
-        until(lambda: all(each in tmux("capture-pane", "-p") for each in ("back to", "ValueError")))
+        until(lambda: all(each in tmux("capture-pane", "-p") for each in ("to step", "ValueError")))
         return tmux("capture-pane", "-p", "-e", "-N")
     finally:
         tmux("kill-server")

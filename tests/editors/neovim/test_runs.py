@@ -1,10 +1,13 @@
 """Starting and steering runs from Neovim."""
 
 import json
+import os
+import signal
 import threading
 
 from tests.kit.folders import write
 from tests.kit.messages import say, use
+from tests.kit.owners import owners
 
 TASKS = '''\
 from typing import Literal
@@ -81,7 +84,7 @@ def test_a_running_agent_takes_a_note_and_can_be_stopped(start_neovim, api):
     assert run["title"] == "edit the README"
     nvim.until(lambda: api.requests and nvim.status.startswith("●"))
     nvim.command("Shepherd trace")
-    nvim.sees("start edit")
+    nvim.sees("start: edit")
 
     nvim.answer("Be brief")
     nvim.keys("i")
@@ -162,7 +165,7 @@ def test_the_trace_shows_forks_and_reverts(nvim, project):
     assert (project / "a.txt").read_text() == "base\nfirst\nsecond\n"
     nvim.answer("Undo the last accept")
     nvim.keys("r")
-    nvim.sees(f"↩ back to {step}")
+    nvim.sees(f"revert: to step {step}")
     nvim.hears("undone")
     assert (project / "a.txt").read_text() == "base\n"
     nvim.do("Shepherd accept all", says="accepted")
@@ -180,7 +183,7 @@ def test_verdicts_of_a_guard_and_of_a_model_supervisor_are_shown(start_neovim, a
     nvim.answer("With a guard", "*.sql, *.lock", "", "", "Tidy up")
     assert nvim.finishes("Shepherd run")["files"] == []
     nvim.command("Shepherd trace")
-    nvim.sees("verdict revert: ", "↩ back to")
+    nvim.sees("verdict: revert at step", "revert: to step")
 
     api.turns.append(say('{"verdict": "stop", "reason": "It is off course."}'))
     script = nvim.script("echo x > b", "echo y > c")
@@ -235,3 +238,30 @@ def test_an_irreversible_effect_waits_with_its_arguments_shown(nvim, home):
     assert (home / "outbox").read_text() == "second@example.invalid"
     nvim.command("Shepherd trace")
     nvim.sees("send_mail denied", "send_mail fired")
+
+
+def test_a_run_goes_on_while_neovim_is_away_and_is_live_when_it_is_back(
+    start_neovim, project, home
+):
+    write(home, {".config/shepherd-ls/host.py": HOST})
+    write(project, {"a.txt": "one\n", ".shepherd/config.toml": ""})
+    first = start_neovim()
+    mail = {"tool": "send_mail", "input": {"to": "me@example.invalid", "body": "Hi."}}
+    script = first.script(mail, "echo two > a.txt", "sleep 600", "echo three > a.txt")
+    run = first.starts(f"Shepherd run --effect=send_mail {script} Tell them")
+    first.hears("waits for :Shepherd approve")
+    first.quit()
+
+    second = start_neovim()
+    second.command("edit a.txt")
+    second.hears("send_mail waits for :Shepherd approve")
+    second.answer("Approve")
+    second.command("Shepherd approve")
+    second.sees("  two\n")
+    second.until(lambda: "sleep 600" in second.status)
+    os.kill(*owners(project), signal.SIGKILL)
+    second.hears("interrupted, 1 hunk to review (:Shepherd resume)")
+    second.command("Shepherd resume")
+    second.reaches(run, "done")
+    second.sees("  three\n")
+    second.do("Shepherd run --check=true Go", says="--check goes with")

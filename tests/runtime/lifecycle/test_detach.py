@@ -159,3 +159,11 @@ def test_stop_kills_an_owner_that_does_not_answer(ws, project, monkeypatch):
     assert (run.stop().status, list(proposed(run))) == ("stopped", ["a"])
     assert "killed" in run.error
     until(lambda: not owners(project))
+
+
+def test_an_owner_whose_store_is_deleted_leaves(ws, project):
+    run = ws.start(command=["sh", "-c", "echo go; sleep 600"], detach=True)
+    printed(run, b"go")
+    ws.close()
+    ws.store.path.rename(ws.store.path.with_name("deleted"))
+    until(lambda: not owners(project))

@@ -102,6 +102,28 @@ def test_a_stopped_pair_goes_on_to_its_hand_off(ws, project):
     assert (run.read("f"), len(run.attempts)) == (b"a\n2\n3\n4\nb\n", 3)
 
 
+def test_stopping_a_best_of_in_its_check_ranks_nothing(ws, project):
+    write(project, {".gitignore": "flag/\n", "flag/wait": ""})
+    check = "[ -e flag/done ] || sleep 600"
+    run = ws.start(prompt="Go.", meta=sp.BestOf(1, check, [script("touch a")]))
+    until(lambda: [each.status for each in run.attempts] == ["done"])
+    assert (run.stop().status, run.to_json()["ranking"]) == ("stopped", None)
+    write(project, {"flag/done": ""})
+    assert (run.resume().status, list(proposed(run))) == ("done", ["a"])
+
+
+def test_a_tasks_body_runs_again_after_the_installation_has_moved(ws, project):
+    @sp.task
+    def stamp(repo: sp.May[sp.GitRepo, sp.ReadWrite]) -> int:
+        (repo.path / "a").write_text("1")
+        return 1
+
+    run = ws.run(stamp)
+    with run.log.editing() as details:
+        details.spec["grants"]["toolchain"] = [str(project.parent / "an-earlier-installation")]
+    assert (run.replay().diverged_at, run.replay().result) == (None, 1)
+
+
 def test_a_programs_own_meta_agent_is_asked_for_again(ws, project):
     def lead(run):
         scripts = script("touch a"), script("sleep 600", "touch b")

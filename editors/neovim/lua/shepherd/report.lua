@@ -44,7 +44,7 @@ local function each(list, describe)
 end
 
 function M.run(run)
-  local lines = { runs.label(run), tree.usage(run.usage) }
+  local lines = { runs.label(run), text.given(run.tokens) }
   if run.result ~= nil and run.result ~= "" then
     add(lines, "\n" .. text.value(run.result))
   end

@@ -65,7 +65,7 @@ function M.settle(argument, command, onward)
     local done = decided and ("%s %s. "):format(verb, text.count(#decided.files, "file")) or ""
     flow.say(words:format(done, table.concat(result.held, ", ")), vim.log.levels.WARN)
   elseif decided then
-    local left = runs.open_hunks(run) > 0 and runs.progress(run) or "nothing left to review"
+    local left = runs.open_hunks(run) > 0 and run.progress or "nothing left to review"
     flow.say(("%s, %s · %s"):format(verb, left, files_of(run, decided)))
   else
     flow.say(result.message)
@@ -147,7 +147,7 @@ function M.undo(call)
     places.onward(run, undone.hunks[1])
   end
   local words = "%s undone, %s · %s"
-  flow.say(words:format(undone.kind, runs.progress(run), files_of(run, undone)))
+  flow.say(words:format(undone.kind, run.progress, files_of(run, undone)))
 end
 
 function M.diff(call)

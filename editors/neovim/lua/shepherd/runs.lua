@@ -56,23 +56,13 @@ function M.is_unsettled(run)
   return M.open_hunks(run) > 0
 end
 
---- Such as "2 hunks to review, 1 conflict".
-function M.progress(run)
-  local open, conflicts = M.open_hunks(run)
-  if open == 0 then
-    return #run.files == 0 and "no changes" or "reviewed"
-  end
-  local words = text.count(open, "hunk") .. " to review"
-  return conflicts > 0 and ("%s, %s"):format(words, text.count(conflicts, "conflict")) or words
-end
-
 function M.short(id)
   return id:sub(1, 8)
 end
 
 function M.label(run)
   local title = (run.attempt_of and "attempt: " or run.parent and "fork: " or "") .. run.title
-  local outcome = ("%s, %s"):format(run.status, M.progress(run))
+  local outcome = ("%s, %s"):format(run.status, run.progress)
   return ("%s  %s  (%s)"):format(M.short(run.id), text.fit(title, 50), outcome)
 end
 
@@ -95,8 +85,8 @@ local function announce(run)
   elseif (run.exit_code or 0) ~= 0 then
     words = "exit " .. run.exit_code
   end
-  local cue = M.open_hunks(run) > 0 and "review" or "show"
-  flow.say(("%s, %s (:Shepherd %s) · %s"):format(words, M.progress(run), cue, title))
+  local cue = run.resumable and "resume" or M.open_hunks(run) > 0 and "review" or "show"
+  flow.say(("%s, %s (:Shepherd %s) · %s"):format(words, run.progress, cue, title))
 end
 
 --- Take in a run from a notification or from a command's result.
@@ -123,9 +113,12 @@ function M.update(run)
   return run
 end
 
---- Take in runs that are not news.
+--- Take in the runs from before the server started. One may have waited since the last visit.
 function M.load(list)
   for _, run in ipairs(list) do
+    if run.waiting and not known[run.id] then
+      announce(run)
+    end
     known[run.id] = known[run.id] or run
   end
   changed()

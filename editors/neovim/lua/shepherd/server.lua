@@ -169,6 +169,7 @@ local function start(root)
       hover = false,
       prompts = true,
       writeClosedFiles = true,
+      detach = true,
     },
     handlers = {
       ["shepherd/didChangeRun"] = run_changed,

@@ -196,13 +196,7 @@ end
 
 local function argument_of(call)
   local given = call.flags
-  local several, scripts = given["best-of"] or given.pair, given.script
-  if given.check and not several then
-    flow.refuse("--check goes with --best-of or --pair. For one run, use --guard.")
-  elseif scripts and #scripts > 1 and not several then
-    flow.refuse("Several scripts go with --best-of or --pair. Give --script once.")
-  end
-  scripts = scripts and vim.tbl_map(flags.script, scripts)
+  local several = given["best-of"] or given.pair
   local guard = { protect = given.protect, max_bytes = given["max-bytes"], check = given.guard }
   return {
     folder = folder_of(call.buf),
@@ -217,9 +211,8 @@ local function argument_of(call)
     supervisor = given.supervisor,
     best_of = given["best-of"],
     pair = given.pair,
-    check = several and (given.check or flow.input(CHECK)) or nil,
-    script = not several and scripts and scripts[1] or nil,
-    scripts = several and scripts or nil,
+    check = given.check or several and flow.input(CHECK) or nil,
+    scripts = given.script and vim.tbl_map(flags.script, given.script),
   }
 end
 

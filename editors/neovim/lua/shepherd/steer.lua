@@ -35,7 +35,7 @@ end
 
 function M.resume(call)
   local run = target.run(call, function(each)
-    return each.status ~= "done" and not runs.is_live(each)
+    return each.resumable
   end)
   continue(run, nil, call)
 end
@@ -114,15 +114,15 @@ function M.revert(call)
     return each.kind == "revert"
   end)
   if #last.warnings == 0 then
-    return flow.say(("reverted to step %d, %s"):format(step, runs.progress(run)))
+    return flow.say(("reverted to step %d, %s"):format(step, run.progress))
   end
   local warnings = table.concat(last.warnings, "\n")
   local close = scratch.show("revert", text.lines(warnings), { run = run })
-  if warnings:find("shepherd-ls undo", 1, true) then
+  if #last.accepted > 0 then
     vim.cmd.redraw()
     local ways = { { label = "Keep them" }, { label = "Undo the last accept", undo = true } }
     if flow.select("Reverted steps have accepted hunks", ways).undo then
-      flow.say("undone, " .. runs.progress(tell("shepherd.undo", run, {})))
+      flow.say("undone, " .. tell("shepherd.undo", run, {}).progress)
     end
     if #last.warnings == 1 then
       close()

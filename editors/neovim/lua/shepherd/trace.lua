@@ -22,11 +22,6 @@ local namespace = vim.api.nvim_create_namespace("shepherd.trace")
 
 local views = {} ---@type table<integer, shepherd.TraceView>
 
-local function root_of(run)
-  local parent = tree.parent(run)
-  return parent and root_of(parent) or run
-end
-
 local function width_of(chunks)
   return vim.iter(chunks):fold(0, function(sum, chunk)
     return sum + vim.api.nvim_strwidth(chunk[1])
@@ -158,7 +153,7 @@ local KEYS = {
     "Compare this run with another",
     function(row)
       local others = vim.tbl_filter(function(run)
-        return run.id ~= row.run.id and root_of(run).id == root_of(row.run).id
+        return run.id ~= row.run.id and run.family == row.run.family
       end, runs.list())
       local other = #others > 1 and flow.select("Compare with", others, runs.label)
         or others[1]
@@ -250,7 +245,7 @@ end
 ---@param step? integer The step to put the cursor on.
 function M.open(run, step)
   runs.choose(run.id)
-  local buf = vim.fn.bufadd("shepherd://trace/" .. root_of(run).id)
+  local buf = vim.fn.bufadd("shepherd://trace/" .. run.family)
   local win = vim.iter(vim.api.nvim_tabpage_list_wins(0)):find(function(each)
     return views[vim.api.nvim_win_get_buf(each)] ~= nil
   end)
@@ -278,7 +273,7 @@ vim.api.nvim_create_autocmd("User", {
   pattern = "ShepherdRunChanged",
   callback = function(event)
     for buf, view in pairs(views) do
-      if view.root == root_of(event.data).id then
+      if view.root == event.data.family then
         view.stale[event.data.id] = true
         if #vim.fn.win_findbuf(buf) > 0 then
           refresh(buf)

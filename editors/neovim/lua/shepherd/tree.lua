@@ -20,82 +20,21 @@ local STATUS = {
   interrupted = { "■", "ShepherdWarn" },
 }
 
-local EFFECT = { waiting = "ShepherdWarn", failed = "ShepherdBad", undo_failed = "ShepherdBad" }
-
-local function call_of(step)
-  local input = step.input or {}
-  if type(input.command) == "string" and step.tool == "bash" then
-    return "$ " .. input.command
-  end
-  return ("%s %s"):format(step.tool, text.value(input.path or input))
-end
-
-local function settling(step)
-  local words = "%s %s in %s"
-  return words:format(step.kind, text.count(#step.hunks, "hunk"), table.concat(step.files, ", ")),
-    "ShepherdId"
-end
-
-local function because(words, reason)
-  return text.given(reason) and ("%s: %s"):format(words, reason) or words
-end
-
---- For each kind of step, its words and their highlight group.
-local WORDS = {
-  start = function(step)
-    return "start " .. step.task, "ShepherdMuted"
-  end,
-  model = function(step)
-    return step.text, "ShepherdMuted"
-  end,
-  tool_request = function(step)
-    return call_of(step), "ShepherdMuted"
-  end,
-  tool = call_of,
-  note = function(step)
-    return "note: " .. step.text, step.author == "user" and "ShepherdNote" or "ShepherdMuted"
-  end,
-  follow_up = function(step)
-    return "follow-up: " .. step.prompt, "ShepherdNote"
-  end,
-  comment = function(step)
-    return ("comment on %s: %s"):format(step.path, text.given(step.text) or "removed"),
-      "ShepherdNote"
-  end,
-  amend = function(step)
-    return (step.undoes and "undo amend " or "amend ") .. step.path, "ShepherdNote"
-  end,
-  restore = function(step)
-    return because(step.how, table.concat(step.commands, "; ")), "ShepherdMuted"
-  end,
-  compact = function()
-    return "context compacted", "ShepherdMuted"
-  end,
-  verdict = function(step)
-    return because("verdict " .. step.verdict, step.reason), "ShepherdWarn"
-  end,
-  effect = function(step)
-    local words = ("%s %s %s"):format(
-      step.effect,
-      step.state:gsub("_", " "),
-      text.value(step.input)
-    )
-    return because(words, step.reason), EFFECT[step.state] or "ShepherdNote"
-  end,
-  revert = function(step)
-    return because("↩ back to " .. step.to, step.reason), "ShepherdWarn"
-  end,
-  accept = settling,
-  discard = settling,
-  undo = settling,
+local TONES = {
+  muted = "ShepherdMuted",
+  user = "ShepherdNote",
+  good = "ShepherdGood",
+  warn = "ShepherdWarn",
+  bad = "ShepherdBad",
 }
 
+--- The server's words for a step, and their highlight group.
 local function words_of(step)
-  local describe = WORDS[step.kind]
-  if not describe then
-    return step.kind
+  local it = step.headline
+  if step.kind == "tool" then
+    return (it.label == "bash" and "$" or it.label) .. " " .. it.text
   end
-  return describe(step)
+  return step.kind == "model" and it.text or ("%s: %s"):format(it.label, it.text), TONES[it.tone]
 end
 
 function M.step_label(step)
@@ -116,21 +55,6 @@ function M.notable(steps)
   end, steps)
 end
 
-local function thousands(count)
-  return count < 1000 and tostring(count) or ("%.1fk"):format(count / 1000)
-end
-
---- Such as "8.2k tokens, 91% cached". Nil if no model was called.
-function M.usage(usage)
-  local total = 0
-  for _, key in ipairs({ "input", "output", "cache_read", "cache_write" }) do
-    total = total + ((usage or {})[key] or 0)
-  end
-  local share = total > 0 and usage.cache_share or 0
-  local cached = share > 0 and (", %d%% cached"):format(share * 100) or ""
-  return total > 0 and thousands(total) .. " tokens" .. cached or nil
-end
-
 local function facts_of(step)
   local facts = {}
   local function add(words, group)
@@ -139,13 +63,9 @@ local function facts_of(step)
   if step.kind == "tool" then
     local files = #step.files > 1 and text.count(#step.files, "file") or step.files[1]
     add(files and files ~= step.input.path and text.fit(files, 20) or nil, "ShepherdSignChange")
-    local blocked = vim.iter(step.network or {}):any(function(each)
-      return not each.allowed
-    end)
-    add((step.refused or blocked) and "refused" or nil, "ShepherdWarn")
-    add(step.exit_code ~= 0 and "exit " .. step.exit_code or nil, "ShepherdBad")
   end
-  add(M.usage(step.usage), "ShepherdMuted")
+  add(text.given(step.headline.outcome), TONES[step.headline.tone])
+  add(text.given(step.headline.tokens), "ShepherdMuted")
   add((step.seconds or 0) >= 0.5 and ("%.1fs"):format(step.seconds) or nil, "ShepherdMuted")
   return facts
 end
@@ -176,20 +96,15 @@ function M.rank(entry)
   return ("#%d %s, %s"):format(entry.rank, outcome, size)
 end
 
---- The run above this one in the tree.
-function M.parent(run)
-  return runs.get(run.attempt_of) or runs.get(run.parent)
-end
-
 local function ranked(run)
-  return vim.iter((M.parent(run) or {}).ranking or {}):find(function(entry)
+  return vim.iter((runs.get(run.attempt_of) or {}).ranking or {}):find(function(entry)
     return entry.run == run.id
   end)
 end
 
 local function heading(run, rail)
   local mark, entry = STATUS[run.status], ranked(run)
-  local state = { "  " .. runs.progress(run), "ShepherdMuted" }
+  local state = { "  " .. run.progress, "ShepherdMuted" }
   if entry then
     state = { "  " .. M.rank(entry), entry.passed and "ShepherdGood" or "ShepherdBad" }
   elseif run.status ~= "done" then
@@ -210,11 +125,13 @@ end
 
 --- A run's last row: what it does now, or how it ended.
 local function ending(run, rail)
-  local words, group = M.usage(run.usage) or run.status, "ShepherdMuted"
+  local words, group = text.given(run.tokens) or run.status, "ShepherdMuted"
   if run.waiting then
     words, group = "waits for you: a approves, x denies", "ShepherdWarn"
   elseif run.status == "running" then
     words, group = text.given(run.activity) or "running", "ShepherdNote"
+  elseif run.resumable and not run.error then
+    words, group = run.status .. ": :Shepherd resume goes on", "ShepherdWarn"
   elseif run.error then
     words, group = run.error, "ShepherdBad"
   elseif run.diverged_at then
@@ -227,7 +144,7 @@ end
 --- A run's forks and attempts, in the order of their rows.
 function M.children(run)
   local children = vim.tbl_filter(function(each)
-    return M.parent(each) == run
+    return each.parent == run.id
   end, runs.list())
   local function order(each)
     return (ranked(each) or {}).rank or each.created
