@@ -43,9 +43,12 @@ async def accept(turn: Turn, given: arguments.Accept) -> Json:
     done = await carry_out(turn, folder, run, "accept", lambda buffers: make(buffers=buffers))
     if done.held and editor.client.options.hints:
         editor.say(f"Left pending: {', '.join(done.held)}. Accept by name what runs by itself.")
-    if sync := await off_loop(sync_commands, folder.root, [done]):
-        editor.say(sync_sentence(sync))
-    return {**await _result(editor, folder, run, done), "held": list(done.held), "sync": sync}
+    sync = await off_loop(sync_commands, folder.root, [done])
+    advice = sync_sentence(sync) if sync else None
+    if advice and editor.client.options.hints:
+        editor.say(advice)
+    result = await _result(editor, folder, run, done)
+    return {**result, "held": list(done.held), "sync": sync, "advice": advice}
 
 
 @in_turn

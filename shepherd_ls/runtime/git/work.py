@@ -157,7 +157,7 @@ def notices(run: str, works: Sequence[GitWork]) -> list[str]:
         else:
             commits = count(len(work.commits), "commit")
             made = f"The run made {commits} on {place}, which accepting does not take"
-        sentences.append(f"{made}. To get them on a new branch: {command}")
+        sentences.append(f"{made}. To export to a new branch: {command}")
     return sentences
 
 

@@ -24,4 +24,4 @@ def sync_commands(root: Path, done: Iterable[Plan]) -> list[str]:
 
 
 def sync_sentence(commands: list[str]) -> str:
-    return f"To sync your environment, run in the workspace: {' && '.join(commands)}"
+    return f"To sync, run in the workspace: {' && '.join(commands)}"

@@ -1,5 +1,6 @@
 --- `:Shepherd`: its subcommands, their flags, and completion.
 local allow = require("shepherd.allow")
+local commit = require("shepherd.commit")
 local flags = require("shepherd.flags")
 local flow = require("shepherd.flow")
 local pace = require("shepherd.pace")
@@ -72,6 +73,7 @@ local COMMANDS = {
   diff = paced(subcommand(review.diff, on_run())),
   accept = paced(subcommand(review.accept, on_run(RESOLVE), SCOPES)),
   discard = paced(subcommand(review.discard, on_run({ next = "switch" }), SCOPES)),
+  commit = paced(subcommand(commit.commit, commit.FLAGS, "text")),
   amend = paced(subcommand(review.amend)),
   undo = paced(subcommand(review.undo, on_run(), "run")),
   comment = paced(subcommand(remarks.comment, { edit = "switch", remove = "switch" }, "text")),
@@ -137,7 +139,7 @@ function M.execute(given)
     if not command.paced then
       return act()
     end
-    local long = call.rest == "all" or (name == "undo" and review.is_wide())
+    local long = call.rest == "all" or name == "commit" or (name == "undo" and review.is_wide())
     pace.run(act, call, long or not server.client())
   end)
 end

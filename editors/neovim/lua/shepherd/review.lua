@@ -28,6 +28,7 @@ end
 local function run_of(result)
   local run = vim.tbl_extend("force", result, {})
   run.held, run.message, run.decided, run.undone = nil, nil, nil, nil
+  run.sync, run.advice, run.committed = nil, nil, nil
   return runs.update(run)
 end
 
@@ -60,7 +61,9 @@ function M.settle(argument, command, onward)
     end
   end
   local verb = command == "shepherd.accept" and "accepted" or "discarded"
-  if #(result.held or {}) > 0 then
+  if argument.commit then
+    vim.notify("Shepherd: " .. text.line(result.message))
+  elseif #(result.held or {}) > 0 then
     local words = "%sHeld, as they run by themselves: %s. Accept each as a file."
     local done = decided and ("%s %s. "):format(verb, text.count(#decided.files, "file")) or ""
     flow.say(words:format(done, table.concat(result.held, ", ")), vim.log.levels.WARN)
@@ -69,6 +72,10 @@ function M.settle(argument, command, onward)
     flow.say(("%s, %s · %s"):format(verb, left, files_of(run, decided)))
   else
     flow.say(result.message)
+  end
+  if result.advice then
+    -- Whole, even at the cost of a prompt: half a command is of no use.
+    vim.notify("Shepherd: " .. text.line(result.advice), vim.log.levels.WARN)
   end
 end
 
