@@ -56,7 +56,7 @@ class Jail:
         self.snapshot = Snapshot(())
         self._layer_store = layer_store
         self._policy = policy
-        self._env = backend.proxy.env | environment(layer_store.store.root, settings)
+        self._env = backend.proxy.env | environment(layer_store.store.root, settings, policy)
         self.base = self.snapshot
         self._cell: Cell | None = None
         self._shell = ""

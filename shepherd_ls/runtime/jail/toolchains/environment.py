@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
+from shepherd_ls.runtime.jail.policy import Policy
 from shepherd_ls.runtime.jail.toolchains import git
 from shepherd_ls.runtime.jail.toolchains.table import TABLE
 from shepherd_ls.runtime.settings import Settings
@@ -16,7 +17,7 @@ _PASSED = (
 )
 
 
-def environment(root: Path, settings: Settings) -> dict[str, str]:
+def environment(root: Path, settings: Settings, policy: Policy) -> dict[str, str]:
     env = {
         "HOME": os.path.realpath(Path.home()),
         "PATH": _search_path(root),
@@ -25,7 +26,7 @@ def environment(root: Path, settings: Settings) -> dict[str, str]:
         "TERM": "dumb",
         "PAGER": "cat",
         **{name: value for row in TABLE for name, value in row.quiet.items()},
-        **git.variables(),
+        **git.variables(writable=policy.allows_write(".git")),
     }
     env |= {name: os.environ[name] for name in (*_PASSED, *settings.pass_env) if name in os.environ}
     return env | settings.env

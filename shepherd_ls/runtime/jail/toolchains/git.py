@@ -47,16 +47,19 @@ _PACK = r"(?:(.*)/)?objects/pack/pack-[0-9a-f]+\.pack"
 _ALTERNATES_DEPTH = 5
 
 
-def variables() -> dict[str, str]:
+def variables(*, writable: bool) -> dict[str, str]:
+    """`writable` says whether the run may write to `.git`."""
+    # Git LFS stores each changed file that it is shown, even for a `git status`.
+    forced = _FORCED if writable else _FORCED | {"lfs.storage": "/tmp/.git-lfs"}
     env = {
         "GIT_PAGER": "cat",
         "GIT_EDITOR": "true",
         "GIT_TERMINAL_PROMPT": "0",
         "GIT_OPTIONAL_LOCKS": "0",  # Or every `git status` would put an index in a layer.
         "GIT_DISCOVERY_ACROSS_FILESYSTEM": "1",
-        "GIT_CONFIG_COUNT": str(len(_FORCED)),
+        "GIT_CONFIG_COUNT": str(len(forced)),
     }
-    for number, (key, value) in enumerate(_FORCED.items()):
+    for number, (key, value) in enumerate(forced.items()):
         env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
     return env | {
         name: value for name, value in os.environ.items() if re.fullmatch(_IDENTITY, name)

@@ -11,7 +11,7 @@ import pytest
 import shepherd_ls as sp
 from tests.kit import hosts
 from tests.kit.folders import commit_all, fingerprint, git, write
-from tests.kit.scripts import outputs, play, proposed
+from tests.kit.scripts import outputs, play, proposed, script
 
 IDENTITY = "[user]\nname = Ada Lovelace\nemail = ada@example.invalid\n"
 
@@ -147,6 +147,17 @@ def test_git_lfs_works_for_an_ordinary_user(backend, monkeypatch):
         assert (home / "pointer").read_text().startswith("version https://git-lfs")
         assert (home / "committed").read_text() == "third\n"
         assert (home / "status").read_text() == ""
+
+
+def test_git_lfs_works_where_the_repository_is_read_only(project, ws, backend):
+    if not shutil.which("git-lfs"):
+        pytest.skip("git-lfs is not on PATH")
+    git(project, "lfs", "install", "--skip-repo")
+    write(project, {".gitattributes": "*.bin filter=lfs\n", "a.bin": "a\n"})
+    commit_all(project)
+    write(project, {"a.bin": "b\n"})
+    run = ws.run("ask", prompt="What changed?", provider=script("git status --short"))
+    assert outputs(run) == [" M a.bin\n"]
 
 
 def test_a_pack_that_git_only_touches_is_not_stored(project, ws, backend):
