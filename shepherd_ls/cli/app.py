@@ -40,6 +40,7 @@ PANELS = {
     },
     "Steer a run": {
         "resume": "commands.steer:resume",
+        "redo": "commands.steer:redo",
         "fork": "commands.steer:fork",
         "revert": "commands.steer:revert",
         "replay": "commands.steer:replay",

@@ -46,6 +46,7 @@ StepNumber = Annotated[
 AtStep = Annotated[
     int | None, typer.Option("--step", metavar="STEP", help="As it was just after this step.")
 ]
+HunkName = Annotated[str, typer.Argument(metavar="HUNK", help="Its id, as `show` gives it.")]
 Hunks = Annotated[
     list[str] | None,
     typer.Option("--hunk", metavar="ID", help="Only this hunk, as `show` names it. Repeatable."),

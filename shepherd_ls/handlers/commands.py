@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
 from dataclasses import asdict
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from shepherd_ls.handlers.apply import decisions
@@ -55,19 +54,18 @@ async def start(editor: Editor, given: arguments.Start) -> Json:
 
 @decisions.in_turn
 async def redo(turn: Turn, given: arguments.Redo) -> Json:
-    from shepherd_ls.runtime.lifecycle.redo import redo
-
     folder, run = await turn.editor.folders.find(given.run)
     provider, buffers = await off_loop(_provider, given.script), turn.editor.buffers(folder)
-    go_on = partial(
-        run.resume,
+    await off_loop(
+        run.redo,
+        given.hunk,
+        given.text,
         provider=provider,
         model=given.model,
         buffers=buffers,
         attended=True,
         **_unwaited(turn.editor),
     )
-    await off_loop(redo, run, given.hunk, given.text, go_on)
     return await _started(turn.editor, folder, run)
 
 

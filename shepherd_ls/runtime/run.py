@@ -266,6 +266,13 @@ class Run:
             resume(self.local, changes, buffers, listener)
         return self.wait() if wait else self
 
+    def redo(self, hunk: str, comment: str, *, wait: bool = True, **options: Any) -> Run:
+        """Go on with a comment from just before the step that made a hunk. Options: `resume`'s."""
+        from shepherd_ls.runtime.lifecycle.redo import redo
+
+        redo(self.local, hunk, comment, lambda prompt: self.resume(prompt, wait=False, **options))
+        return self.wait() if wait else self
+
     def merge(self, other: Run) -> Run:
         """Add another run's changes to this proposal. Raises ConflictError where they overlap."""
         with self.log.store.busy(), other.log.held():

@@ -1,7 +1,10 @@
+import json
+
 import pytest
 
 from tests.kit.cli import shepherd, terminal
 from tests.kit.folders import write
+from tests.kit.scripts import bash, play, proposed
 
 LINES = [f"line {n}" for n in range(30)]
 
@@ -132,3 +135,22 @@ def test_a_guessed_move_is_taken_only_with_its_flag(project, run):
     assert "--moved" in shepherd(project, "accept", "latest", status=3).err
     assert "Accepted 3 hunks in b.txt" in shepherd(project, "accept", "latest", "--moved").out
     assert (project / "b.txt").read_text() == text(n2="agent", n14="agent", n20="mine", n26="agent")
+
+
+def test_redo_takes_a_hunks_step_back_and_show_keeps_what_was_decided(project, ws, tmp_path):
+    run = play(ws, "echo 1 > a", {"text": "Now b.", **bash("echo 1 > b")}, "echo 1 > c")
+    run.proposal.accept("a")
+    assert "step 6: Now b." in shepherd(project, "show").out
+    turns = tmp_path / "turns.json"
+    turns.write_text(json.dumps([bash("echo 2 > b")]))
+
+    shepherd(project, "redo", "latest", run.proposal.files[1].hunks[0].id, "2", "--script", turns)
+
+    assert (proposed(run), run.read("b")) == ({"b": "added"}, b"2\n")
+    assert "a  1 hunk accepted before a follow-up" in shepherd(project, "show").out
+
+
+def test_a_replay_keeps_an_amendment(run):
+    run.proposal.amend("src/a.txt", "mine\n")
+    assert run.replay().read("src/a.txt") == b"mine\n"
+    assert "your own edit of src/a.txt" in run.replay(refresh=True).error

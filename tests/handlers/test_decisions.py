@@ -14,6 +14,12 @@ from tests.kit.scripts import bash
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
 
+CRASH = """
+import os, sys, shepherd_ls
+proposal = shepherd_ls.open(sys.argv[1]).get("latest").proposal
+proposal.log.append = lambda step: os._exit(9)
+proposal.accept()
+"""
 IMPATIENT = """
 from shepherd_ls.handlers.apply import turn
 from shepherd_ls.server import serve
@@ -199,3 +205,16 @@ async def test_an_edit_that_is_applied_late_is_recorded_and_can_be_undone(projec
         assert (editor.text("a"), (project / "b.bin").read_bytes()) == ("2\n", b"\0\n")
         await editor.command("undo", run=run["id"])
         assert (editor.text("a"), (project / "b.bin").read_bytes()) == ("1\n", b"\0")
+
+
+async def test_a_rollback_after_a_crash_is_announced(plugin, project):
+    write(project, {"a": "1\n", "b": "1\n"})
+    run = await plugin.propose("echo 2 | tee a b")
+    crashed = await asyncio.create_subprocess_exec(sys.executable, "-c", CRASH, project)
+    assert await crashed.wait() == 9
+
+    await plugin.command("discard", run=run["id"])
+
+    said = "An accept or an undo was interrupted. Rolled back a, b."
+    assert said in [each.message for each in plugin.client.messages]
+    assert (project / "a").read_text() == "1\n"

@@ -10,13 +10,12 @@ import typer
 from shepherd_ls.cli.commands.accept import accept_into_files, deciding, named_paths
 from shepherd_ls.cli.commands.pick_hunks import pick
 from shepherd_ls.cli.invocation import Invocation
-from shepherd_ls.cli.parameters import Hunks, RunName
+from shepherd_ls.cli.parameters import HunkName, Hunks, RunName
 from shepherd_ls.runtime.errors import UsageError
 
 Paths = Annotated[
     list[str] | None, typer.Argument(metavar="PATH", help="Only these files or folders.")
 ]
-HunkName = Annotated[str, typer.Argument(metavar="HUNK", help="Its id, as `show` gives it.")]
 
 Moved = Annotated[
     bool, typer.Option("--moved", help="A file that is gone is the one that the conflict guessed.")

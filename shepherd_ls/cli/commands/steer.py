@@ -18,7 +18,7 @@ from shepherd_ls.cli.commands.agent_options import (
 from shepherd_ls.cli.invocation import Invocation
 from shepherd_ls.cli.output import report
 from shepherd_ls.cli.output.live import Narrator
-from shepherd_ls.cli.parameters import RunName, StepNumber
+from shepherd_ls.cli.parameters import HunkName, RunName, StepNumber
 
 if TYPE_CHECKING:
     from shepherd_ls.runtime.run import Run
@@ -42,6 +42,29 @@ def resume(
     cli = Invocation.of(ctx)
     run = cli.workspace.get(name).resume(
         prompt,
+        provider=scripted(cli, script),
+        model=model,
+        wait=False,
+        **watching(cli, detach=detach, wait_for_approval=wait_for_approval),
+    )
+    return see_through(cli, run, detach=detach)
+
+
+def redo(
+    ctx: typer.Context,
+    name: RunName,
+    hunk: HunkName,
+    text: Annotated[str, typer.Argument(metavar="TEXT", help="What should be different.")],
+    script: Script = None,
+    model: Model = None,
+    wait_for_approval: WaitForApproval = False,
+    detach: Detach = False,
+) -> int:
+    """Take back the step that made a hunk and all after it, and go on with a comment."""
+    cli = Invocation.of(ctx)
+    run = cli.workspace.get(name).redo(
+        hunk,
+        text,
         provider=scripted(cli, script),
         model=model,
         wait=False,

@@ -125,10 +125,12 @@ def print_files(
         screen.line("  ", MARKS[file.change], f" {_name(file):<{width}}  ", *notes)
         for hunk in file.hunks if hunks else ():
             place = f"line {hunk.start + 1}: " if hunk.kind == "text" else ""
+            why = "" if hunk.step is None else f"step {hunk.step}: {hunk.why}"
             screen.line(
                 (f"      {hunk.id}  ", "cyan"),
                 (f"{hunk.state:<11}", STYLES[hunk.state]),
-                screen.fit(place + hunk.summary, 19 + len(hunk.id)),
+                (words := screen.fit(place + hunk.summary, 19 + len(hunk.id))),
+                ("  " + screen.fit(why, 21 + len(hunk.id) + len(words)) if why else "", "dim"),
             )
             for comment in hunk.comments:
                 screen.lines(comment, ("        > ", "dim"))
@@ -136,6 +138,12 @@ def print_files(
         screen.line((f"  … and {len(files) - most:,} more; `show` lists them all", "dim"))
     if not files:
         screen.line(("  No changes.", "dim"))
+    for file in run.earlier if hunks else ():
+        states = Counter(hunk.state for hunk in file.hunks)
+        decided = ", ".join(f"{count(number, 'hunk')} {state}" for state, number in states.items())
+        screen.line(
+            (f"  {MARKS[file.change][0]} {_name(file)}  {decided} before a follow-up", "dim")
+        )
     if run.left_out:
         names = run.left_out_paths[: most and _LEFT_OUT_NAMES]
         is_all = names == run.left_out_paths and len(names) < left_out.MOST

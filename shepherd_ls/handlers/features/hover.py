@@ -48,7 +48,8 @@ async def hover(editor: Editor, params: types.HoverParams) -> types.Hover | None
 def _hunk(shown: Shown, hunk: HunkReview) -> list[str]:
     conflict = ", in conflict with your change" if hunk.state == "conflict" else ""
     what = f"{wording.change(shown.file)}, {hunk.summary}{conflict}"
-    block = [f"@@ {wording.title(shown.seen.summary)}: {what} @@", *_diff(hunk)]
+    why = "" if hunk.step is None else f" step {hunk.step}: {wording.one_line(hunk.why, 300)}"
+    block = [f"@@ {wording.title(shown.seen.summary)}: {what} @@{why}", *_diff(hunk)]
     block += [f"# Your comment: {each}" for each in hunk.comments]
     if others := [each for each in shown.seen.open_files if each.path != shown.file.path]:
         block.append(f"# Also in this proposal: {wording.changes(others)}")

@@ -14,6 +14,7 @@ from shepherd_ls.runtime.errors import UsageError
 from shepherd_ls.runtime.lifecycle import choose, inherit
 from shepherd_ls.runtime.lifecycle.launch import Buffers, Launch
 from shepherd_ls.runtime.lifecycle.project import LocalRun
+from shepherd_ls.runtime.review.merge.decisions import Decisions
 from shepherd_ls.runtime.review.rebase import follow_up
 from shepherd_ls.runtime.trace import mail
 from shepherd_ls.runtime.trace import payloads as p
@@ -84,7 +85,7 @@ def is_answered(chain: Sequence[Step]) -> bool:
     for step in reversed(chain):
         if isinstance(step.payload, p.Model):
             return step.payload.stop_reason in ("end_turn", "stop_sequence")
-        if not isinstance(step.payload, (*p.OUTSIDE, p.Restore, p.Revert)):
+        if not isinstance(step.payload, (*p.OUTSIDE, p.Amend, p.Restore, p.Revert)):
             return False
     return False
 
@@ -141,4 +142,4 @@ def _follow_up(launch: Launch, driver: Driver, prompt: str, buffers: Buffers) ->
 
 def _has_new_comments(steps: Sequence[Step]) -> bool:
     kinds = [step.kind for step in steps if step.kind in ("comment", "follow_up")]
-    return kinds[-1:] == ["comment"]
+    return kinds[-1:] == ["comment"] and bool(Decisions(steps).comments)

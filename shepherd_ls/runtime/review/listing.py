@@ -17,6 +17,7 @@ class Listing:
     def __init__(self, heads: Heads) -> None:
         self._heads = heads
         self._steps: dict[str, int] = {}
+        self._words: dict[str, tuple[str, str]] = {}
         self._origins: Origins | None = None
         self._earlier: tuple[object, list[tuple[str, FileReview]]] = (None, [])
 
@@ -25,12 +26,14 @@ class Listing:
         steps, cut = origins.steps(change), {hunk.id: hunk for hunk in change.hunks}
 
         def explain(hunk: HunkReview) -> HunkReview:
-            label, step = labels.label(cut[hunk.id]), steps.get(hunk.id)
+            if hunk.id not in self._words:  # Each keystroke in the file comes through here.
+                self._words[hunk.id] = labels.label(cut[hunk.id]), labels.excerpt(cut[hunk.id])
+            (label, excerpt), step = self._words[hunk.id], steps.get(hunk.id)
             return hunk._replace(
                 summary=f"{hunk.summary} ({label})" if label else hunk.summary,
                 step=step,
                 why=origins.why(step),
-                excerpt=labels.excerpt(cut[hunk.id]),
+                excerpt=excerpt,
                 label=label,
             )
 

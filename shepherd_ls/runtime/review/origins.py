@@ -30,6 +30,7 @@ class Origins:
         self._log, self._layer_store, self._known = log, layer_store, known
         chain = log.chain(n)
         self._why = _reasons(chain)
+        self._found: dict[FileChange, dict[str, int]] = {}
         self._touching: dict[str, list[Step]] = {}
         for step in chain:
             for path in step.files if step.n in self._why else ():
@@ -37,10 +38,13 @@ class Origins:
 
     def steps(self, change: FileChange) -> dict[str, int]:
         """The step of each hunk for which one is found."""
+        if change in self._found:
+            return self._found[change]
         found = {h.id: n for h in change.hunks if (n := self._known.get(h.id, -1)) in self._why}
         if unknown := [hunk for hunk in change.hunks if hunk.id not in found]:
             found |= self._blame(change, unknown)
             self._known.update(found)
+        self._found[change] = found
         return found
 
     def why(self, step: int | None) -> str:

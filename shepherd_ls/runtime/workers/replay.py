@@ -92,6 +92,15 @@ def _copy(driver: Driver, step: Step, *, refresh: bool) -> None:
                 f"Step {step.n} took its changes whole, from a patch or another run, so there are "
                 "no calls to make on today's files. Replay that run, or resume this one."
             )
+        case p.Amend() if refresh:
+            raise Failed(
+                f"Step {step.n} is your own edit of {payload.path}, so there is no call to make on "
+                "today's files. Resume the run instead."
+            )
+        case p.Amend():
+            # As a note, since it is the source's to undo and steps have other numbers here.
+            note = p.Note(payload.text, "user", payload.files)
+            driver.append(note, step.state)
         case p.FollowUp() | p.Note() if not refresh and (step.kind != "note" or step.files):
             driver.append(payload, step.state)  # Its files came from outside, not from a call.
         case p.Compact():

@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
-import base64
 import os
 import posixpath
-import zlib
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, get_args
+from typing import Literal, get_args
 
 from shepherd_ls.runtime.errors import UsageError
 from shepherd_ls.runtime.layers.snapshot import parents
+from shepherd_ls.runtime.review.apply import take_back
 from shepherd_ls.runtime.review.apply.refusals import Conflict
-from shepherd_ls.runtime.review.hunks.content import Content, FileEdit
+from shepherd_ls.runtime.review.hunks.content import FileEdit
 from shepherd_ls.runtime.review.hunks.cut import Changeset, FileChange, Hunk
 from shepherd_ls.runtime.review.merge.file_status import FileStatus, Resolve
-from shepherd_ls.runtime.review.merge.files import Files, Obstacle
+from shepherd_ls.runtime.review.merge.files import Obstacle
 from shepherd_ls.runtime.review.merge.status import ReviewStatus
-from shepherd_ls.runtime.store import digest
 from shepherd_ls.runtime.trace.payloads import Json
 
 Names = Iterable[str | os.PathLike[str]] | str
@@ -139,7 +137,7 @@ def accept(status: ReviewStatus, choice: Choice, resolve: Resolve | None) -> Pla
             else:
                 held.add(change)
     plan = apply(status, wanted, resolve, consented=choice.named)
-    kept = (_keep(status, edit) for edit in plan.edits)
+    kept = (take_back.keep(status, edit) for edit in plan.edits)
     return replace(
         plan,
         held=tuple(sorted(change.path for change in held)),
@@ -212,9 +210,9 @@ def undo(status: ReviewStatus, hunks: Sequence[str], kept: Sequence[Json]) -> Pl
     for change in dict.fromkeys(changeset.by_hunk[hunk] for hunk in hunks):
         ids = tuple(hunk.id for hunk in change.hunks if hunk.id in paths)
         if change in whole:
-            edit = _restore(status, whole[change])
+            edit = take_back.restore(status, whole[change])
         else:
-            edit = _switch_back(status.file_status(change), ids)
+            edit = take_back.switch_back(status.file_status(change), ids)
         if edit:
             edits.append(replace(edit, hunks=ids))
     leaving = {edit.removes for edit in edits}
@@ -223,7 +221,7 @@ def undo(status: ReviewStatus, hunks: Sequence[str], kept: Sequence[Json]) -> Pl
         if edit.creates and not twins and (found := status.files.read(edit.path)):
             blockers = found.files if isinstance(found, Obstacle) else None
             if blockers is None or not blockers <= leaving:
-                raise _cannot_undo(_Clash(edit.path, "something else is there now"))
+                raise take_back.cannot_undo(edit.path, "something else is there now")
     return Plan(tuple(edits), tuple(hunks), paths=paths)
 
 
@@ -231,58 +229,6 @@ def emptied(edits: Iterable[FileEdit]) -> list[str]:
     """The folders that these edits may leave empty, innermost first."""
     folders = {folder for edit in edits for folder in parents(edit.removes or "")}
     return sorted(folders, reverse=True)
-
-
-def _switch_back(file_status: FileStatus, ids: Collection[str]) -> FileEdit | None:
-    for hunk in file_status.change.hunks:
-        if hunk.id in ids and not file_status.can_switch(hunk):
-            raise _cannot_undo(_Clash.of(file_status, hunk, undoing=True))
-    return file_status.switch(ids, "old")
-
-
-def _keep(status: ReviewStatus, edit: FileEdit) -> Json | None:
-    """The whole edit, unless an undo right after it would give the same bytes back anyway."""
-    change = status.changeset.by_hunk[edit.hunks[0]]
-    file_status = status.file_status(change)
-    accepted = {*file_status.accepted, *edit.hunks}
-    after = FileStatus(change, Files({edit.path: edit.after}), accepted, moved=lambda _: edit.path)
-    if all(after.spots[hunk].side == "new" for hunk in edit.hunks):
-        back = after.switch(edit.hunks, "old")
-        if back and (back.path, back.after) == (edit.source, edit.before):
-            return None
-    forced = edit.before and any(file_status.spots[hunk].side is None for hunk in edit.hunks)
-    return {
-        "hunks": list(edit.hunks),
-        "path": edit.path,
-        "old_path": edit.old_path,
-        "before": _pack(edit.before),
-        "after": _pack(edit.after),
-        "digest": digest(edit.before.data) if forced and edit.before else None,
-    }
-
-
-def _restore(status: ReviewStatus, kept: Json) -> FileEdit | None:
-    """Undo a kept edit by treating it as a proposal of its own, wholly accepted."""
-    before, after = _unpack(kept["before"]), _unpack(kept["after"])
-    change = FileChange(kept["path"], kept["old_path"], before, after)
-    ids = {hunk.id for hunk in change.hunks}
-    if not ids or before == after:
-        return None
-    original = status.changeset.by_hunk[kept["hunks"][0]]
-    file_status = FileStatus(change, status.files, ids, moved=lambda _: status.moved(original))
-    file_status.guess = status.guess(original)
-    edit = _switch_back(file_status, ids)
-    return replace(edit, after=before) if edit and edit.before == after else edit
-
-
-def _pack(content: Content | None) -> list[Any] | None:
-    if content is None:
-        return None
-    return [base64.b64encode(zlib.compress(content.data)).decode(), content.mode, content.link]
-
-
-def _unpack(packed: list[Any] | None) -> Content | None:
-    return Content(zlib.decompress(base64.b64decode(packed[0])), *packed[1:]) if packed else None
 
 
 def _listed(names: Names | None) -> list[str]:
@@ -307,10 +253,3 @@ def _conflict(clashes: list[_Clash], resolve: Resolve | None) -> Conflict:
             "or resume the run on today's code."
         )
     return Conflict(f"Conflict in {first.path}: {first.reason}{more}.", cure)
-
-
-def _cannot_undo(clash: _Clash) -> Conflict:
-    cure = "Save it first." if clash.unsaved else "Take back that change first."
-    if clash.guess and not clash.unsaved:
-        cure = f"If it is {clash.guess} now, undo with --moved."
-    return Conflict(f"Cannot undo in {clash.path}: {clash.reason}.", cure)
