@@ -113,18 +113,20 @@ def _earlier(span: range, edits: Sequence[Edit]) -> range:
 
 
 def _reasons(chain: Sequence[Step]) -> dict[int, str]:
-    """For each step that changed the proposal: the agent's last words before it, or else its
-    first words after it, or else what ran."""
+    """For each step that changed the proposal: what the agent said as it made that call. For a
+    silent turn, its nearest words, marked as such; with none, what ran."""
     reasons: dict[int, str] = {}
-    words, unexplained = "", list[int]()
+    said, words, unexplained = "", "", list[int]()
     for step in chain:
         match step.payload:
             case payloads.Model(text=text) if text.strip():
-                words = _brief(text)
-                reasons |= dict.fromkeys(unexplained, words)
+                said = words = _brief(text)
+                reasons |= dict.fromkeys(unexplained, _brief(f"Said later: {said}"))
                 unexplained = []
-            case payloads.FollowUp() | payloads.Revert():
-                words, unexplained = "", []
+            case payloads.Model():
+                words = said and _brief(f"Said earlier: {said}")
+            case payloads.FollowUp():
+                said, words, unexplained = "", "", []
             case payloads.Tool(call=call, tool=tool, input=given):
                 reasons[step.n] = words or payloads.ToolRequest(call, tool, given).summary
                 unexplained += [] if words else [step.n]

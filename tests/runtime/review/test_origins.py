@@ -3,6 +3,7 @@ import random
 import pytest
 
 from tests.kit.proposals import numbered, script
+from tests.kit.scripts import bash, play
 
 
 def steps(proposal):
@@ -45,3 +46,9 @@ def test_a_hunk_keeps_its_step_through_a_rename_and_a_follow_up(desk):
 )
 def test_what_a_diff_does_not_show_is_labelled(desk, old, new, label):
     assert desk.propose({"f": old}, {"f": new}).files[0].hunks[0].label == label
+
+
+def test_words_from_another_turn_are_marked_as_such(ws):
+    run = play(ws, "touch a", {"text": "Now b.", **bash("touch b")}, "touch c")
+    whys = [file.hunks[0].why for file in run.proposal.files]
+    assert whys == ["Said later: Now b.", "Now b.", "Said earlier: Now b."]

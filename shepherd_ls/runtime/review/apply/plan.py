@@ -11,10 +11,10 @@ from typing import Literal, get_args
 from shepherd_ls.runtime.errors import UsageError
 from shepherd_ls.runtime.layers.snapshot import parents
 from shepherd_ls.runtime.review.apply import take_back
-from shepherd_ls.runtime.review.apply.refusals import Conflict
+from shepherd_ls.runtime.review.apply.clash import Clash, cannot_accept, cannot_undo
 from shepherd_ls.runtime.review.hunks.content import FileEdit
-from shepherd_ls.runtime.review.hunks.cut import Changeset, FileChange, Hunk
-from shepherd_ls.runtime.review.merge.file_status import FileStatus, Resolve
+from shepherd_ls.runtime.review.hunks.cut import Changeset, FileChange
+from shepherd_ls.runtime.review.merge.file_status import Resolve
 from shepherd_ls.runtime.review.merge.files import Obstacle
 from shepherd_ls.runtime.review.merge.status import ReviewStatus
 from shepherd_ls.runtime.trace.payloads import Json
@@ -66,21 +66,6 @@ class Choice:
 
     def covers(self, change: FileChange, hunk: str) -> bool:
         return hunk in self.named or change in self.files or change in self.swept
-
-
-@dataclass(frozen=True)
-class _Clash:
-    path: str
-    reason: str
-    unsaved: bool = False
-    """Another editor holds the file unsaved."""
-    guess: str | None = None
-    """Where the missing file may have gone."""
-
-    @staticmethod
-    def of(status: FileStatus, hunk: Hunk, *, undoing: bool = False) -> _Clash:
-        reason = status.reason(hunk, undoing=undoing)
-        return _Clash(status.location, reason, status.hidden, status.guess)
 
 
 def find_hunk(changeset: Changeset, name: str) -> str:
@@ -154,7 +139,7 @@ def apply(
     """The edits for these hunks and for those that they need."""
     changeset = status.changeset
     wanted: set[str] = set()
-    conflicts: dict[str, _Clash] = {}
+    conflicts: dict[str, Clash] = {}
     for change in changeset.files:
         for hunk in change.hunks:
             if hunk.id not in hunks:
@@ -162,7 +147,7 @@ def apply(
             needs = changeset.in_the_way(change) if hunk is change.hunks[0] else {}
             file_status = status.file_status(change)
             if not file_status.can_switch(hunk, resolve):
-                conflicts[hunk.id] = _Clash.of(file_status, hunk)
+                conflicts[hunk.id] = Clash.of(file_status, hunk)
                 continue
             pulled = {hunk.id}
             for path, needed in needs.items():
@@ -173,13 +158,13 @@ def apply(
                 unasked = needed not in hunks and hunk.id not in consented
                 refused = unasked and (owner.flagged or status.decisions.is_discarded(removal))
                 if refused or not other.can_switch(removal, resolve):
-                    conflicts[hunk.id] = _Clash(change.path, f"{path} is in the way")
+                    conflicts[hunk.id] = Clash(change.path, f"{path} is in the way")
                     break
                 pulled.add(needed)
             else:
                 wanted |= pulled
     if conflicts and resolve != "clean":
-        raise _conflict(list(conflicts.values()), resolve)
+        raise cannot_accept(list(conflicts.values()), resolve)
     paths = {hunk: file.path for hunk, file in changeset.by_hunk.items() if hunk in wanted}
     changed = dict.fromkeys(changeset.by_hunk[hunk] for hunk in paths)
     switched = (status.file_status(change).switch(wanted, "new", resolve) for change in changed)
@@ -221,7 +206,7 @@ def undo(status: ReviewStatus, hunks: Sequence[str], kept: Sequence[Json]) -> Pl
         if edit.creates and not twins and (found := status.files.read(edit.path)):
             blockers = found.files if isinstance(found, Obstacle) else None
             if blockers is None or not blockers <= leaving:
-                raise take_back.cannot_undo(edit.path, "something else is there now")
+                raise cannot_undo(Clash(edit.path, "something else is there now"))
     return Plan(tuple(edits), tuple(hunks), paths=paths)
 
 
@@ -234,22 +219,3 @@ def emptied(edits: Iterable[FileEdit]) -> list[str]:
 def _listed(names: Names | None) -> list[str]:
     names = () if names is None else names
     return [os.fspath(n) for n in ([names] if isinstance(names, str | os.PathLike) else names)]
-
-
-def _conflict(clashes: list[_Clash], resolve: Resolve | None) -> Conflict:
-    first, more = clashes[0], f" (and {len(clashes) - 1} more)" if len(clashes) > 1 else ""
-    if first.unsaved:
-        cure = "Save it, or accept in that editor."
-    elif first.guess:
-        cure = (
-            f"If it is {first.guess} now, accept with --moved. "
-            "If not, discard the hunk, or bring the file back with --theirs."
-        )
-    elif resolve:
-        cure = "Settle that by hand, discard the hunk, or accept only the clean hunks."
-    else:
-        cure = (
-            "Discard the hunk to keep yours, resolve with clean, theirs or markers, "
-            "or resume the run on today's code."
-        )
-    return Conflict(f"Conflict in {first.path}: {first.reason}{more}.", cure)

@@ -13,7 +13,7 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
-from shepherd_ls.runtime.review.apply.refusals import Conflict
+from shepherd_ls.runtime.review.apply.clash import Clash, cannot_undo
 from shepherd_ls.runtime.review.hunks.content import Content, FileEdit
 from shepherd_ls.runtime.review.hunks.cut import FileChange
 from shepherd_ls.runtime.review.merge.file_status import FileStatus
@@ -26,7 +26,7 @@ from shepherd_ls.runtime.trace.payloads import Json
 def switch_back(file_status: FileStatus, ids: Collection[str]) -> FileEdit | None:
     for hunk in file_status.change.hunks:
         if hunk.id in ids and not file_status.can_switch(hunk):
-            raise _cannot_undo(_Clash.of(file_status, hunk, undoing=True))
+            raise cannot_undo(Clash.of(file_status, hunk, undoing=True))
     return file_status.switch(ids, "old")
 
 
@@ -73,8 +73,3 @@ def _pack(content: Content | None) -> list[Any] | None:
 
 def _unpack(packed: list[Any] | None) -> Content | None:
     return Content(zlib.decompress(base64.b64decode(packed[0])), *packed[1:]) if packed else None
-
-
-def cannot_undo(path: str, reason: str, *, unsaved: bool = False) -> Conflict:
-    cure = "Save it first." if unsaved else "Take back that change first."
-    return Conflict(f"Cannot undo in {path}: {reason}.", cure)
