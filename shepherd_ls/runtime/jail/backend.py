@@ -12,7 +12,7 @@ from shepherd_ls.runtime.layers.snapshot import Snapshot
 if TYPE_CHECKING:
     from shepherd_ls.runtime.jail.cell import Cell
     from shepherd_ls.runtime.jail.network.proxy import Proxy
-    from shepherd_ls.runtime.jail.toolchains.view import Toolchains
+    from shepherd_ls.runtime.jail.toolchains.selection import Toolchains
 
 
 class Backend(Protocol):

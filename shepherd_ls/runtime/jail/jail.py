@@ -143,6 +143,7 @@ class Jail:
             return
         if self._limits.overdrawn:
             self._leave()
+            self.backend.load(self.snapshot)  # That drops what it wrote to caches.
             raise Rejected("They do not fit.")
         try:
             if self._track_jobs(self._cell):

@@ -9,12 +9,15 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 
+from shepherd_ls.runtime.jail.launcher.rights import holds
 from shepherd_ls.runtime.jail.outcome import Outcome
 from shepherd_ls.runtime.layers.store import LayerStore
 from shepherd_ls.runtime.settings import Settings
 
 _TOO_LARGE = re.compile(rb"File too large|File size limit exceeded|EFBIG")
 _LOOK_EVERY = 0.1
+CACHES = "caches"
+"""Where in its folder a backend keeps what a run writes to caches, which no step holds."""
 
 
 class Limits:
@@ -23,7 +26,7 @@ class Limits:
         self._settings = settings
         self._spent = 0
         self._folder = ""
-        self._since = self._free = 0
+        self._since = self._first = self._free = 0
         self._next_look = 0.0
         self.overdrawn = False
         """Whether a command was seen to write more than the run has left."""
@@ -58,7 +61,8 @@ class Limits:
     def start(self, folder: str) -> None:
         """From now on, what is written in this folder is the next step's."""
         self._folder, self.overdrawn = folder, False
-        self._since, self._free = time.time_ns(), self._free_space()
+        self._since, self._free = time.time_ns(), max(self._free, self._free_space())
+        self._first = self._first or self._since
         self._next_look = time.monotonic() + _LOOK_EVERY
 
     def is_overdrawn(self) -> bool:
@@ -101,8 +105,9 @@ class Limits:
     def _written(self) -> int:
         size = 0
         for folder, _, names in os.walk(self._folder):
+            since = self._first if holds(f"{self._folder}/{CACHES}", folder) else self._since
             for name in names:
                 with suppress(OSError):
                     status = os.lstat(f"{folder}/{name}")
-                    size += status.st_blocks * 512 if status.st_ctime_ns >= self._since else 0
+                    size += status.st_blocks * 512 if status.st_ctime_ns >= since else 0
         return size

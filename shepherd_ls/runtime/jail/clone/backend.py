@@ -26,7 +26,8 @@ from shepherd_ls.runtime.jail.launcher.rights import Rights, holds
 from shepherd_ls.runtime.jail.network.proxy import PORT, Proxy
 from shepherd_ls.runtime.jail.policy import Policy
 from shepherd_ls.runtime.jail.toolchains.folders import system_secrets
-from shepherd_ls.runtime.jail.toolchains.view import Toolchains, View
+from shepherd_ls.runtime.jail.toolchains.selection import Toolchains
+from shepherd_ls.runtime.jail.toolchains.view import View
 from shepherd_ls.runtime.jail.translation import Translation
 from shepherd_ls.runtime.layers.snapshot import PRIVATE, WORKSPACE, Snapshot, Tree, inside
 from shepherd_ls.runtime.layers.store import LayerStore

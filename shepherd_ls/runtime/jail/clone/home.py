@@ -22,10 +22,12 @@ from dataclasses import dataclass, field
 from shepherd_ls.runtime.jail.clone import redirection
 from shepherd_ls.runtime.jail.clone.link_farm import LinkFarm
 from shepherd_ls.runtime.jail.launcher.rights import holds
+from shepherd_ls.runtime.jail.limits import CACHES
 from shepherd_ls.runtime.jail.toolchains.places import locate, split
 from shepherd_ls.runtime.jail.toolchains.recognition import is_wrapper
 from shepherd_ls.runtime.jail.toolchains.row import Toolchain
-from shepherd_ls.runtime.jail.toolchains.view import ShownCache, Toolchains, View, path_hash
+from shepherd_ls.runtime.jail.toolchains.selection import Toolchains
+from shepherd_ls.runtime.jail.toolchains.view import ShownCache, View, path_hash
 from shepherd_ls.runtime.layers import disk
 from shepherd_ls.runtime.layers.snapshot import PRIVATE, Entry, Snapshot, child
 from shepherd_ls.runtime.layers.store import LayerStore
@@ -83,7 +85,7 @@ class Layout:
     read_only: dict[str, str] = field(default_factory=dict)
     """The folders that tools use where they are, each with its toolchain's name."""
     is_redirected: bool = False
-    """Whether a variable names a folder of the user's that the broker has to lead to our own."""
+    """Whether a tool will use a path of the user's that the broker has to lead to our own."""
 
     def outer(self) -> dict[str, str]:
         """The user's path for each of the layout's own."""
@@ -106,6 +108,8 @@ class Home:
         """`own` and `tmp` are the private area and its `tmp`, as the jail spells them."""
         view = self._toolchains.view(snapshot)
         layout = Layout(view, readable=[each.source for each in view.configs if each.harmless])
+        # The work folder lies in the real home, where such a tool would meet a file that is shut.
+        layout.is_redirected = any(c.config.found_above and not c.harmless for c in view.configs)
         for name, path in view.moved.items():
             is_private = any(holds(path, shown.target) for shown in view.caches)
             if is_private or any(holds(path, file) for file in view.files):
@@ -122,8 +126,11 @@ class Home:
     def finish(self, layout: Layout, folder: str, inward: Callable[[bytes], bytes]) -> None:
         """Add what needs the spelling, which itself depends on the rest of the layout."""
         view = layout.view
-        given = {name: os.fsdecode(inward(os.fsencode(text))) for name, text in view.env.items()}
-        layout.env = view.moved | given | layout.env
+        given = {
+            name: os.fsdecode(inward(os.fsencode(text)))
+            for name, text in (view.moved | view.env).items()
+        }
+        layout.env = given | layout.env
         for target, text in view.files.items():
             if view.is_cached(target) or target in view.secrets:
                 continue
@@ -136,7 +143,7 @@ class Home:
                 layout.readable.append(f"{folder}/fs{target}")
                 continue
             # Named by content, so that an unchanged file is not copied again.
-            path = f"{folder}/caches/file-{digest(respelled)[:24]}"
+            path = f"{folder}/{CACHES}/file-{digest(respelled)[:24]}"
             layout.files[path] = respelled
             layout.originals.places[view.slot(target)] = (path, "")
 
@@ -179,7 +186,7 @@ class Home:
         else:
             source = shown.source if self._is_needed(shown) else None
             name = digest(os.fsencode(f"{shown.target}\0{source}"))[:16]
-            farm = LinkFarm(f"{folder}/caches/{name}", source, cache)
+            farm = LinkFarm(f"{folder}/{CACHES}/{name}", source, cache)
             layout.farms[shown.target], layout.links[shown.slot] = farm, farm.path
         if shown.project:  # Its tool looks for it under the hash of the work folder's path.
             old, new = (path_hash(each + shown.project) for each in ("", f"{folder}/fs"))

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import os
 
+from shepherd_ls.runtime.jail.limits import CACHES
 from shepherd_ls.runtime.jail.toolchains.view import ShownCache
 from shepherd_ls.runtime.layers.snapshot import Tree
 from shepherd_ls.runtime.layers.store import LayerStore
@@ -19,7 +20,7 @@ class CacheMounts:
     def __init__(self, layer_store: LayerStore, scratch: str) -> None:
         self._layer_store = layer_store
         self._scratch = scratch
-        self._written = f"{scratch}/caches"
+        self._written = f"{scratch}/{CACHES}"
 
     def forget_writes(self) -> None:
         remove_tree(self._written)

@@ -8,7 +8,7 @@ from typing import Any
 
 from shepherd_ls.runtime.jail.toolchains.custom import all_rows
 from shepherd_ls.runtime.jail.toolchains.folders import SYSTEM
-from shepherd_ls.runtime.jail.toolchains.view import Toolchains
+from shepherd_ls.runtime.jail.toolchains.selection import Toolchains
 from shepherd_ls.runtime.layers.snapshot import Snapshot
 from shepherd_ls.runtime.layers.store import LayerStore
 from shepherd_ls.runtime.settings import Settings

@@ -43,6 +43,8 @@ class Config:
     """If any key can hold a secret, the keys that are known not to. All others are left out."""
     without: str = ""
     """Keys that would send a tool where a jail cannot write."""
+    found_above: bool = False
+    """Whether the tool also looks for it in every folder above the project."""
     defaults: str = ""
     """Lines that go before the user's own. `{0}` is the row's first cache."""
 

@@ -184,7 +184,7 @@ TABLE = (
             ),
             Cache("${YARN_GLOBAL_FOLDER:-~/.yarn/berry}", linked=r".*\.(zip|json|dat)"),
         ),
-        configs=(Config("~/.yarnrc"), Config("~/.yarnrc.yml")),
+        configs=(Config("~/.yarnrc", found_above=True), Config("~/.yarnrc.yml", found_above=True)),
         keys={"YARN_GLOBAL_FOLDER": "globalFolder"},
         sync=Sync("yarn install", rf"{_NODE_MANIFESTS}|yarn\.lock", lock="yarn.lock"),
     ),
@@ -392,7 +392,7 @@ TABLE = (
         programs=(_ASDF,),
         selectors=("ASDF_DATA_DIR",),
         installed=(_ASDF,),
-        configs=(Config("~/.tool-versions"), Config("~/.asdfrc")),
+        configs=(Config("~/.tool-versions", found_above=True), Config("~/.asdfrc")),
         passed="ASDF_[A-Z]+_VERSION",
     ),
     Toolchain(

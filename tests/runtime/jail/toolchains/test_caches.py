@@ -1,6 +1,7 @@
 """How a cache behaves in a run, shown with made-up ones."""
 
 import os
+import tempfile
 
 import pytest
 
@@ -9,6 +10,7 @@ from shepherd_ls.runtime.layers.draft import DEPTH
 from shepherd_ls.runtime.settings import config_home
 from tests.kit.cli import shepherd
 from tests.kit.folders import fingerprint, write
+from tests.kit.hosts import REPOSITORY
 
 pytestmark = pytest.mark.usefixtures("backend")
 VANDAL = "echo changed >>a; rm -r gone; mkdir made; echo new >made/b; rm -r sub; ln -s ~ sub"
@@ -46,6 +48,26 @@ def test_writes_last_for_the_run_and_reach_no_step_or_later_run(
     write(cache, {"sub/c": "d\n", "later": "e\n"})
     listed = sh(ws, f"cd '{cache}'; {LIST}")
     assert listed == "./a:old\n./gone/b:b\n./later:e\n./sub/c:d\n"
+
+
+def test_what_a_run_writes_to_caches_counts_towards_its_limit(configure, ws):
+    configure(caches=["~/cache"], max_run_bytes=3_000_000)
+    fill = "head -c 2000000 /dev/zero >~/cache/{}; sleep {}"
+    turns = script(fill.format("a", 0.2), fill.format("b", 20), "sleep 0.2; ls ~/cache/")
+    first, second, third = outputs(ws.run(prompt="Go.", provider=turns))
+    assert (first, "raise `max_run_bytes`" in second, third) == ("", True, "")
+
+
+def test_a_tool_can_write_beside_a_cache_that_lies_outside_the_home(ws, monkeypatch):
+    with tempfile.TemporaryDirectory(dir=REPOSITORY) as folder:  # Not in /tmp, which is the run's.
+        write(
+            folder, {"caches/a": "cached\n", "gradle.properties": "org.gradle.caching=true\nb=FAKE"}
+        )
+        write(ws.root, {"build.gradle": ""})
+        monkeypatch.setenv("GRADLE_USER_HOME", folder)
+        printed = sh(ws, 'cd "$GRADLE_USER_HOME"; mkdir daemon; cat caches/a gradle.properties')
+        assert printed == "cached\norg.gradle.caching=true\n"
+        assert sorted(os.listdir(folder)) == ["caches", "gradle.properties"]
 
 
 def test_a_big_cache_is_not_copied(home, ws):
@@ -102,7 +124,8 @@ def test_a_cache_is_found_where_its_tools_config_moved_it(home, tmp_path, ws, mo
     monkeypatch.setenv("UV_INDEX", "https://me:FAKE@example.invalid/simple")
     write(tmp_path, {"config/uv/uv.toml": f'cache-dir = "{tmp_path}/uv"', "uv/a": "cached\n"})
     write(ws.root, {"uv.lock": ""})
-    printed = sh(ws, 'cd "$UV_CACHE_DIR"; cat a; touch b && echo $UV_INDEX; ls ~/.config/uv')
+    look = 'cd "$UV_CACHE_DIR"; cat a; touch b && echo $UV_INDEX; ls ~/.config/uv'
+    printed = sh(ws, f"false && uv run; {look}")
     assert printed == "cached\nhttps://example.invalid/simple\nuv.toml\n"
     assert os.listdir(tmp_path / "uv") == ["a"]
 
