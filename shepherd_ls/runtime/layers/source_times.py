@@ -10,7 +10,6 @@ The new dates are one more layer, of copies, which serves both backends and prop
 
 from __future__ import annotations
 
-import posixpath
 import sys
 import time
 from collections.abc import Collection, Iterable
@@ -166,11 +165,8 @@ class _Dates:
         found: dict[tuple[str, str], Entry] = {}
         for folder in {folder for folder, _ in kinds}:
             for entry in self._layer_store.walk(tree, folder):
-                if (
-                    entry.kind != "file"
-                    or entry.ignored
-                    or (kind := _kind(entry.path)) not in kinds
-                ):
+                kind = _kind(entry.path)
+                if entry.kind != "file" or entry.ignored or kind not in kinds:
                     continue
                 if kind not in found or entry.size < found[kind].size:
                     found[kind] = entry
@@ -189,5 +185,6 @@ def _file(entry: Entry | None) -> Entry | None:
 
 
 def _kind(path: str) -> tuple[str, str]:
-    """Its folder and suffix. Each file with no suffix is a kind of its own."""
-    return posixpath.dirname(path), posixpath.splitext(path)[1] or path
+    """Its folder and suffix. A name such as `.gitignore` is all suffix."""
+    folder, _, name = path.rpartition("/")
+    return folder, name[name.rfind(".") :] if "." in name else ""

@@ -149,6 +149,14 @@ def test_a_tracked_output_is_made_again_without_its_sources_hunk(ws, project):
     assert tried(run, hunks=[hunk(run, "b.in")]) == ("b", "old new")
 
 
+def test_a_source_that_is_left_out_leaves_what_was_made_of_them_all(ws, project):
+    makefile = "all.made: $(wildcard parts/*)\n\t@cat $^ >$@\n"
+    write(project, {"Makefile": makefile, ".gitignore": "*.made\n", "parts/a": "old\n"})
+    run = play(ws, "echo more >parts/b", "make")
+    run.proposal.discard()
+    assert run.try_(["sh", "-c", "make -s; cat all.made"]).output == b"old\n"
+
+
 C_PROJECT = {
     ".gitignore": "build/\n",
     "Makefile": "build/prog: $(patsubst %.c,build/%.o,$(wildcard *.c))\n\t@cc -o $@ $^\n"
