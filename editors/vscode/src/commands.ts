@@ -9,6 +9,7 @@ import { isLive } from "./protocol";
 import type { Json, Run, Target } from "./protocol";
 import { inFront, isTarget, reviewCommands } from "./review/commands";
 import type { ReviewParts } from "./review/commands";
+import { acceptAndCommit } from "./review/commit";
 import type { Trials } from "./review/trial";
 import { API_KEY } from "./server";
 import type { Server } from "./server";
@@ -66,6 +67,7 @@ function table(parts: Parts): Record<string, (given?: unknown) => unknown> {
     demo: () => launcher.demo(),
 
     ...reviewCommands(parts),
+    acceptAndCommit: (given) => acceptAndCommit(parts, given),
     try: onRun(ANY, (target) => trials.start(target)),
 
     followUp: onRun(ENDED, (target) => steering.followUp(target)),

@@ -86,7 +86,9 @@ export interface Run {
   files: RunFile[];
   /** The files with hunks that were decided before a follow-up. */
   earlier?: RunFile[];
+  commit_message: string;
   held?: string[];
+  advice?: string | null;
   undone?: { hunks: string[] } | null;
   message?: string;
 }

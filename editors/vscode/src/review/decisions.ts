@@ -17,7 +17,13 @@ import type { Entry } from "./order";
 export const FLAGGED = "This file runs by itself, outside the jail. Read it before you accept it.";
 
 /** The server's own code actions may name several files or hunks. */
-export type Choice = Target & { resolve?: Resolve; paths?: string[]; hunks?: string[] };
+export type Choice = Target & {
+  resolve?: Resolve;
+  paths?: string[];
+  hunks?: string[];
+  /** With a message, an accept is also committed, along with what was accepted before. */
+  message?: string;
+};
 
 export type Verb = "accept" | "discard";
 
@@ -55,7 +61,7 @@ export class Decisions {
   /** Returns once the decision is queued, with the hunks that it takes. */
   async decide(verb: Verb, choice: Choice): Promise<Entry[]> {
     const chosen = this.chosen(choice);
-    if (!chosen.length) {
+    if (!chosen.length && !choice.message) {
       mention("That is decided already.");
       return [];
     }
@@ -101,7 +107,7 @@ export class Decisions {
     if (way !== "mine")
       return this.send("accept", { ...choice, resolve: way }, way === "clean" ? clean : chosen);
     this.send("discard", { run, hunks: conflicts.map(({ hunk }) => hunk.id) }, conflicts);
-    if (clean.length) this.send("accept", choice, clean);
+    if (clean.length || choice.message) this.send("accept", choice, clean);
     return chosen;
   }
 
@@ -113,8 +119,13 @@ export class Decisions {
     // With its path beside it, a hunk would stand for the whole file.
     const argument = { run, path: hunk ? undefined : path, hunk, paths, hunks, resolve };
     const carryOut = async () => {
-      const { held = [], message } = await this.runs.command(verb, argument);
-      if (message && !hunk) mention(message);
+      const commit = choice.message ? { commit: true, message: choice.message } : undefined;
+      const answer = this.runs.command(verb, { ...argument, ...commit });
+      if (commit) window.setStatusBarMessage("$(sync~spin) Committing", answer.catch(String));
+      const { held = [], message, advice } = await answer;
+      if (message && commit) tell("Information", message);
+      else if (message && !hunk) mention(message);
+      if (advice) tell("Information", advice);
       if (!held.length) return;
       tell(
         "Warning",
