@@ -107,9 +107,9 @@ class _Window:
         lines, (was, now) = self._lines, self._sides(gap)
         adds = Counter(slot.other) - Counter(lines[slot.start : slot.end])
         both = adds & (Counter(now) - Counter(was))
-        rare = set(filter(self._census.is_rare, adds))
         headings = {scope[0] for scope in scopes(slot.other) if scope}
-        if rare and (rare <= both.keys() or any(x.strip() in headings for x in rare & both.keys())):
+        is_whole = all(line in both for line in adds if has_words(line))
+        if any(is_whole or x.strip() in headings for x in both if self._census.is_rare(x)):
             return True  # Git would write the same lines, or define the same thing, twice.
         if any(map(has_words, both)) and not self._git_merges:
             return True

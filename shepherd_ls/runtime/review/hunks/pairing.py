@@ -43,12 +43,13 @@ class Census:
         self._versions = versions
 
     @cached_property
-    def _counts(self) -> list[Counter[bytes]]:
-        return [Counter(lines) for lines in self._versions]
+    def _repeated(self) -> set[bytes]:
+        counts = (Counter(lines) for lines in self._versions)
+        return {line for each in counts for line, count in each.items() if count > 1}
 
     def is_rare(self, line: bytes) -> bool:
         """Whether a line has words, and no version holds it twice."""
-        return all(each[line] < 2 for each in self._counts) and has_words(line)
+        return line not in self._repeated and has_words(line)
 
 
 class Window(NamedTuple):
@@ -95,10 +96,22 @@ def structured(old: Lines, new: Lines) -> tuple[Edit, ...]:
     plain = diff(old, new)
     edits: list[Edit] = []
     for start, end, first, last in windows(old, [edit[:2] for edit in plain], Census(old, new)):
+        if last - first == 1 and not _can_slide(old, new, plain[first]):
+            edits.append(plain[first])
+            continue
         new_start = start + plain[first].new_start - plain[first].start
         new_end = end + plain[last - 1].new_end - plain[last - 1].end
         edits += shifted(by_scope(old[start:end], new[new_start:new_end]), start, new_start)
     return tuple(edits)
+
+
+def _can_slide(old: Lines, new: Lines, edit: Edit) -> bool:
+    """Whether an insertion or a deletion could as well stand a line higher or lower."""
+    start, end, new_start, new_end = edit
+    if start < end and new_start < new_end:
+        return False
+    block = old[start:end] or new[new_start:new_end]
+    return block[-1] in old[max(start - 1, 0) : start] or block[0] in old[end : end + 1]
 
 
 def by_scope(old: Lines, new: Lines) -> list[Edit]:
