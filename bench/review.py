@@ -1,8 +1,8 @@
 """Accept and undo of many files through a server: `python -m bench.review`.
 
 The server runs with `writeClosedFiles`, as under both plugins. A time runs from sending the
-command to its answer, by when the files are flushed and the step is recorded. Of each ten files
-one is added, one is deleted and the others are edited; twenty share a folder.
+command to its answer, by when the files are flushed and the step is recorded. Of each eleven
+files one is added, one is deleted and the others are edited; twenty share a folder.
 """
 
 from __future__ import annotations
@@ -47,6 +47,13 @@ def measure(root: Path, files: int) -> None:
     times: dict[str, list[float]] = {"accept": [], "undo": []}
     with Client(root, options={"writeClosedFiles": True, "hints": False}) as client:
         run = client.finished(client.command("run", command=["python3", "-c", CHANGE]))
+        hunks = [file["hunks"][0]["id"] for file in run["files"][:9]]
+        one = median(
+            seconds(lambda hunk=hunk: client.command("accept", run=run["id"], hunk=hunk))
+            for hunk in hunks
+        )
+        for _ in hunks:
+            client.command("undo")
         used = processor_time(client)
         for _ in range(ROUNDS):
             for name, taken in times.items():
@@ -57,11 +64,12 @@ def measure(root: Path, files: int) -> None:
     count, slowest = len(run["files"]), max(map(median, times.values()))
     target = f"{span(TARGET)}: {'met' if slowest <= TARGET else 'missed'}" if files == 1000 else ""
     medians = (span(median(each)) for each in times.values())
-    row(f"{count:,}", *medians, span(slowest / count), span(used), target)
+    row(f"{count:,}", *medians, span(slowest / count), span(used), span(one), target)
 
 
 def main() -> None:
-    heading("Review at size", "Files", "Accept", "Undo", "Per file", "Server's CPU", "Target")
+    columns = "Files", "Accept all", "Undo", "Per file", "Server's CPU", "Accept one hunk", "Target"
+    heading("Review at size", *columns)
     with scratch() as folder:
         for files in SIZES:
             measure(folder / f"project{files}", files)

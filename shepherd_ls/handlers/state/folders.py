@@ -28,6 +28,8 @@ class Folders:
         self._given: dict[Path, str] = {}
         self._known: dict[Path, Folder] = {}
         self._spellings: dict[Path, Path] = {}
+        self._uris: dict[Path, str] = {}
+        """Those of closed files, which a large run needs again with each change."""
         self._searched: set[Path] = set()
 
     def __iter__(self) -> Iterator[Folder]:
@@ -50,10 +52,13 @@ class Folders:
 
     def learn_spelling(self, spelled: Path, *, overrule: bool = False) -> Path:
         """Note how the client names a folder and those above it. Gives its real path."""
+        before = dict(self._spellings)
         for each in (spelled, *spelled.parents):
             self._spellings.setdefault(real(each), each)
         if overrule:
             self._spellings[real(spelled)] = spelled
+        if self._spellings != before:
+            self._uris.clear()
         return real(spelled)
 
     def uri(self, path: Path) -> str:
@@ -61,8 +66,11 @@ class Folders:
             return document.uri
         if path in self._given:
             return self._given[path]
-        known = next((each for each in (path, *path.parents) if each in self._spellings), None)
-        return uri_of(self._spellings[known] / path.relative_to(known) if known else path)
+        if path not in self._uris:
+            known = next((each for each in (path, *path.parents) if each in self._spellings), None)
+            spelled = self._spellings[known] / path.relative_to(known) if known else path
+            self._uris[path] = uri_of(spelled)
+        return self._uris[path]
 
     def search_again(self) -> None:
         self._searched.clear()

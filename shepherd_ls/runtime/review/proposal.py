@@ -26,6 +26,7 @@ from shepherd_ls.runtime.review.merge.moves import Moves
 from shepherd_ls.runtime.review.merge.status import ReviewStatus
 from shepherd_ls.runtime.review.patch.write import render_patch
 from shepherd_ls.runtime.review.preview import Preview, preview
+from shepherd_ls.runtime.review.unchanged import Reviews
 from shepherd_ls.runtime.trace import payloads
 from shepherd_ls.runtime.trace.log import Log
 
@@ -41,6 +42,7 @@ class Proposal:
         self._moves = Moves(layer_store, today)
         self._heads = Heads(log, layer_store)
         self._listing = Listing(self._heads)
+        self._reviews = Reviews(log.store.root)
 
     @property
     def files(self) -> list[FileReview]:
@@ -85,7 +87,11 @@ class Proposal:
     def review(self, buffers: Buffers | None = None) -> list[FileReview]:
         head = self.head()
         status = self._status(head, buffers)
-        return [self._listing.explained(head, c, status.review(c)) for c in head.changeset.files]
+        return self._reviews.of(
+            status,
+            head.decisions.worked,
+            lambda change: self._listing.explained(head, change, status.review(change)),
+        )
 
     def review_file(self, path: str, buffers: Buffers | None = None) -> FileReview | None:
         """The file that has, had or would have this path."""

@@ -46,6 +46,11 @@ class Decisions:
                 self._undone.setdefault(step.payload.of, set()).update(step.payload.hunks)
         self.round = rounds[-1 if at is None else at] if steps else 0
         """The step that began the round."""
+        work = (
+            step.n for step in reversed(steps) if not isinstance(step.payload, payloads.OUTSIDE)
+        )
+        self.worked = next(work, 0)
+        """The run's last step that is not a decision."""
         if steps and isinstance(start := steps[self.round].payload, payloads.FollowUp):
             restored = {
                 hunk
