@@ -16,6 +16,7 @@ import os
 import shlex
 import shutil
 import tempfile
+import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -30,6 +31,7 @@ from shepherd_ls.runtime.layers.repository import Repository
 from shepherd_ls.runtime.layers.snapshot import parents
 from shepherd_ls.runtime.review.apply.plan import Names, Plan
 from shepherd_ls.runtime.review.hunks.content import Buffers
+from shepherd_ls.runtime.review.hunks.flags import runs_by_itself
 from shepherd_ls.runtime.review.merge.file_status import Resolve
 from shepherd_ls.runtime.review.proposal import Proposal
 from shepherd_ls.runtime.trace.payloads import Json
@@ -41,6 +43,7 @@ _OPERATIONS = {
     "CHERRY_PICK_HEAD": "cherry-pick",
     "REVERT_HEAD": "revert",
 }
+_LOCK_SECONDS = 1.0
 _PLAIN_ACCEPT = "or accept without committing"
 
 
@@ -111,6 +114,7 @@ class Committer:
             if draft := self._draft(buffers, plan):
                 for person in ("GIT_AUTHOR_IDENT", "GIT_COMMITTER_IDENT"):
                     draft.converter.git.run("var", person)
+                _require_known_hooks(draft.converter.git, self.proposal.log.store.root, plan)
         except CommitError as error:
             raise CommitError(f"{error} Nothing was written.", error.output) from error
 
@@ -222,8 +226,23 @@ def _require_idle(repository: Repository, git: Git) -> None:
             raise CommitError(f"A {operation} is in progress. Finish it first, {_PLAIN_ACCEPT}.")
     if git.run("ls-files", "--unmerged"):
         raise CommitError(f"Git has unmerged files. Settle them first, {_PLAIN_ACCEPT}.")
-    if (lock := repository.git / "index.lock").exists():
-        raise _busy(lock)
+    # A shell's prompt or an editor takes the lock for a moment when it sees the files change.
+    lock, deadline = repository.git / "index.lock", time.monotonic() + _LOCK_SECONDS
+    while lock.exists():
+        if time.monotonic() > deadline:
+            raise _busy(lock)
+        time.sleep(0.02)
+
+
+def _require_known_hooks(git: Git, root: Path, plan: Plan) -> None:
+    """Hooks can be kept in any folder, while only the usual ones are flagged and must be named."""
+    folder = (git.top / git.line("rev-parse", "--git-path", "hooks")).resolve()
+    linked = {each.resolve() for each in folder.glob("*")}
+    for path in (edit.path for edit in plan.edits if not runs_by_itself(edit.path)):
+        if (real := Path(os.path.normpath(root / path))) in linked or real.parent == folder:
+            raise CommitError(
+                f"{path} is a Git hook, which the commit would run. Read it and accept it first."
+            )
 
 
 def _head(git: Git) -> str | None:

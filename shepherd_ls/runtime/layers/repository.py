@@ -1,4 +1,4 @@
-"""What Git knows of a folder, read from its files: Git itself is never run on the host."""
+"""What Git knows of a folder, read from its files, without running Git on the host."""
 
 from __future__ import annotations
 

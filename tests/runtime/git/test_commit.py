@@ -172,6 +172,17 @@ def test_a_hook_cannot_add_to_the_commit(repo, ws):
     assert git(repo, "status", "--short") == " M b.txt\n"
 
 
+def test_a_hook_that_the_run_wrote_is_not_run_before_it_is_accepted_by_itself(repo, ws):
+    git(repo, "config", "core.hooksPath", "tools")
+    run = play(ws, "mkdir tools; echo 'touch ran' >tools/post-commit; chmod +x tools/*")
+    with pytest.raises(sp.CommitError, match="tools/post-commit is a Git hook"):
+        run.accept_and_commit()
+    assert not (repo / "tools").exists()
+    run.proposal.accept()
+    run.accept_and_commit()
+    assert (repo / "ran").exists()
+
+
 def test_the_commit_is_signed_as_the_users_are(repo, ws, tmp_path):
     write(
         tmp_path,
