@@ -50,9 +50,7 @@ class Redirection:
         path = next((p for p in paths if not any(holds(each, p) for each in folders)), None)
         if path is None:
             return None
-        cause = (
-            f"This jail works on a copy at another path, so {path} was out of a program's reach."
-        )
+        cause = f"This jail works on a copy at another path, where no program could open {path}."
         if not POSSIBLE:
             return f"{cause} If it needs that path, have it use $TMPDIR, $HOME or a relative one."
         self._mark.touch()

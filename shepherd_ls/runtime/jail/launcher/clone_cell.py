@@ -111,7 +111,8 @@ def _keep(host: socket.socket, init: int) -> None:
                 pid, status = os.waitpid(init, os.WNOHANG | os.WUNTRACED)
                 if pid and not os.WIFSTOPPED(status):
                     return
-                os.kill(init, signal.SIGCONT)
+                if pid:
+                    os.kill(init, signal.SIGCONT)
             else:
                 os.kill(init, signal.SIGKILL)
                 os.waitpid(init, 0)  # Usually the last one, which spares a search for others.

@@ -106,7 +106,17 @@ def _at_rest(pid: int) -> bool:
         threads = os.listdir(f"/proc/{pid}/task")
     except OSError:
         return True
-    return all(_status(f"/proc/{pid}/task/{thread}")[0] in "TtZX" for thread in threads)
+    return all(_is_stopped(f"/proc/{pid}/task/{thread}") for thread in threads)
+
+
+def _is_stopped(thread: str) -> bool:
+    """One that a debugger holds is. One whose call the broker, our parent, redirects will go on."""
+    if (state := _status(thread)[0]) != "t":
+        return state in "TZX"
+    with suppress(OSError), open(f"{thread}/status", "rb") as file:
+        tracer = int(file.read().partition(b"\nTracerPid:")[2].split()[0])
+        return tracer > 0 and not os.path.exists(f"/proc/{os.getppid()}/task/{tracer}")
+    return True
 
 
 def pause() -> set[int]:

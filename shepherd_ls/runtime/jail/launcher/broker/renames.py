@@ -17,19 +17,21 @@ from contextlib import suppress
 
 from shepherd_ls.runtime.jail.launcher.broker import files
 from shepherd_ls.runtime.jail.launcher.broker.call import Call, signed, wake_at_once
-from shepherd_ls.runtime.jail.launcher.kernel import linux, seccomp
+from shepherd_ls.runtime.jail.launcher.kernel import linux, memory, seccomp
 from shepherd_ls.runtime.jail.launcher.rights import holds
 
 CALLS = ("rename", "renameat", "renameat2")
 OWN = 0x5EE_D1A5
 """As a sixth argument, this passes the filter. A command that used it would only meet EXDEV."""
 _EXCHANGE = 2
+_OWN_DESCRIPTORS = (b"/proc/self/", b"/dev/fd/")
 
 
 class Renames:
     def __init__(self, listener: int, mounts: Collection[str]) -> None:
         self.listener = listener
         self._mounts = mounts
+        self._glance = memory.Glance(memory.PATH_MAX)
         wake_at_once(listener)
 
     def answer(self) -> None:
@@ -50,11 +52,12 @@ class Renames:
         args = call.args
         if call.name == "rename":
             args = [files.HERE, args[0], files.HERE, args[1]]
-        source = _entry(call, args[0], args[1])
         exchanges = _flags(call) & _EXCHANGE
-        if not (_is_folder(source) or exchanges) or not _sees_as_we_do(call.pid):
+        if not (exchanges or self._names_folder(call.pid, signed(args[0]), args[1])):
             return None
-        target = _entry(call, args[2], args[3])
+        if not _sees_as_we_do(call.pid):
+            return None
+        source, target = _entry(call, args[0], args[1]), _entry(call, args[2], args[3])
         for end in (source, target) if exchanges else (source,):
             try:
                 _rename(source, target, _flags(call))
@@ -66,6 +69,13 @@ class Renames:
                 _rebuild(end.rstrip(b"/"))
         _rename(source, target, _flags(call))
         return source, target
+
+    def _names_folder(self, pid: int, start: int, address: int) -> bool:
+        """A quick look, which is all that the renaming of a file pays for."""
+        if not (path := self._glance(pid, address)).startswith(b"/"):
+            place = b"cwd" if start == files.HERE else b"fd/%d" % start
+            path = b"/proc/%d/%s/%s" % (pid, place, path)
+        return path.startswith(_OWN_DESCRIPTORS) or _is_folder(path)
 
     def _can_move(self, folder: bytes, source: bytes, target: bytes) -> bool:
         """Neither from one mount to another, nor with a mount inside, such as a read-only path."""

@@ -9,7 +9,7 @@ import struct
 
 from shepherd_ls.runtime.jail.launcher.kernel import linux, seccomp
 
-_PAGE = _PATH_MAX = 4096
+_PAGE = PATH_MAX = 4096
 
 
 def read(pid: int, address: int, size: int) -> bytes:
@@ -26,7 +26,7 @@ def text(pid: int, address: int) -> bytes:
     """Up to the first NUL. It goes by pages, since the next one may not be there."""
     data = b""
     while b"\0" not in data:
-        if len(data) >= _PATH_MAX:
+        if len(data) >= PATH_MAX:
             raise OSError(errno.ENAMETOOLONG, os.strerror(errno.ENAMETOOLONG))
         data += read(pid, address + len(data), _PAGE - (address + len(data)) % _PAGE)
     return data.partition(b"\0")[0]
