@@ -8,6 +8,7 @@ import os
 import shutil
 import struct
 import sys
+import tempfile
 from pathlib import Path
 
 from shepherd_ls.runtime.jail.launcher.kernel import linux, seccomp
@@ -47,11 +48,22 @@ def become_ordinary():
             inner = folder.iterdir()
             wanted = [p for p in inner if folder in needed or p in ways]
             _open_up(folder, wanted)
+    _add_account()
     os.chdir(os.getcwd())
     os.setgroups([])
     os.setgid(ORDINARY)
     os.setuid(ORDINARY)
     os.environ.update(USER="ordinary", LOGNAME="ordinary", PYTHONDONTWRITEBYTECODE="1")
+
+
+def _add_account():
+    """PostgreSQL, for one, runs only as a user who has a name."""
+    with tempfile.NamedTemporaryFile("w") as accounts:
+        accounts.write(Path("/etc/passwd").read_text())
+        accounts.write(f"ordinary:x:{ORDINARY}:{ORDINARY}::{os.environ.get('HOME', '/')}:/bin/sh\n")
+        accounts.flush()
+        os.fchmod(accounts.fileno(), 0o644)
+        linux.mount(accounts.name, "/etc/passwd", flags=linux.BIND)
 
 
 def _open_up(folder, wanted):

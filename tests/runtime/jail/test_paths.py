@@ -1,8 +1,10 @@
 """A path is a file where it is used as one, and text everywhere else, on either backend."""
 
 import gzip
+import io
 import shutil
 import sys
+import tarfile
 
 import pytest
 
@@ -126,6 +128,13 @@ def test_programs_open_the_users_paths_by_every_kind_of_call(ws, project, backen
     run = ws.exec([sys.executable, "use_paths.py", str(project).encode().hex()])
     assert run.result == "all worked\n"
     assert proposed(run) == {"new/deep/file": "added"}
+
+
+@linux
+def test_an_archive_holds_the_paths_that_it_was_given(ws, project, backend):
+    run = play(ws, f"touch /tmp/a b; tar -cPf {project}/all.tar /tmp/a {project}/b")
+    with tarfile.open(fileobj=io.BytesIO(run.read("all.tar"))) as archive:
+        assert archive.getnames() == ["/tmp/a", f"{project}/b"]
 
 
 @linux

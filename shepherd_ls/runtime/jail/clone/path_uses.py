@@ -53,6 +53,8 @@ _PRINTERS = {"echo", "printf"}
 _CONVEYORS = {"cat", "tee", "gzip", "xz", "bzip2", "zstd", "base64", "dd", "patch", "git"}
 _CONVEYORS |= {"sort", "uniq", "tr", "cut", "head", "tail", "wc", "diff", "cmp", *_FILTERS}
 """To these, standard input is text."""
+_ARCHIVERS = {"tar", "zip", "pax", "7z"}
+"""They open a path, and also write it down where it cannot be respelled."""
 _DECLARERS = {"export", "declare", "local", "readonly", "typeset"}
 _TESTS = {"[", "[[", "test"}
 _KEYWORDS = {"if", "then", "elif", "else", "while", "until", "do", "!", "{", "time"}
@@ -133,6 +135,8 @@ class _Reading:
                 self._mark(word, Use.TEXT)
                 for match in _FILE_IN_SCRIPT.finditer(word.text) if name in _FILTERS else ():
                     self._mark(Word("", [word.places[match.end()]]), Use.PROGRAM)
+            elif name in _ARCHIVERS:
+                self._mark(word, Use.PROGRAM)
             elif not (name in _DECLARERS and self._assign(word)):
                 self._operand(word)
         if name == "for" and texts:
