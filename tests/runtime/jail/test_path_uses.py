@@ -53,6 +53,8 @@ def test_files_are_respelled_and_text_is_not(script, broker, monkeypatch):
         "awk '{ print > \"@/tmp/a\" }'",
         "sed -n 'w @/tmp/a'",
         "A=@/tmp/a; mkdir $A; echo $A",
+        "export A='see @/tmp/a'",
+        "cp --parents @/tmp/a .",
     ],
 )
 def test_what_may_be_either_is_left_to_the_broker_or_else_announced(script, monkeypatch):

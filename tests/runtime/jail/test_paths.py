@@ -2,6 +2,8 @@
 
 import gzip
 import io
+import json
+import os
 import shutil
 import sys
 import tarfile
@@ -135,6 +137,19 @@ def test_an_archive_holds_the_paths_that_it_was_given(ws, project, backend):
     run = play(ws, f"touch /tmp/a b; tar -cPf {project}/all.tar /tmp/a {project}/b")
     with tarfile.open(fileobj=io.BytesIO(run.read("all.tar"))) as archive:
         assert archive.getnames() == ["/tmp/a", f"{project}/b"]
+
+
+def test_a_relative_path_that_a_tool_works_out_is_stored_as_the_users(ws, project, backend):
+    need("npm")
+    write(project, {"package.json": "{}"})
+    package = (
+        """mkdir /tmp/pkg; echo '{"name": "pkg", "version": "1.0.0"}' >/tmp/pkg/package.json"""
+    )
+    install = "npm install --offline --no-audit --silent"
+    run = play(ws, f"{package}; {install} /tmp/pkg", f"{install}; ls node_modules/pkg/")
+    assert succeeded(run)[1] == "package.json"
+    path = json.loads(run.read("package.json"))["dependencies"]["pkg"].removeprefix("file:")
+    assert os.path.normpath(project / path) == "/tmp/pkg"
 
 
 @linux

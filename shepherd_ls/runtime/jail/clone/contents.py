@@ -1,7 +1,6 @@
-"""The bytes of a file on their way into a work folder, and out of it into a layer.
+"""A file's bytes on their way into a work folder.
 
-On the way in, only links and the files by which tools find their way are respelled. On the way out
-every text is, since layers hold the user's paths and never a work folder's.
+Only links, and the files by which tools find their way, are respelled.
 """
 
 from __future__ import annotations
@@ -10,26 +9,19 @@ import os
 import re
 import stat
 import sys
-from dataclasses import replace
 
 from shepherd_ls.runtime.jail.clone.file_index import FileIndex
-from shepherd_ls.runtime.jail.clone.home import Originals
 from shepherd_ls.runtime.jail.clone.paths import Spelling
 from shepherd_ls.runtime.jail.clone.redirection import SCRIPT
 from shepherd_ls.runtime.jail.clone.sources import Sources
 from shepherd_ls.runtime.layers import disk
-from shepherd_ls.runtime.layers.draft import Draft
-from shepherd_ls.runtime.layers.scope import Scope
-from shepherd_ls.runtime.layers.snapshot import LARGE, PRIVATE, Snapshot, Tree
-from shepherd_ls.runtime.layers.store import LayerStore
+from shepherd_ls.runtime.layers.snapshot import LARGE, PRIVATE
 
 
 class Contents:
     def __init__(self, index: FileIndex, spelling: Spelling) -> None:
         self._index = index
         self._spelling = spelling
-        self._respelled: list[str] = []
-        self._naming: list[str] = []
 
     def copy_in(self, path: str, mode: int, source: str, target: str, sources: Sources) -> None:
         if stat.S_ISLNK(mode):
@@ -43,7 +35,7 @@ class Contents:
         is_locator = sources.is_locator(path)
         if is_locator or sources.is_record(path):
             self._index.spelled.add(path)
-            text = _text(source, LARGE)
+            text = read_text(source, LARGE)
             # What a build says of /tmp is the project's text, such as the value of a macro.
             is_whole = is_locator or sources.tree.area == PRIVATE
             left = () if is_whole else self._spelling.offsets(text, b"/tmp")
@@ -79,44 +71,11 @@ class Contents:
         """For a file that was just copied in, and that a run may have written."""
         if stat.S_ISREG(mode) and sources.may_be_script(path):
             is_respelled = sources.is_locator(path) or sources.is_record(path)
-            if not is_respelled and self._spelling.mentions(_text(source, SCRIPT)):
+            if not is_respelled and self._spelling.mentions(read_text(source, SCRIPT)):
                 self._index.naming.add(path)
 
-    def copy_out(self, draft: Draft, path: str, source: str, seen: disk.Stamp) -> None:
-        mode, _, modified, *_ = seen
-        if stat.S_ISLNK(mode):
-            draft.link(path, self._spelling.outward(os.readlink(os.fsencode(source))))
-            return
-        text = _text(source, LARGE) if stat.S_ISREG(mode) else b""
-        if len(text) <= SCRIPT and self._spelling.mentions(text):
-            self._naming.append(path)
-        if (canonical := self._spelling.outward(text)) != text:
-            draft.write(path, canonical, mode & 0o777, modified=modified)
-            self._respelled.append(path)
-        else:
-            draft.copy(path, source, mode)
 
-    def after_capture(self, layer_store: LayerStore, tree: Tree) -> list[str]:
-        """Returns the project's own files that were stored with other paths than they have here.
-
-        They have to be copied in again, or the next command would pack or format what is here.
-        """
-        respelled, naming, self._respelled, self._naming = self._respelled, self._naming, [], []
-        if not (respelled or naming):
-            return []
-        sources = Sources(layer_store, tree, {}, Originals())
-        if tree.area != PRIVATE:
-            users = Snapshot((replace(tree, layers=tree.layers[:1]),))
-            scope = Scope(layer_store, users, tree)
-            naming = [path for path in naming if not scope.is_foreign(path)]
-            respelled = [p for p in respelled if not (scope.is_foreign(p) or scope.is_ignored(p))]
-        self._index.naming.update(filter(sources.may_be_script, naming))
-        if tree.area == PRIVATE or tree.git:
-            return []
-        return [p for p in respelled if not (sources.is_locator(p) or sources.is_record(p))]
-
-
-def _text(path: str, largest: int) -> bytes:
+def read_text(path: str, largest: int) -> bytes:
     """A file's content, or nothing if it is binary or larger."""
     with open(os.open(path, disk.READ), "rb") as file:
         data = file.read(8192)

@@ -11,6 +11,7 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import takewhile
 
+from shepherd_ls.runtime.jail.clone.capture import Capture
 from shepherd_ls.runtime.jail.clone.contents import Contents
 from shepherd_ls.runtime.jail.clone.file_index import FileIndex
 from shepherd_ls.runtime.jail.clone.home import Originals
@@ -89,7 +90,7 @@ class Mirror:
 
     def capture(self, below: Tree) -> str | None:
         index = self._index
-        stored = []
+        stored, capture = [], Capture(self._layer_store, below, self._root, self._spelling)
         with Draft(self._layer_store, below) as draft:
             for path, old, new in self._changes():
                 if new is None:
@@ -104,14 +105,15 @@ class Mirror:
                 elif old and is_users_pack(self._layer_store, below, path, new[1]):
                     continue
                 else:
-                    self._store(draft, path, new)
+                    self._store(capture, draft, path, new)
                 stored.append(path)
             layer = draft.seal()
         if layer:
             index.origins.update((path, layer) for path in stored if index.stamp(path))
         index.strays.difference_update(stored)
         tree = below.plus(layer)
-        for path in self._contents.after_capture(self._layer_store, tree):
+        index.naming.update(capture.scripts(tree))
+        for path in capture.outdated(tree):
             index.origins.pop(path, None)
             index.strays.add(path)
         index.layers = tree.layers
@@ -125,11 +127,11 @@ class Mirror:
         if os.path.realpath(self._root) != self._root:
             raise NotADirectoryError(f"{self._root} was replaced by a link")
 
-    def _store(self, draft: Draft, path: str, seen: disk.Stamp) -> None:
+    def _store(self, capture: Capture, draft: Draft, path: str, seen: disk.Stamp) -> None:
         full, mode = f"{self._root}/{path}", seen[0]
         folder, name = os.path.split(full)
         with disk.permitted(full, 0o400), disk.pinned(folder) as held:
-            self._contents.copy_out(draft, path, f"{held}/{name}", seen)
+            capture.copy(draft, path, f"{held}/{name}", seen)
         if not mode & 0o400:
             self._index.note(path, disk.stamp(os.lstat(full)))
 

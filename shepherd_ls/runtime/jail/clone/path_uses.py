@@ -64,6 +64,7 @@ _KNOWN = {*_FILTERS, *_SHELLS, *_PRINTERS, *_CONVEYORS, "eval"}
 _MESSAGE_OPTION = re.compile(r"-[a-z]*m|-[SG]|--message|--grep")
 _ASSIGNMENT = re.compile(r"(\w+)(?:\[[^]]*\])?\+?=")
 _PROSE = re.compile(r"""[\s()'"|;<>]""")
+_SENTENCE = re.compile(r"[^\s/$-][^\s/]*\s")
 _FILE_IN_SCRIPT = re.compile(r'(?:[<>]\s*"|(?<![A-Za-z])[rw] +)(?=/)')
 _DEEPEST = 8
 
@@ -135,7 +136,7 @@ class _Reading:
                 self._mark(word, Use.TEXT)
                 for match in _FILE_IN_SCRIPT.finditer(word.text) if name in _FILTERS else ():
                     self._mark(Word("", [word.places[match.end()]]), Use.PROGRAM)
-            elif name in _ARCHIVERS:
+            elif name in _ARCHIVERS or "--parents" in texts:
                 self._mark(word, Use.PROGRAM)
             elif not (name in _DECLARERS and self._assign(word)):
                 self._operand(word)
@@ -155,7 +156,8 @@ class _Reading:
 
     def _assign(self, word: Word) -> bool:
         if match := _ASSIGNMENT.match(word.text):
-            self._mark(word, Use.FILE)
+            is_prose = _SENTENCE.match(word.text, match.end())
+            self._mark(word, Use.PROGRAM if is_prose else Use.FILE)
             self._values.append((match[1], word))
         return match is not None
 
