@@ -142,18 +142,15 @@ class Clone:
     ) -> Translation:
         assert self._spelling, "load comes first"
         command = Respelled(words, self._spelling, scripts=scripts)
-        self._is_redirected = command.redirected = (
-            redirection.POSSIBLE
-            and (
-                command.redirected
+        if redirection.POSSIBLE and not command.redirected:
+            typed = words[-1:] if scripts else words
+            command.redirected = (
+                interactive  # What it is told later cannot be translated.
                 or self._layout.is_redirected
-                or interactive  # What it is told later cannot be translated.
                 or any(mirror.names_paths for mirror in self._mirrors.values())
-                or self._redirection.is_needed(
-                    words[-1:] if scripts else words, self._tree, self._spelling
-                )
+                or self._redirection.is_needed(typed, self._tree, self._spelling)
             )
-        )
+        self._is_redirected = command.redirected
         return command
 
     def inward(self, text: bytes) -> bytes:

@@ -27,6 +27,7 @@ from shepherd_ls.runtime.jail.toolchains.places import locate, split
 from shepherd_ls.runtime.jail.toolchains.recognition import is_wrapper
 from shepherd_ls.runtime.jail.toolchains.row import Toolchain
 from shepherd_ls.runtime.jail.toolchains.selection import Toolchains
+from shepherd_ls.runtime.jail.toolchains.table import TABLE
 from shepherd_ls.runtime.jail.toolchains.view import ShownCache, View, path_hash
 from shepherd_ls.runtime.layers import disk
 from shepherd_ls.runtime.layers.snapshot import PRIVATE, Entry, Snapshot, child
@@ -114,9 +115,11 @@ class Home:
             is_private = any(holds(path, shown.target) for shown in view.caches)
             if is_private or any(holds(path, file) for file in view.files):
                 layout.env[name] = f"{own}/{view.slot(path)}"
+        names = {"home": f"{own}/home", "tmp": tmp, "top": f"{folder}/fs"}
+        for row in TABLE:  # Any script may start a tool, and it would get lost without these.
+            for name, text in row.clone_env.items():
+                layout.env[name] = text.format(given=self._toolchains.given(name), **names).strip()
         for row in view.rows:
-            names = {"home": f"{own}/home", "tmp": tmp, "top": f"{folder}/fs"}
-            layout.env |= {name: text.format(**names) for name, text in row.clone_env.items()}
             if row.recorded:
                 self._keep_spelling(layout, row, snapshot)
         for shown in view.caches:

@@ -92,8 +92,8 @@ class Toolchain:
     """Variables to set. `{root}` is the workspace, and `{0}` the row's first cache."""
 
     clone_env: Mapping[str, str] = field(default_factory=dict)
-    """More variables on `clone`. `{home}`, `{tmp}` and `{top}` are folders of the work folder:
-    the private two, and the one that stands for `/`."""
+    """Variables of every run on `clone`. `{home}`, `{tmp}` and `{top}` are in the work folder:
+    the private two, and the one that stands for `/`. `{given}` is the user's own value."""
     recorded: str = ""
     """A variable whose folder builds record. `clone` leaves its spelling alone."""
     path_records: tuple[str, ...] = ()

@@ -72,6 +72,10 @@ class Toolchains:
             self._projects.setdefault(name, set()).update(folders)
         return self.view_of(self._projects, snapshot)
 
+    def given(self, name: str) -> str:
+        """The value that the user's settings give a variable of the jail, if any."""
+        return self._variables[name] if name in self._set_by_user else ""
+
     def view_of(self, projects: Mapping[str, set[str]], snapshot: Snapshot) -> View:
         """`projects` gives the folders that hold each marker file."""
         view = View(self._home, list(self.programs))

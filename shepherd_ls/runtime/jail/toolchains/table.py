@@ -273,7 +273,7 @@ TABLE = (
         markers=(*_MAVEN_FILES, *_GRADLE_FILES),
         commands=("java", "javac", "mvn", "mvnw", "gradle", "gradlew"),
         # It heeds neither $TMPDIR nor $HOME.
-        clone_env={"JAVA_TOOL_OPTIONS": '-Djava.io.tmpdir="{tmp}" -Duser.home="{home}"'},
+        clone_env={"JAVA_TOOL_OPTIONS": '-Djava.io.tmpdir="{tmp}" -Duser.home="{home}" {given}'},
     ),
     Toolchain(
         "Maven",
