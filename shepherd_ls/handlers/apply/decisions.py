@@ -65,9 +65,16 @@ async def undo(turn: Turn, given: arguments.Undo) -> Json:
     editor = turn.editor
     if given.run is None:
         await editor.catch_up()
-        folder, run = await off_loop(_last_decided, list(editor.folders), editor.since)
+        runs = [
+            (folder, seen.run)
+            for folder in editor.folders
+            for seen in folder.seen.values()
+            if seen.summary.updated >= editor.since
+        ]
     else:
-        folder, run = await editor.folders.find(given.run)
+        runs = [await editor.folders.find(given.run)]
+    is_recent = given.run is None or given.recent
+    folder, run = await off_loop(_last_decided, runs, editor.since) if is_recent else runs[0]
     make = partial(run.proposal.plan_undo, moved=given.moved)
     done = await carry_out(turn, folder, run, "undo", make)
     return await _result(editor, folder, run, done, "undone")
@@ -116,15 +123,12 @@ async def _result(
     }
 
 
-def _last_decided(folders: list[Folder], since: float) -> tuple[Folder, Run]:
+def _last_decided(runs: list[tuple[Folder, Run]], since: float) -> tuple[Folder, Run]:
     """Older decisions are left alone, so that a key too many cannot reach yesterday's work."""
     found = [
-        (step.time, folder, seen.run)
-        for folder in folders
-        for seen in folder.seen.values()
-        if seen.summary.updated >= since
-        and (step := seen.run.proposal.head().decisions.last(seen.run.id))
-        and step.time >= since
+        (step.time, folder, run)
+        for folder, run in runs
+        if (step := run.proposal.head().decisions.last(run.id)) and step.time >= since
     ]
     if not found:
         raise UsageError("No decision is left to undo. To take back an older one, name its run.")

@@ -86,6 +86,7 @@ class Accept(Choice):
 @dataclass
 class Undo:
     run: str | None = None
+    recent: bool = False
     moved: bool = False
 
 

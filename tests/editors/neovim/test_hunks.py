@@ -103,3 +103,14 @@ def test_a_long_list_is_folded_to_its_files(nvim, project):
     nvim.command("Shepherd review")
     rows = [each["text"] for each in nvim.call("getqflist")]
     assert rows == ["30 hunks  new 0"] * 2
+
+
+def test_a_guessed_move_is_offered_and_the_file_written_is_named(nvim, project):
+    write(project, {"old.txt": numbered(9)})
+    nvim.propose("sed -i 's/line 1/agent/' old.txt")
+    write(project, {"new.txt": numbered(9, _6="mine\n", _7="too\n")})
+    (project / "old.txt").unlink()
+    nvim.command("Shepherd review")
+    nvim.answer("is now new.txt")
+    assert nvim.do("Shepherd accept", says="accepted").endswith("new.txt")
+    assert (project / "new.txt").read_text() == numbered(9, _1="agent\n", _6="mine\n", _7="too\n")

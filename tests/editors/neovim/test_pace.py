@@ -135,3 +135,19 @@ def test_with_two_proposals_nothing_is_decided_unasked(nvim, project):
     nvim.answer("s/one/old/")
     nvim.do("Shepherd accept file", says="accepted")
     assert "Which proposal?" in nvim.asked[-1] and nvim.lines[0] == "old"
+
+
+def test_undo_in_a_review_keeps_to_its_run_and_to_this_session(start_neovim, ws, project):
+    write(project, {"a.txt": "1\n\n2\n\n3\n\n4\n"})
+    one, other = (ws.exec(["sed", "-i", edit, "a.txt"]) for edit in ("s/[123]/&x/", "s/4/4y/"))
+    one.proposal.accept(hunks=one.proposal.files[0].hunks[0].id)
+    nvim = start_neovim()
+    nvim.command("edit a.txt")
+    nvim.do("3Shepherd accept", says="accepted")
+    nvim.do(f"Shepherd accept file --run={other.id}", says="accepted")
+
+    nvim.types(r":Shepherd diff<CR>\u\u\u")
+
+    assert (project / "a.txt").read_text() == "1x\n\n2\n\n3\n\n4y\n"
+    nvim.do(f"Shepherd undo {one.id}", says="undone")
+    assert (project / "a.txt").read_text() == "1\n\n2\n\n3\n\n4y\n"

@@ -58,7 +58,8 @@ local function paced(command)
   return vim.tbl_extend("error", command, { paced = true })
 end
 
-local RESOLVE = { clean = "switch", theirs = "switch", markers = "switch", next = "switch" }
+local RESOLVE =
+  { clean = "switch", theirs = "switch", markers = "switch", next = "switch", moved = "switch" }
 local TRY = { hunk = "switch", merged = "switch", step = "number" }
 
 local COMMANDS = {
@@ -75,7 +76,7 @@ local COMMANDS = {
   discard = paced(subcommand(review.discard, on_run({ next = "switch" }), SCOPES)),
   commit = paced(subcommand(commit.commit, commit.FLAGS, "text")),
   amend = paced(subcommand(review.amend)),
-  undo = paced(subcommand(review.undo, on_run(), "run")),
+  undo = paced(subcommand(review.undo, on_run({ moved = "switch" }), "run")),
   comment = paced(subcommand(remarks.comment, { edit = "switch", remove = "switch" }, "text")),
   redo = paced(subcommand(remarks.redo, { script = "text" }, "text")),
   why = paced(subcommand(remarks.why)),

@@ -124,15 +124,11 @@ vim.api.nvim_create_autocmd(
 )
 -- A tab page's last window cannot close while a floating one hangs on it.
 vim.api.nvim_create_autocmd({ "WinLeave", "QuitPre" }, { group = group, callback = hide })
-vim.api.nvim_create_autocmd("User", {
-  group = group,
-  pattern = "ShepherdRunChanged",
-  callback = function(event)
-    if runs.is_unsettled(event.data) then
-      keys.ensure()
-    end
-    M.update()
-  end,
-})
+runs.watch(function(run)
+  if runs.is_unsettled(run) then
+    keys.ensure()
+  end
+  M.update()
+end)
 
 return M

@@ -279,8 +279,8 @@ on({ "LspAttach", "TextChanged", "TextChangedI" }, "*", function(event)
   fetch_attempt(event.buf)
 end)
 on("User", "ShepherdRunChosen", M.redraw)
-on("User", "ShepherdRunChanged", function(event)
-  if event.data.attempt_of and event.data.id == (runs.chosen() or {}).id then
+runs.watch(function(run)
+  if run.attempt_of and run.id == (runs.chosen() or {}).id then
     M.redraw()
   end
 end)

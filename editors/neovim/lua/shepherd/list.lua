@@ -87,15 +87,11 @@ local function update()
   end
 end
 
-vim.api.nvim_create_autocmd("User", {
-  group = vim.api.nvim_create_augroup("shepherd.list", {}),
-  pattern = "ShepherdRunChanged",
-  callback = function(event)
-    if list and list.run == event.data.id and not due then
-      due = true
-      vim.defer_fn(update, 20 + #event.data.files / 2)
-    end
-  end,
-})
+runs.watch(function(run)
+  if list and list.run == run.id and not due then
+    due = true
+    vim.defer_fn(update, 20 + #run.files / 2)
+  end
+end)
 
 return M

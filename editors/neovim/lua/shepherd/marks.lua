@@ -113,7 +113,7 @@ function M.label(buf, place, aside)
     chunks[#chunks + 1] = text.given(words) and { "  " .. text.line(words), group } or nil
   end
   if hunk.state == "conflict" then
-    local reason = hunk.kind ~= "text" and hunk.reason
+    local reason = (hunk.kind ~= "text" or place.file.guess) and hunk.reason
     add(reason and "conflict: " .. reason or "conflict", "ShepherdSignConflict")
   end
   add(hunk == place.file.hunks[1] and text.change(place.file) or nil, "ShepherdNote")

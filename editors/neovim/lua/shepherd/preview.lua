@@ -159,13 +159,9 @@ local function refresh_where(field, value)
   end
 end
 
-vim.api.nvim_create_autocmd("User", {
-  group = group,
-  pattern = "ShepherdRunChanged",
-  callback = function(event)
-    refresh_where("run", event.data.id)
-  end,
-})
+runs.watch(function(run)
+  refresh_where("run", run.id)
+end)
 vim.api.nvim_create_autocmd({ "TextChanged", "InsertLeave", "BufWinEnter" }, {
   group = group,
   callback = function(event)

@@ -89,13 +89,19 @@ local function resolve(argument, hunks, conflicts, onward)
   if #vim.tbl_filter(runs.is_open, hunks) > #conflicts then
     table.insert(ways, 1, { label = "Accept only the clean hunks", resolve = "clean" })
   end
+  for _, file in ipairs(server.send("shepherd/run", { run = argument.run }).files) do
+    local meant = file.guess and vim.list_contains(scope.ids(file.hunks), conflicts[1].id)
+    if meant and #conflicts <= #file.hunks then
+      table.insert(ways, 1, { label = "The file is now " .. file.guess, moved = true })
+    end
+  end
   local way = flow.select(text.count(#conflicts, "conflict") .. " with your edits", ways)
   if way.keep then
     M.settle({ run = argument.run, hunks = scope.ids(conflicts) }, "shepherd.discard", onward)
   elseif way.redo then
     runs.update(server.execute("shepherd.resume", { run = argument.run, prompt = REDO }))
   else
-    argument.resolve = way.resolve
+    argument.resolve, argument.moved = way.resolve, way.moved
     M.settle(argument, "shepherd.accept", onward)
   end
 end
@@ -123,7 +129,8 @@ function M.accept(call)
   argument.resolve = vim.iter({ "clean", "theirs", "markers" }):find(function(way)
     return call.flags[way]
   end)
-  if #conflicts > 0 and not argument.resolve then
+  argument.moved = call.flags.moved
+  if #conflicts > 0 and not (argument.resolve or argument.moved) then
     return resolve(argument, hunks, conflicts, call.flags.next)
   end
   M.settle(argument, "shepherd.accept", call.flags.next)
@@ -135,8 +142,12 @@ end
 
 --- A decision in one file leads back to its hunk. A wider one leaves the cursor alone.
 function M.undo(call)
-  local win, named = vim.api.nvim_get_current_win(), call.flags.run or call.shown
-  local argument = named and { run = target.run(call).id } or vim.empty_dict()
+  local win, pair = vim.api.nvim_get_current_win(), sides.here()
+  local reviewed = preview.of(pair and vim.api.nvim_win_get_buf(pair.proposed) or call.buf)
+  local argument = { moved = call.flags.moved, recent = true, run = reviewed and reviewed.run }
+  if call.flags.run or (call.shown and not reviewed) then
+    argument.run, argument.recent = target.run(call).id, false
+  end
   local result = server.execute("shepherd.undo", argument)
   local run, undone = run_of(result), result.undone
   if not undone then

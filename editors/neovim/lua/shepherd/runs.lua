@@ -7,6 +7,7 @@ local M = {}
 
 local known = {} ---@type table<string, table>
 local chosen ---@type string?
+local watchers = {} ---@type fun(run: table)[]
 local status ---@type string?
 local started = os.time()
 
@@ -17,6 +18,11 @@ end
 local function changed()
   status = nil
   vim.cmd.redrawstatus({ bang = true })
+end
+
+--- Hear of each change. An autocommand would get a copy of the run, which may be large.
+function M.watch(callback)
+  watchers[#watchers + 1] = callback
 end
 
 function M.get(id)
@@ -92,12 +98,15 @@ end
 --- Take in a run from a notification or from a command's result.
 function M.update(run)
   local old = known[run.id]
-  -- A command's result can be overtaken by a notification.
-  if old and run.updated < old.updated then
+  -- A command's result can be overtaken by a notification, or repeat one.
+  if old and (run.updated < old.updated or vim.deep_equal(run, old)) then
     return old
   end
   known[run.id] = run
   changed()
+  for _, callback in ipairs(watchers) do
+    callback(run)
+  end
   emit("ShepherdRunChanged", run)
   if run.waiting and not (old and old.waiting and old.head == run.head) then
     announce(run)

@@ -268,20 +268,16 @@ end
 
 local group = vim.api.nvim_create_augroup("shepherd.trace", {})
 
-vim.api.nvim_create_autocmd("User", {
-  group = group,
-  pattern = "ShepherdRunChanged",
-  callback = function(event)
-    for buf, view in pairs(views) do
-      if view.root == event.data.family then
-        view.stale[event.data.id] = true
-        if #vim.fn.win_findbuf(buf) > 0 then
-          refresh(buf)
-        end
+runs.watch(function(run)
+  for buf, view in pairs(views) do
+    if view.root == run.family then
+      view.stale[run.id] = true
+      if #vim.fn.win_findbuf(buf) > 0 then
+        refresh(buf)
       end
     end
-  end,
-})
+  end
+end)
 vim.api.nvim_create_autocmd({ "WinResized", "BufWinEnter" }, {
   group = group,
   callback = function()
