@@ -5,6 +5,7 @@ import type { ExtensionContext } from "vscode";
 import { registerCommands } from "./commands";
 import { execute, reporting } from "./dialogs";
 import { Notices } from "./notices";
+import { warmUpKeys } from "./review/commands";
 import { Cursor } from "./review/cursor";
 import { Decisions } from "./review/decisions";
 import { Previews, REVIEW, STEP, StepFiles } from "./review/documents";
@@ -69,6 +70,7 @@ export function activate(context: ExtensionContext): void {
       if (change.affectsConfiguration("shepherd.serverPath")) void execute("restart");
     }),
   );
+  warmUpKeys();
   void reporting(() => server.restart());
 }
 

@@ -39,7 +39,28 @@ export async function inFront({ runs, review }: ReviewParts): Promise<Target | u
   );
 }
 
-export function reviewCommands(parts: ReviewParts): Record<string, (given?: unknown) => unknown> {
+type Table = Record<string, (given?: unknown) => unknown>;
+
+const BOUND_TO_KEYS = [
+  "nextHunk",
+  "previousHunk",
+  "acceptHunk",
+  "discardHunk",
+  "comment",
+  "undo",
+  "leaveReview",
+];
+
+/**
+ * The editor holds back the first use of a command while it asks which extensions to start, and a
+ * later key could overtake it. So each is used once, to no effect, by way of the editor.
+ */
+export function warmUpKeys(): void {
+  const idle = BOUND_TO_KEYS.map((name) => ({ command: `shepherd-ls.${name}`, args: "idle" }));
+  void commands.executeCommand("runCommands", { commands: idle });
+}
+
+export function reviewCommands(parts: ReviewParts): Table {
   const { runs, review, editors, remarks } = parts;
   const { keys } = review;
 
@@ -87,7 +108,7 @@ export function reviewCommands(parts: ReviewParts): Record<string, (given?: unkn
     return review.undo((await runs.pick("Undo in which run?", isDecided, none)).id);
   };
 
-  return {
+  const table: Table = {
     review: async (given) => review.open(await proposal(given)),
     reviewAll: async (given) => review.open(await proposal(given), { view: "all" }),
     showHunk: async (given) => review.open(await file(given), { view: "file" }),
@@ -113,4 +134,7 @@ export function reviewCommands(parts: ReviewParts): Record<string, (given?: unkn
     editComment: onHunk((target) => remarks.edit(target)),
     redo: onHunk((target) => remarks.redo(target)),
   };
+  return Object.fromEntries(
+    Object.entries(table).map(([name, act]) => [name, (given) => given === "idle" || act(given)]),
+  );
 }
