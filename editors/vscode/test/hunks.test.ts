@@ -69,7 +69,7 @@ describe("reading, changing and questioning a hunk in VS Code", { skip: obstacle
     await ui.tab.filter({ hasText: "late" }).waitFor();
 
     await ui.open("shared.txt");
-    await ui.lens("late").waitFor();
+    await ui.lens(/Show.*late/).waitFor();
     await ui.command("Shepherd: Accept file");
     await ui.option("late").click();
     await becomes(() => rig.read("shared.txt"), shouted("seven"));
@@ -102,6 +102,7 @@ describe("reading, changing and questioning a hunk in VS Code", { skip: obstacle
       async () => (await ui.page.locator(".editor.modified").innerText()).includes("TWO\u00a02"),
       false,
     );
+    await ui.page.locator(".statusbar", { hasText: "Ln 3," }).waitFor();
     await ui.keys(["End", "!", KEYS.accept, KEYS.discard]);
     await ui.position("All reviewed").waitFor();
     await becomes(() => rig.read("amend.txt"), TEXT.replace("two", "TWO!"));

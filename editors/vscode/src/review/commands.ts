@@ -1,7 +1,7 @@
 /** The commands of a review: what each acts on, be it a click, a key or the palette. */
 
 import { Uri, commands } from "vscode";
-import { choose } from "../dialogs";
+import { choose, setContext } from "../dialogs";
 import { isDecided, openHunks } from "../protocol";
 import type { Run, Target } from "../protocol";
 import type { Runs } from "../runs";
@@ -64,10 +64,13 @@ export function reviewCommands(parts: ReviewParts): Table {
   const { runs, review, editors, remarks } = parts;
   const { keys } = review;
 
-  const proposal = async (given: unknown): Promise<Target> =>
-    (isTarget(given) ? given : await inFront(parts)) ?? {
-      run: (await runs.pick("Which run?", isWaiting, "No proposal is waiting for review.")).id,
-    };
+  const proposal = async (given: unknown): Promise<Target> => {
+    if (isTarget(given)) return given;
+    const shown = await inFront(parts);
+    if (shown && openHunks(runs.get(shown.run)).length) return shown;
+    const none = "No proposal is waiting for review.";
+    return { run: (await runs.pick("Which run?", isWaiting, none)).id };
+  };
   const file = async (given: unknown): Promise<Target> => {
     const target = isTarget(given) ? given : await inFront(parts);
     if (!target?.path)
@@ -116,11 +119,11 @@ export function reviewCommands(parts: ReviewParts): Table {
     leaveReview: () => review.leave(),
     nextHunk: move(1),
     previousHunk: move(-1),
-    // In a review, this key also ends an edit: it accepts the hunk as amended.
-    acceptHunk: (given) =>
-      (activeView() === "file" ? orEditing("accept", decideHunk("accept")) : decideHunk("accept"))(
-        given,
-      ),
+    acceptHunk: (given) => {
+      if (activeView() === "file") return orEditing("accept", decideHunk("accept"))(given);
+      // In a review this key also ends an edit, and its binding takes the other keys back at once.
+      return decideHunk("accept")(given).finally(() => setContext("finishing", false, true));
+    },
     discardHunk: orEditing("discard", decideHunk("discard")),
     acceptFile: decideFile("accept"),
     discardFile: decideFile("discard"),

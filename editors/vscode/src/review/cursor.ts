@@ -8,7 +8,8 @@ import {
   TextEditorSelectionChangeKind,
   window,
 } from "vscode";
-import type { TextEditor } from "vscode";
+import type { TextDocument, TextEditor } from "vscode";
+import { activeView } from "./editors";
 import type { Edits } from "./edits";
 
 export class Cursor {
@@ -17,25 +18,34 @@ export class Cursor {
   /** The lines that we sent it to. The editor reports those moves too, some time later. */
   private readonly sentTo = new Set<number>();
   private opening = 0;
-  private editor = window.activeTextEditor?.document;
+  /** The last of them, until the editor has reported it. */
+  private underWay?: number;
+  private front: TextDocument | "review" | undefined = window.activeTextEditor?.document;
 
   constructor(edits: Edits) {
     window.onDidChangeTextEditorSelection(({ textEditor, kind, selections }) => {
       if (textEditor !== window.activeTextEditor || kind === undefined) return;
       const line = selections[0]?.active.line ?? 0;
+      if (line === this.underWay) this.underWay = undefined;
       const isEcho = this.opening > 0 || this.sentTo.has(line);
       if (kind === TextEditorSelectionChangeKind.Command && isEcho) return;
       this.sentTo.clear();
+      this.underWay = undefined;
       this.moved.fire("cursor");
     });
     edits.typed.event((document) => {
       if (document === window.activeTextEditor?.document) this.moved.fire("typing");
     });
-    window.onDidChangeActiveTextEditor((editor) => {
-      if (!editor || editor.document === this.editor) return;
-      this.editor = editor.document;
-      if (!this.opening) this.moved.fire("editor");
-    });
+    const turned = () => {
+      const document = window.activeTextEditor?.document;
+      // A review has no editor for a moment as it turns to another file.
+      const front = document ?? (activeView() === "file" ? undefined : "review");
+      if (front === this.front) return;
+      this.front = front;
+      if (!this.opening && front !== "review") this.moved.fire("editor");
+    };
+    window.onDidChangeActiveTextEditor(turned);
+    window.tabGroups.onDidChangeTabs(turned);
   }
 
   /** Whatever becomes of the editors and their cursors meanwhile is not the user's doing. */
@@ -51,8 +61,10 @@ export class Cursor {
   /** `height` is how many lines from there on should come into sight. */
   put(editor: TextEditor, line: number, height: number, reveal: boolean): void {
     this.sentTo.add(line);
-    if (!reveal && editor.selection.active.line === line) return;
-    editor.selection = new Selection(line, 0, line, 0);
+    if (editor.selection.active.line !== line || (this.underWay ?? line) !== line) {
+      this.underWay = line;
+      editor.selection = new Selection(line, 0, line, 0);
+    } else if (!reveal) return;
     const range = new Range(line, 0, line + height, 0);
     editor.revealRange(range, TextEditorRevealType.InCenterIfOutsideViewport);
   }
