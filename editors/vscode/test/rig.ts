@@ -36,6 +36,7 @@ const SETTINGS = {
   "workbench.reduceMotion": "on",
   "chat.disableAIFeatures": true,
   "files.autoSave": "off",
+  "terminal.integrated.gpuAcceleration": "off",
   "remote.autoForwardPorts": false,
   "extensions.ignoreRecommendations": true,
   "telemetry.telemetryLevel": "off",

@@ -1,14 +1,17 @@
 /** Saving what an accept edited, exactly as it is, without touching a tab or the focus. */
 
-import { Range, TextEdit, commands, window, workspace } from "vscode";
+import { setTimeout } from "node:timers/promises";
+import { commands, window, workspace } from "vscode";
 import type { TextDocument } from "vscode";
 import { tell } from "../dialogs";
+
+const RELOAD_MS = 3000;
 
 const isInFront = (document: TextDocument) => window.activeTextEditor?.document === document;
 
 /**
  * The one command that skips formatters acts on the active tab. Any other document is saved in the
- * usual way, and what the formatters did is taken back by the listener that runs last.
+ * usual way, and if a formatter changed it, the exact text is written over that for it to reload.
  */
 async function save(document: TextDocument): Promise<boolean> {
   if (isInFront(document)) {
@@ -16,17 +19,15 @@ async function save(document: TextDocument): Promise<boolean> {
     return true;
   }
   const text = document.getText();
-  const restore = workspace.onWillSaveTextDocument((event) => {
-    // In front, the difference may be the user's typing.
-    if (event.document !== document || isInFront(document) || document.getText() === text) return;
-    const whole = new Range(0, 0, document.lineCount, 0);
-    event.waitUntil(Promise.resolve([TextEdit.replace(whole, text)]));
-  });
-  try {
-    return (await document.save()) || !document.isDirty;
-  } finally {
-    restore.dispose();
-  }
+  if (!(await document.save()) && document.isDirty) return false;
+  // In front, the difference may be the user's typing.
+  if (document.getText() === text || isInFront(document) || document.isDirty) return true;
+  const { uri, encoding, version } = document;
+  await workspace.fs.writeFile(uri, await workspace.encode(text, { encoding }));
+  // The next decision must not be planned against the formatted text.
+  const deadline = Date.now() + RELOAD_MS;
+  while (document.version === version && Date.now() < deadline) await setTimeout(20);
+  return true;
 }
 
 /** Never rejects: a document that could not be saved stays unsaved, and the user is told. */
