@@ -4,6 +4,7 @@ import { window, workspace } from "vscode";
 import { complain, execute, reporting, tell } from "./dialogs";
 import { isLive, openFiles, openHunks } from "./protocol";
 import type { Run } from "./protocol";
+import { offerRefusedHosts } from "./refusals";
 import type { Review } from "./review/review";
 import type { Runs } from "./runs";
 import { asText, count, oneLine } from "./words";
@@ -34,6 +35,7 @@ export class Notices {
     runs.changed.event((run) => {
       for (const each of run ? [run] : runs.all()) this.check(each);
     });
+    offerRefusedHosts(runs, (run) => this.follow(run));
   }
 
   follow(run: Run): Run {

@@ -76,6 +76,8 @@ export interface Run {
   error: string | null;
   exit_code: number | null;
   warnings: string[];
+  refused: { host: string; reason: string }[];
+  model: string | null;
   left_out: number;
   diverged_at: number | null;
   isolation: { backend: string; gaps: string[] } | null;

@@ -1,4 +1,7 @@
 import { deepStrictEqual, match, ok, strictEqual } from "node:assert";
+import { once } from "node:events";
+import { createServer } from "node:http";
+import type { AddressInfo } from "node:net";
 import { describe } from "node:test";
 import { KEY, bash, obstacle, say, use } from "./rig";
 import { TEXT, scenarios, shout, shouted, texts } from "./scenarios";
@@ -171,6 +174,23 @@ describe("tasks, traces and supervision in VS Code", { skip: obstacle() }, () =>
       await dialog.getByRole("button", { name: "Approve" }).click();
       await ui.toast("Sent.").waitFor();
       strictEqual(rig.read("../home/sent"), "team@example.org");
+    },
+  );
+
+  scenario(
+    "a refused host is allowed from its notice, and the run goes on",
+    async ({ rig, ui }) => {
+      const site = createServer((_, response) => response.end("served")).listen(0, "127.0.0.1");
+      await once(site.unref(), "listening");
+      const host = `127.0.0.1:${(site.address() as AddressInfo).port}`;
+      const fetch = `curl -s http://${host}/`;
+      rig.plan(bash(fetch), bash(`until ${fetch}; do sleep .1; done`), say("Fetched."));
+      await ui.run("Fetch the page");
+      await ui.toast(host).waitFor();
+      await ui.toast(host).getByRole("button", { name: "Allow for this run" }).click();
+      await ui.toast("Fetched.").waitFor();
+      match(rig.requests.at(-1) ?? "", /served.*I have allowed/);
+      site.close();
     },
   );
 

@@ -93,7 +93,7 @@ class Access:
     def refused_port(self, address: str, port: int) -> None:
         """A direct connection to a server of the user's."""
         entry = spell(address, port)
-        cause = f"{entry} is a server on the user's machine, and is not allowed"
+        cause = f"{entry} is a server outside the jail, and is not allowed"
         self.refused(address, port, Refusal(cause, entry))
 
     def withdraw(self, address: str, port: int) -> None:
