@@ -10,6 +10,7 @@ from shepherd_ls.cli.invocation import Invocation
 from shepherd_ls.cli.output import wording
 from shepherd_ls.cli.terminal import Screen
 from shepherd_ls.runtime.errors import UsageError
+from shepherd_ls.runtime.jail.network.access import Refusal
 from shepherd_ls.runtime.trace import payloads
 from shepherd_ls.runtime.trace.events import Event, Text
 from shepherd_ls.runtime.trace.step import Step
@@ -86,7 +87,7 @@ class Narrator:
             self._streamed = False
         elif isinstance(it, payloads.Tool):
             self._headline(step)
-            self._tool(it, printed=printed)
+            self._tool(it, step.run, printed=printed)
         elif not isinstance(it, payloads.ToolRequest):
             self._headline(step)
             for warning in getattr(it, "warnings", ()):
@@ -102,7 +103,7 @@ class Narrator:
         text = self.screen.fit(text, len(GUTTER + label + aside) + 1)
         self.screen.line((f"{step.n:>4} ", "dim"), (label, style), " ", text, (aside, "dim"))
 
-    def _tool(self, tool: payloads.Tool, *, printed: bool) -> None:
+    def _tool(self, tool: payloads.Tool, run: str, *, printed: bool) -> None:
         screen = self.screen
         if (tool.exit_code or tool.tool not in QUIET) and not printed:
             # A carriage return starts its line again, as in a progress bar.
@@ -119,6 +120,9 @@ class Narrator:
             screen.line(GUTTER, ("the jail refused something here", "yellow"))
         if hosts := wording.hosts(tool, allowed=False):
             screen.line(GUTTER, ("refused ", "yellow"), some(hosts))
+            refusals = (Refusal.of(each) for each in tool.network if not each["allowed"])
+            for command in list(dict.fromkeys(each.command(run) for each in refusals))[:3]:
+                screen.line(GUTTER, (f"allow it with `{command}`", "dim"))
         if tool.files:
             screen.line(GUTTER, ("changed ", "green"), some(tool.files, 5))
 

@@ -7,8 +7,9 @@ import pytest
 
 import shepherd_ls as sp
 from tests.kit.cli import background, shepherd
+from tests.kit.cli import script as script_file
 from tests.kit.folders import fingerprint
-from tests.kit.scripts import outputs, play, script, tools, until
+from tests.kit.scripts import bash, outputs, play, script, tools, until
 
 
 @pytest.fixture
@@ -86,6 +87,11 @@ def test_exec_names_the_cure_once_and_keeps_it_out_of_the_pipe(project, ws, host
     done = shepherd(project, "exec", "--", *fetch(host).split(), status=7)
     cure = f"shepherd-ls allow {ws.get('latest').id} {host}"
     assert (done.out, done.err.count(cure)) == ("", 1)
+
+
+def test_a_run_in_a_terminal_gives_the_command_beside_the_refused_step(project, ws, host):
+    out = shepherd(project, "run", "--script", script_file(project, bash(fetch(host)))).out
+    assert f"allow it with `shepherd-ls allow {ws.get('latest').id} {host}`" in out
 
 
 @pytest.mark.parametrize("bad", ["", "https://example.org/", "a b", "example.org:99999", "*", 5])

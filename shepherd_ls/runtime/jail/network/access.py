@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import shlex
 import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
@@ -37,9 +38,11 @@ class Refusal:
         entry = "registries" if spell(host, port) in REGISTRIES else spell(host, port)
         return Refusal(f"{host}:{port} is not an allowed host", entry)
 
+    def command(self, run: str) -> str:
+        return shlex.join(("shepherd-ls", "allow", run, self.entry))
+
     def cure(self, run: str = "RUN") -> str:
-        word = f"'{self.entry}'" if "[" in self.entry else self.entry
-        return f"{self.cause}. To allow it, run `shepherd-ls allow {run} {word}`"
+        return f"{self.cause}. To allow it, run `{self.command(run)}`"
 
 
 class Access:
