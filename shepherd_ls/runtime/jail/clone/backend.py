@@ -236,7 +236,9 @@ class Clone:
                 *(path for path, _ in rights.marks),
             ],
             "shared": [] if exposes or not os.path.isdir(_SHARED_MEMORY) else [_SHARED_MEMORY],
-            "places": self._spelling.places if self._spelling else {},
+            "places": (self._spelling.places if self._spelling else {})
+            | {place: place for place in self._layout.read_only},
+            "told": (f"{folder.path}/fs", self._layout.told),
             "listable": [f"{folder.path}/fs"],  # Git lists the folders above a sub-folder.
             "proxy": (PORT, self._port),
         }

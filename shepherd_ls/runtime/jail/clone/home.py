@@ -85,6 +85,7 @@ class Layout:
     env: dict[str, str] = field(default_factory=dict)
     read_only: dict[str, str] = field(default_factory=dict)
     """The folders that tools use where they are, each with its toolchain's name."""
+    told: list[str] = field(default_factory=list)
     is_redirected: bool = False
     """Whether a tool will use a path of the user's that the broker has to lead to our own."""
 
@@ -120,6 +121,10 @@ class Home:
             for name, text in row.clone_env.items():
                 layout.env[name] = text.format(given=self._toolchains.given(name), **names).strip()
         for row in view.rows:
+            calls = self._toolchains.calls
+            if row.told and any(name in row.commands or is_wrapper(name) for name, _ in calls):
+                layout.told += row.told
+                layout.is_redirected = True
             if row.recorded:
                 self._keep_spelling(layout, row, snapshot)
         for shown in view.caches:
@@ -208,12 +213,13 @@ class Home:
         usual = locate(template.removesuffix(split(template)[2]), {}, view.home).source
         place = view.moved.get(row.recorded, usual)
         caches = [each for each in view.caches if each.row is row and holds(place, each.target)]
-        if not any(os.path.isdir(each.source) for each in caches):
+        exists = any(os.path.isdir(each.source) for each in caches)
+        if not (exists or layout.is_redirected):
             return
         layers = snapshot.tree(PRIVATE).layers
         added = any(self._layer_store.history(layers, each.slot) for each in caches)
         closed = any(holds(place, each.source) and not each.harmless for each in view.configs)
-        if self._may_read_in_place and not (added or closed):
+        if exists and self._may_read_in_place and not (added or closed):
             layout.read_only[place] = row.name
         elif redirection.POSSIBLE and (view.is_own(place) or not closed):
             layout.is_redirected = True

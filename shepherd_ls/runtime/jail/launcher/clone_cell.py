@@ -21,6 +21,7 @@ from shepherd_ls.runtime.jail.launcher import filters, processes, wire
 from shepherd_ls.runtime.jail.launcher.broker.broker import Broker
 from shepherd_ls.runtime.jail.launcher.broker.places import Places
 from shepherd_ls.runtime.jail.launcher.broker.sockets import Sockets
+from shepherd_ls.runtime.jail.launcher.broker.working_folder import WorkingFolder
 from shepherd_ls.runtime.jail.launcher.facilities import Facilities
 from shepherd_ls.runtime.jail.launcher.kernel import landlock, linux, seccomp
 from shepherd_ls.runtime.jail.launcher.own_thread import OwnThread
@@ -92,7 +93,7 @@ def _load(broker: socket.socket, rules: list[seccomp.Rule]) -> None:
 def _await_redirection(init: socket.socket, broker: Broker, plan: wire.Message) -> None:
     with suppress(EOFError):
         (listener,) = wire.receive(init)[1]
-        broker.start(listener, Places(plan["places"]))
+        broker.start(listener, Places(plan["places"]), WorkingFolder(*plan["told"]))
 
 
 def _keep(host: socket.socket, init: int) -> None:

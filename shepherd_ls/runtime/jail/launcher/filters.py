@@ -76,6 +76,7 @@ def clone(init: int, *, scoped: bool, guarded: bool) -> Iterator[Rule]:
 
 def redirecting() -> Iterator[Rule]:
     """To follow `clone`. A path given with a folder's descriptor is hardly ever absolute."""
+    yield "getcwd", BROKER
     for name in redirect.PATHS:
         if name in redirect.FROM_A_FOLDER:
             yield name, BROKER, equals(0, files.HERE & 0xFFFFFFFF)

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from shepherd_ls.runtime.jail.launcher.rights import holds
 from shepherd_ls.runtime.layers.disk import read_small
+from shepherd_ls.runtime.layers.snapshot import parents
 
 SYSTEM = (
     *("/usr", "/etc", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"),
@@ -34,11 +35,9 @@ def guessed(root: Path, paths: Iterable[str]) -> list[str]:
     """A folder that was only guessed must not bring the user's other files with it."""
     home = os.path.realpath(Path.home())
     private = (home, str(root), "/tmp", "/var/tmp", "/run", "/proc", "/dev", "/sys")
-    return [
-        path
-        for path, real in _resolved(tuple(dict.fromkeys(paths)))
-        if not any(holds(real, each) for each in private) and not holds(str(root), real)
-    ]
+    holders = {"/", *private, *(way for path in private for way in parents(path))}
+    pairs = _resolved(tuple(dict.fromkeys(paths)))
+    return [path for path, real in pairs if real not in holders and not holds(str(root), real)]
 
 
 def outermost(paths: Iterable[str]) -> list[str]:

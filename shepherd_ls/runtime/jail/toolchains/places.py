@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
+from functools import cache
 from typing import NamedTuple
 
 
@@ -38,6 +39,7 @@ def expand(template: str, variables: Mapping[str, str], home: str) -> str:
     return os.path.normpath(home + rest[1:] if rest.startswith("~") else rest)
 
 
+@cache
 def split(template: str) -> tuple[str, str, str]:
     """The three parts of `${NAME:-default}rest`. A plain path has only the last."""
     if not template.startswith("${"):

@@ -96,6 +96,8 @@ class Toolchain:
     the private two, and the one that stands for `/`. `{given}` is the user's own value."""
     recorded: str = ""
     """A variable whose folder builds record. `clone` leaves its spelling alone."""
+    told: tuple[str, ...] = ()
+    """Programs whose caches go by the working folder. `clone` tells them the user's."""
     path_records: tuple[str, ...] = ()
     """Paths in a project at which the tool writes down absolute paths, for `clone` to translate."""
     marshalled_records: str = ""

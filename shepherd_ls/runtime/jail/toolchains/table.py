@@ -245,6 +245,7 @@ TABLE = (
         # It reads `.cargo/config.toml` in every folder above, and the work folder lies in the home.
         clone_env={"__CARGO_TEST_ROOT": "{top}"},
         recorded="CARGO_HOME",
+        told=("cargo", "rustc"),
     ),
     Toolchain(
         "Go",
@@ -265,6 +266,7 @@ TABLE = (
         passed="GO(FLAGS|PROXY|PRIVATE|NOPROXY|NOSUMDB|SUMDB|TOOLCHAIN|EXPERIMENT|OS|ARCH|AMD64)"
         "|CGO_(ENABLED|[A-Z]+FLAGS)",
         recorded="GOMODCACHE",
+        told=("go",),
     ),
     Toolchain(
         "Java",

@@ -123,8 +123,14 @@ def _rust_project(developer, config):
 @pytest.mark.parametrize("token", [False, True])
 def test_cargo_builds_no_dependency_again(developer, token):
     _rust_project(developer, f'[registries.b]\ntoken = "{developer.secret}"\n' * token)
-    printed = developer.inside("sed -i 's/{}/edited: {}/' src/main.rs; cargo run --offline")
-    everywhere(printed, "edited: hello from greeter", unwanted=["Compiling greeter", "warning"])
+    printed = developer.inside("""
+        sed -i 's/{}/edited: {}/' src/main.rs; cargo run --offline
+        cargo locate-project --message-format plain | tr / :
+    """)
+    # Incremental compiling starts over in any other folder.
+    folder = f"\n{developer.project}/Cargo.toml".replace("/", ":")
+    unwanted = "Compiling greeter", "warning"
+    everywhere(printed, "edited: hello from greeter", folder, unwanted=unwanted)
 
 
 def test_cargo_downloads_from_an_allowed_mirror_and_builds_only_that(developer):
@@ -145,8 +151,8 @@ def test_go_builds_neither_its_library_nor_a_dependency_again(developer):
     developer.writes({"go.mod": "module app\n\ngo 1.21\n", "main.go": main})
     developer.outside(f"GOPROXY={developer.registry.url}/go go mod tidy; go build -o /dev/null")
     script = "sed -i 's/println(/&\"edited:\", /' main.go; go build -v; ./app"
-    printed = developer.inside(script)
-    assert set(printed.values()) == {"app\nedited: hello from greeter\n"}
+    printed = developer.inside(f'go build -v -o /dev/null; {script}; go list "$PWD"')
+    assert set(printed.values()) == {"app\nedited: hello from greeter\napp\n"}
     developer.has({".config/shepherd-ls/config.toml": f'network = ["{developer.registry.host}"]'})
     printed = developer.inside(
         f"go get example.invalid/second; sed -i s/greeter/second/ main.go; {script}"

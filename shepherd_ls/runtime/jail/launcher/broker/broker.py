@@ -14,6 +14,7 @@ from shepherd_ls.runtime.jail.launcher.broker import files, redirect, system_v
 from shepherd_ls.runtime.jail.launcher.broker.call import Call, refusal, signed, wake_at_once
 from shepherd_ls.runtime.jail.launcher.broker.places import Places
 from shepherd_ls.runtime.jail.launcher.broker.sockets import Sockets
+from shepherd_ls.runtime.jail.launcher.broker.working_folder import WorkingFolder
 from shepherd_ls.runtime.jail.launcher.kernel import linux
 from shepherd_ls.runtime.jail.launcher.rights import Rights
 
@@ -27,14 +28,18 @@ class Broker:
         self._rights = rights
         self._sockets = sockets
         judged = ("connect", *files.METADATA, *(files.NAMES if rights.guarded else ()))
-        self._unjudged = redirect.PATHS.keys() - judged
+        self._unjudged = {*redirect.PATHS, "getcwd"}.difference(judged)
         """Calls that come only to be redirected. Landlock judges them."""
         self._system_v = system_v.SystemV()
 
-    def start(self, listener: int, places: Places | None = None) -> None:
+    def start(
+        self, listener: int, places: Places | None = None, folder: WorkingFolder | None = None
+    ) -> None:
         """Serve one filter. With `places`, it is the one that also hands over paths."""
         wake_at_once(listener)
-        redirector = redirect.Redirector(places, self._answer) if places else None
+        redirector = (
+            redirect.Redirector(places, folder, self._answer) if places and folder else None
+        )
         _thread.start_new_thread(self._serve, (listener, redirector))
 
     def close(self) -> None:

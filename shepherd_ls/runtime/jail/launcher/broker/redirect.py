@@ -19,6 +19,7 @@ from contextlib import suppress
 from shepherd_ls.runtime.jail.launcher.broker import files
 from shepherd_ls.runtime.jail.launcher.broker.call import Call, signed
 from shepherd_ls.runtime.jail.launcher.broker.places import Places
+from shepherd_ls.runtime.jail.launcher.broker.working_folder import WorkingFolder
 from shepherd_ls.runtime.jail.launcher.kernel import memory, ptrace
 
 _FIRST = (
@@ -49,9 +50,12 @@ _UNIX = struct.pack("H", socket.AF_UNIX)
 
 
 class Redirector:
-    def __init__(self, places: Places, answer: Callable[[Call], None]) -> None:
+    def __init__(
+        self, places: Places, folder: WorkingFolder, answer: Callable[[Call], None]
+    ) -> None:
         """`answer` deals with a call as it stands."""
         self._places = places
+        self._folder = folder
         self._answer = answer
         self._glance = memory.Glance(_GLANCE)
         self._traced: set[int] = set()
@@ -61,6 +65,8 @@ class Redirector:
         if call.pid in self._traced:
             return False
         try:
+            if self._folder.answers(call, self._glance):
+                return True
             if not (arguments := self._arguments(call)):
                 return False
             _thread.start_new_thread(self._redirect, (call, arguments))  # The call may block.
