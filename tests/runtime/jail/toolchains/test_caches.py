@@ -98,6 +98,15 @@ def test_downloads_belong_to_the_steps_that_made_them(home, configure, ws, job):
     assert fingerprint(registry) == before
 
 
+def test_downloads_that_clone_read_in_place_are_copied_once_a_write_fails(home, ws, backend):
+    write(home, {".cargo/registry/a": ""})
+    write(ws.root, {"Cargo.toml": ""})
+    add = 'cd "${CARGO_HOME:-$HOME/.cargo}" && touch "$PWD/registry/b" && ls registry'
+    first, second = outputs(ws.run(prompt="Go.", provider=script(add, add)))
+    assert ("so run it again" in first) == (backend == "clone")
+    assert (second, os.listdir(home / ".cargo/registry")) == ("a\nb\n", ["a"])
+
+
 def test_a_row_applies_once_the_project_or_a_command_calls_for_it(home, ws):
     write(home, {".tool/cache/a": "cached\n", ".tool/rc": "color=on\ntoken=FAKE\n", ".tool/b": ""})
     row = (
