@@ -17,6 +17,8 @@ _BLANK = re.compile(r"(?:[ \t]|\\\n)+|#[^\n]*")
 _ARITHMETIC = re.compile(r"\$?\(\((?:[^()]|\([^()]*\))*\)\)")
 _SUBSTITUTION = re.compile(r"[$<>]\(|`")
 _SINGLE = re.compile(r"'([^']*)'?|\$'((?:[^'\\]|\\.)*)'?", re.DOTALL)
+_PLAIN = re.compile(r"[\w/.,:=+-]+")
+_PLAIN_IN_QUOTES = re.compile(r'[^"\\$`]+')
 _DEEPEST = 40
 
 
@@ -122,7 +124,7 @@ class _Parser:
             elif not self._substitute(word):
                 if character in " \t\n;&|()<>":
                     break
-                self._step(word, escaped=character == "\\")
+                self._step(word, _PLAIN, escaped=character == "\\")
         return word
 
     def _expanded(self, word: Word, quote: str) -> None:
@@ -133,7 +135,7 @@ class _Parser:
                 return
             if character in "<>" or not self._substitute(word):
                 escapes = ("\\\\", "\\$", "\\`", "\\\n", f"\\{quote or '$'}")
-                self._step(word, escaped=self._text.startswith(escapes, self._at))
+                self._step(word, _PLAIN_IN_QUOTES, escaped=self._text.startswith(escapes, self._at))
 
     def _substitute(self, word: Word) -> bool:
         if self._take(_ARITHMETIC):
@@ -147,11 +149,14 @@ class _Parser:
             self._depth -= 1
         return True
 
-    def _step(self, word: Word, *, escaped: bool) -> None:
+    def _step(self, word: Word, plain: re.Pattern[str], *, escaped: bool) -> None:
+        """Take one character, and those after it that mean nothing to the shell."""
         self._at += escaped
         if not (escaped and self._text.startswith("\n", self._at)):
             self._copy(word, self._at, self._at + 1)
         self._at += 1
+        if match := self._take(plain):
+            self._copy(word, *match.span())
 
     def _copy(self, word: Word, start: int, end: int) -> None:
         word.add(self._text[start:end], self._places[start:end])

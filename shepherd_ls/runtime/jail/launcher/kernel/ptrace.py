@@ -2,6 +2,7 @@
 
 The thread is traced for that call only. It is stopped on its way in, the new arguments are laid
 below its stack pointer, and on its way out its registers and stack are put back as they were.
+The smallest stacks, those of Go, are sure to have room there only for a path of some 400 bytes.
 """
 
 from __future__ import annotations
