@@ -58,7 +58,7 @@ interface Question {
   value?: string;
   optional?: boolean;
   password?: boolean;
-  check?: (text: string) => string | undefined;
+  check?: (text: string) => string | undefined | Promise<string | undefined>;
 }
 
 export async function ask(title: string, question: Question = {}): Promise<string> {

@@ -33,7 +33,11 @@ export class Notices {
     private readonly review: Review,
   ) {
     runs.changed.event((run) => {
-      for (const each of run ? [run] : runs.all()) this.check(each);
+      for (const each of run ? [run] : runs.all()) {
+        // It may be from before a reload. Its end is announced, but opens no review unasked.
+        if (!run && isLive(each) && !each.attempt_of) this.followed.set(each.id, "");
+        this.check(each);
+      }
     });
     offerRefusedHosts(runs, (run) => this.follow(run));
   }
@@ -64,10 +68,14 @@ export class Notices {
     if (was === undefined || isLive(run)) return;
     this.followed.delete(run.id);
     const trace = { "Show trace": () => execute("showTrace", target) };
+    const resume = { Resume: () => execute("followUp", { ...target, prompt: "" }) };
+    const onward = { ...(run.resumable && resume), ...trace };
     const hunks = openHunks(run).length;
     if (run.diverged_at !== null)
       tell("Warning", `The replay of ${name} differs from step ${run.diverged_at} on.`, trace);
-    else if (run.status === "failed") complain(`${name} failed. ${run.error ?? ""}`, trace);
+    else if (run.status === "failed") complain(`${name} failed. ${run.error ?? ""}`, onward);
+    else if (run.status === "interrupted")
+      tell("Warning", `${name} lost its process. ${run.warnings.join(" ")}`, onward);
     else if (run.status !== "done") return;
     else if (!hunks)
       tell(

@@ -1,94 +1,29 @@
-/** The shapes of docs/protocol.md. The trace view shares this file, so it imports nothing. */
+/** The shapes of docs/protocol.md, around the server's records. The trace view shares this file. */
 
-export type Status = "running" | "waiting" | "done" | "failed" | "stopped" | "interrupted";
-export type HunkState = "pending" | "accepted" | "discarded" | "conflict";
+import type { FileReview, HunkReview, Step as Recorded, Summary, Usage } from "./records";
+
+export type { Rank, Usage } from "./records";
+export type Status = Summary["status"];
+export type Hunk = HunkReview;
+export type HunkState = Hunk["state"];
 export type Resolve = "clean" | "theirs" | "markers";
 export type Json = Record<string, unknown>;
-
-export interface Usage {
-  input?: number;
-  output?: number;
-  cache_read?: number;
-  cache_write?: number;
-  cache_share?: number | null;
-}
-
-export interface Hunk {
-  id: string;
-  state: HunkState;
-  kind: "text" | "file" | "mode" | "rename";
-  start: number;
-  end: number;
-  summary: string;
-  comments: string[];
-  /** Why it is a conflict. */
-  reason?: string;
-  /** The last step that changed its lines, and what the agent said about it. */
-  step: number | null;
-  why: string;
-  excerpt: string;
-  /** What a diff cannot show, such as a change of line endings. */
-  label: string;
-}
+export type Step = Recorded & { seconds?: number; usage?: Usage };
 
 export interface PlacedHunk extends Hunk {
   old: string[];
   new: string[];
 }
 
-export interface ProposedFile<H = Hunk> {
-  path: string;
-  old_path?: string | null;
-  change: "added" | "modified" | "deleted" | "renamed";
-  state: HunkState | "partial";
-  flagged?: boolean;
-  binary?: boolean;
-  hunks: H[];
-}
+export type ProposedFile<H = Hunk> = Omit<FileReview, "hunks"> & { hunks: H[] };
 
 export type RunFile = ProposedFile & { uri: string };
 
-export interface Rank {
-  run: string;
-  rank: number;
-  passed: boolean | null;
-  exit_code: number | null;
-  output: string;
-  files: number;
-  lines: number;
-}
-
-export interface Run {
-  id: string;
+/** With what the server adds for an editor, and what a decision adds to its result. */
+export interface Run extends Summary {
   folder: string;
-  task: string;
-  title: string;
-  status: Status;
-  activity: string;
-  /** Null until the first step is recorded. */
-  head: number | null;
-  replay_of: string | null;
-  parent: string | null;
-  forked_at: number | null;
-  created: number;
-  updated: number;
-  result: unknown;
-  error: string | null;
-  exit_code: number | null;
-  warnings: string[];
-  refused: { host: string; reason: string }[];
-  model: string | null;
-  left_out: number;
-  diverged_at: number | null;
-  isolation: { backend: string; gaps: string[] } | null;
-  usage: Usage;
-  waiting: { effect: string; input: Json } | null;
-  attempt_of: string | null;
-  ranking: Rank[] | null;
   files: RunFile[];
-  /** The files with hunks that were decided before a follow-up. */
-  earlier?: RunFile[];
-  commit_message: string;
+  earlier: RunFile[];
   held?: string[];
   advice?: string | null;
   undone?: { hunks: string[] } | null;
@@ -134,59 +69,9 @@ export interface Task {
   problems: { message: string }[];
 }
 
-export interface Connection {
-  host: string;
-  port: number;
-  allowed: boolean;
-  cure?: string;
-}
-
-export type Payload =
-  | { kind: "start"; task: string; prompt: string }
-  | { kind: "model"; text: string; model: string }
-  | { kind: "tool_request"; call: string; tool: string; input: Json }
-  | {
-      kind: "tool";
-      call: string;
-      tool: string;
-      input: Json;
-      output: string;
-      exit_code: number;
-      refused: boolean;
-      network: Connection[];
-    }
-  | { kind: "note"; text: string; author: string }
-  | { kind: "restore"; how: string; commands: string[]; reason: string }
-  | { kind: "follow_up"; prompt: string; text: string }
-  | { kind: "compact"; text: string }
-  | { kind: "verdict"; verdict: string; reason: string; on: number }
-  | {
-      kind: "effect";
-      effect: string;
-      input: Json;
-      tier: string;
-      state: string;
-      result: unknown;
-      reason: string;
-    }
-  | { kind: "revert"; to: number; reason: string; warnings: string[] }
-  | { kind: "accept" | "discard"; hunks: string[] }
-  | { kind: "undo"; of: number }
-  | { kind: "comment"; path: string; text: string };
-
-export type Step = Payload & {
-  n: number;
-  /** The run that made it: for an inherited step, an ancestor. */
-  run: string;
-  parent: number | null;
-  active: boolean;
-  files: string[];
-  seconds?: number;
-  usage?: Usage;
-};
-
 export interface Requests {
   runs: [Json, Run[]];
+  checkOptions: [Json, { problem: string | null }];
   tasks: [{ folder: string }, Task[]];
   trace: [{ run: string; since?: number }, Step[]];
   content: [{ run: string; path: string; step?: number }, { text: string | null; base64?: string }];
@@ -200,6 +85,8 @@ export interface Target {
   path?: string;
   hunk?: string;
   step?: number;
+  /** For a follow-up. Empty, it resumes without asking. */
+  prompt?: string;
 }
 
 export const isLive = (run: Run): boolean => run.status === "running" || run.status === "waiting";

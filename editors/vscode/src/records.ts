@@ -191,6 +191,16 @@ export interface ToolRequestStep extends Shown {
   input: Record<string, unknown>;
 }
 
+export interface Connection {
+  host: string;
+  port: number;
+  allowed: boolean;
+  cure?: string;
+  cause?: string;
+  /** What the user would allow to lift the refusal. */
+  entry?: string;
+}
+
 export interface ToolStep extends Shown {
   kind: "tool";
   call: string;
@@ -202,8 +212,7 @@ export interface ToolStep extends Shown {
   seconds: number;
   /** The output shows that the jail refused something. */
   refused: boolean;
-  /** Each connection asked of the proxy: `host`, `port`, `allowed`, and a refusal's `cure`. */
-  network: Record<string, unknown>[];
+  network: Connection[];
   /** The call did not run to its end: the run was stopped, or its owner died. */
   interrupted: boolean;
 }

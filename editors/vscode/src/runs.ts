@@ -5,7 +5,7 @@ import { choose, reporting, setContext } from "./dialogs";
 import { isLive } from "./protocol";
 import type { Run } from "./protocol";
 import type { Server } from "./server";
-import { STATUS_ICONS, joined, standing } from "./words";
+import { STATUS_ICONS, joined, stateOf } from "./words";
 
 export class Runs {
   /** Carries the run that changed, or nothing when all were loaded anew. */
@@ -39,15 +39,11 @@ export class Runs {
     return run;
   }
 
-  /** The run, what it was forked from or serves, and all their other forks; oldest first. */
+  /** The runs that the server puts in one tree with this one, oldest first. */
   family(id: string): Run[] {
-    const root = (run: Run): Run => {
-      const above = this.find(run.parent) ?? this.find(run.attempt_of ?? run.replay_of);
-      return above ? root(above) : run;
-    };
-    const member = this.find(id);
+    const family = this.find(id)?.family;
     return this.all()
-      .filter((run) => member && root(run) === root(member))
+      .filter((run) => run.family === family)
       .reverse();
   }
 
@@ -70,7 +66,7 @@ export class Runs {
       title,
       [first, ...others].map((run) => ({
         label: run.title,
-        description: joined(standing(run), run.id.slice(0, 7)),
+        description: joined(stateOf(run), run.id.slice(0, 7)),
         iconPath: new ThemeIcon(STATUS_ICONS[run.status]),
         value: run,
       })),

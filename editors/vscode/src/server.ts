@@ -132,7 +132,13 @@ export class Server {
   private options(closed: () => void): LanguageClientOptions {
     return {
       documentSelector: [{ scheme: "file" }],
-      initializationOptions: { hints: false, lenses: false, prompts: true, writeClosedFiles: true },
+      initializationOptions: {
+        hints: false,
+        lenses: false,
+        prompts: true,
+        writeClosedFiles: true,
+        detach: true,
+      },
       outputChannel: this.log,
       revealOutputChannelOn: RevealOutputChannelOn.Never,
       initializationFailedHandler: () => false,

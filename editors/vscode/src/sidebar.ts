@@ -15,17 +15,7 @@ import { isDecided, isLive, isOpen, openHunks } from "./protocol";
 import type { Hunk, Run, RunFile, Target } from "./protocol";
 import { FLAGGED } from "./review/decisions";
 import type { Runs } from "./runs";
-import {
-  STATUS_ICONS,
-  asText,
-  count,
-  joined,
-  lineage,
-  oneLine,
-  placing,
-  standing,
-  tokens,
-} from "./words";
+import { STATUS_ICONS, asText, count, joined, lineage, oneLine, placing, stateOf } from "./words";
 
 /** `earlier` marks the group of hunks that were decided before a follow-up, and all within it. */
 type Node = Target & { effect?: true; earlier?: true };
@@ -94,7 +84,7 @@ export class Sidebar {
       const ids = new Set(fileAt(run, node)?.hunks.map(({ id }) => id));
       return [...ids].map((hunk) => ({ ...node, hunk }));
     }
-    if (node.earlier) return (run.earlier ?? []).map(({ path }) => ({ ...node, path }));
+    if (node.earlier) return run.earlier.map(({ path }) => ({ ...node, path }));
     const place = (attempt: Run) => this.rank(attempt)?.rank ?? attempt.created;
     const attempts = all
       .filter((each) => each.attempt_of === run.id)
@@ -102,7 +92,7 @@ export class Sidebar {
     return [
       ...(run.waiting ? [{ run: run.id, effect: true as const }] : []),
       ...run.files.map(({ path }) => ({ run: run.id, path })),
-      ...(run.earlier?.length ? [{ run: run.id, earlier: true as const }] : []),
+      ...(run.earlier.length ? [{ run: run.id, earlier: true as const }] : []),
       ...attempts.map(({ id }) => ({ run: id })),
     ];
   }
@@ -142,7 +132,7 @@ export class Sidebar {
       // The view remembers how an id was folded, so a run that gains or settles hunks gets a new one.
       id: `${run.id} ${state}`,
       label: rank ? placing(rank) : oneLine(run.title),
-      description: joined(standing(run), !run.attempt_of && lineage(run), folder),
+      description: joined(stateOf(run), !run.attempt_of && lineage(run), folder),
       iconPath:
         run.status === "running"
           ? icon("loading~spin")
@@ -151,7 +141,7 @@ export class Sidebar {
             : icon(STATUS_ICONS[run.status], colors[run.status]),
       tooltip: [
         run.title,
-        joined(run.id, run.task, tokens(run.usage)),
+        joined(run.id, run.task, run.tokens),
         run.error ?? (run.result ? oneLine(asText(run.result), 500) : ""),
         ...run.warnings,
         run.left_out ? `${count(run.left_out, "write")} to ignored files left out` : "",
@@ -172,12 +162,12 @@ export class Sidebar {
 }
 
 const fileAt = (run: Run, { path, earlier }: Node): RunFile | undefined =>
-  (earlier ? run.earlier : run.files)?.find((file) => file.path === path);
+  (earlier ? run.earlier : run.files).find((file) => file.path === path);
 
 const isSmall = ({ files }: Run): boolean =>
   files.length <= MANY && files.reduce((rows, file) => rows + 1 + file.hunks.length, 0) <= MANY;
 
-function earlierItem({ earlier = [] }: Run): TreeItem {
+function earlierItem({ earlier }: Run): TreeItem {
   return {
     label: "Decided earlier",
     description: count(earlier.flatMap((file) => file.hunks).length, "hunk"),

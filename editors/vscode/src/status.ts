@@ -5,7 +5,7 @@ import type { Disposable } from "vscode";
 import { isLive, openHunks } from "./protocol";
 import type { Runs } from "./runs";
 import type { Server } from "./server";
-import { count, noIcons, oneLine, standing } from "./words";
+import { count, noIcons, oneLine, stateOf } from "./words";
 
 export function showStatus(server: Server, runs: Runs): Disposable {
   const item = window.createStatusBarItem("shepherd.status", StatusBarAlignment.Left, 2);
@@ -23,7 +23,7 @@ export function showStatus(server: Server, runs: Runs): Disposable {
     const toReview = pending ? `$(diff-single) ${pending} pending` : "";
     const lines = listed
       .filter((run) => isLive(run) || openHunks(run).length)
-      .map((run) => `${oneLine(run.title, 60)}: ${standing(run)}`)
+      .map((run) => `${oneLine(run.title, 60)}: ${stateOf(run)}`)
       .join("\n");
 
     if (server.state === "stopped")
@@ -35,7 +35,7 @@ export function showStatus(server: Server, runs: Runs): Disposable {
       show("$(bell-dot) Approval needed", "shepherd-ls.approve", lines, "warning");
     else if (live[0]) {
       const doing =
-        live.length > 1 ? count(live.length, "run") : noIcons(oneLine(standing(live[0]), 40));
+        live.length > 1 ? count(live.length, "run") : noIcons(oneLine(stateOf(live[0]), 40));
       show(`$(loading~spin) ${doing} ${toReview}`.trim(), "shepherd.runs.focus", lines);
     } else if (pending) show(toReview, "shepherd-ls.review", lines);
     else show("$(play) Shepherd", "shepherd-ls.runTask", "Run agent task");

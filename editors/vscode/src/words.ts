@@ -1,7 +1,7 @@
-/** How runs and steps are put into words, in the editor and in the trace view alike. */
+/** Fitting the server's words for runs and steps into the editor and the trace view. */
 
 import { isLive, openHunks } from "./protocol";
-import type { Grant, Json, Rank, Run, Status, Step, Usage } from "./protocol";
+import type { Grant, Rank, Run, Status, Step } from "./protocol";
 
 export const count = (n: number, noun: string): string => `${n} ${noun}${n === 1 ? "" : "s"}`;
 
@@ -28,16 +28,6 @@ export function duration(seconds: number): string {
   return `${Math.floor(seconds / 60)} min ${Math.floor(seconds % 60)} s`;
 }
 
-const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
-
-export function tokens(usage: Usage | undefined): string {
-  const { input = 0, output = 0, cache_read = 0, cache_write = 0, cache_share } = usage ?? {};
-  const total = input + output + cache_read + cache_write;
-  if (!total) return "";
-  const cached = cache_share == null ? "" : `, ${Math.floor(cache_share * 100)}% cached`;
-  return `${compact.format(total)} tokens${cached}`;
-}
-
 export const joined = (...parts: (string | false | null | undefined)[]): string =>
   parts.filter(Boolean).join(" · ");
 
@@ -50,17 +40,11 @@ export const STATUS_ICONS: Record<Status, string> = {
   interrupted: "debug-disconnect",
 };
 
-export function standing(run: Run): string {
+export function stateOf(run: Run): string {
   if (run.waiting) return "waiting for approval";
   if (isLive(run)) return oneLine(run.activity, 60) || run.status;
-  const open = openHunks(run);
-  const conflicts = open.filter((hunk) => hunk.state === "conflict").length;
-  return joined(
-    run.status !== "done" && run.status,
-    open.length > conflicts && `${open.length - conflicts} pending`,
-    conflicts > 0 && count(conflicts, "conflict"),
-    !open.length && run.status === "done" && (run.files.length ? "reviewed" : "no changes"),
-  );
+  const settled = run.status !== "done" && !openHunks(run).length;
+  return joined(run.status !== "done" && run.status, !settled && run.progress);
 }
 
 export function lineage(run: Run): string {
@@ -84,77 +68,29 @@ export function granted(grant: Grant): string {
   ].join("");
 }
 
-export interface Headline {
-  icon: string;
-  label: string;
-  text: string;
-  tone?: "bad" | "warn" | "good";
-}
+const STEP_ICONS: Partial<Record<Step["kind"], string>> = {
+  start: "play",
+  model: "sparkle",
+  tool_request: "arrow-right",
+  note: "comment",
+  restore: "server-process",
+  follow_up: "reply",
+  compact: "fold",
+  verdict: "shield",
+  effect: "zap",
+  revert: "history",
+  accept: "check",
+  discard: "close",
+  undo: "discard",
+  comment: "comment",
+  amend: "edit",
+};
 
-const subject = (input: Json): string =>
-  asText(input.command ?? input.pattern ?? input.path ?? input);
-
-export function headline(step: Step): Headline {
-  switch (step.kind) {
-    case "start":
-      return { icon: "play", label: "Start", text: step.task };
-    case "model":
-      return { icon: "sparkle", label: "", text: step.text || "(calls a tool)" };
-    case "tool_request":
-      return { icon: "arrow-right", label: `Asks for ${step.tool}`, text: subject(step.input) };
-    case "tool": {
-      const text = subject(step.input);
-      if (step.refused || step.network.some((each) => !each.allowed)) {
-        return { icon: "lock", label: "Refused", text, tone: "warn" };
-      }
-      if (step.exit_code) return { icon: "error", label: step.tool, text, tone: "bad" };
-      return { icon: step.files.length ? "edit" : "terminal", label: step.tool, text };
-    }
-    case "note":
-      return { icon: "comment", label: "Note", text: step.text };
-    case "restore":
-      return {
-        icon: "server-process",
-        label: `Processes ${step.how}`,
-        text: step.commands.join("; "),
-      };
-    case "follow_up":
-      return { icon: "reply", label: "Follow-up", text: step.prompt };
-    case "compact":
-      return { icon: "fold", label: "Compacted", text: step.text };
-    case "verdict":
-      return {
-        icon: "shield",
-        label: `Supervisor: ${step.verdict}`,
-        text: step.reason,
-        tone: "warn",
-      };
-    case "effect": {
-      const tone = /failed|denied/.test(step.state) ? "bad" : "warn";
-      return {
-        icon: "zap",
-        label: `Effect ${step.state.replace("_", " ")}`,
-        text: step.effect,
-        tone,
-      };
-    }
-    case "revert":
-      return { icon: "history", label: `Reverted to step ${step.to}`, text: step.reason };
-    case "accept":
-      return {
-        icon: "check",
-        label: "Accepted",
-        text: count(step.hunks.length, "hunk"),
-        tone: "good",
-      };
-    case "discard":
-      return { icon: "close", label: "Discarded", text: count(step.hunks.length, "hunk") };
-    case "undo":
-      return { icon: "discard", label: `Undid step ${step.of}`, text: "" };
-    case "comment":
-      return { icon: "comment", label: "Comment", text: step.text };
-    default:
-      // A newer server may know more kinds.
-      return { icon: "circle", label: (step as { kind: string }).kind, text: "" };
-  }
+export function stepIcon(step: Step): string {
+  // A newer server may know more kinds.
+  if (step.kind !== "tool") return STEP_ICONS[step.kind] ?? "circle";
+  if (step.interrupted) return "debug-disconnect";
+  if (step.refused) return "lock";
+  if (step.exit_code) return "error";
+  return step.files.length ? "edit" : "terminal";
 }

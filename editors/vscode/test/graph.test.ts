@@ -29,7 +29,7 @@ const keys = (branches: Branch[], all = false) =>
 test("a tool's row stands for its silent turn and its request, and keeps their tokens", () => {
   const run = [branch("a", "smqtw")];
   deepStrictEqual(keys(run), "a a:0 a:3 a:4");
-  deepStrictEqual(layOut(run, false).rows[2]?.usage, { output: 1 });
+  deepStrictEqual(layOut(run, false).rows[2]?.turn?.usage, { output: 1 });
   deepStrictEqual(keys(run, true), "a a:0 a:1 a:2 a:3 a:4");
 });
 

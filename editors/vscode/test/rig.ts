@@ -133,6 +133,15 @@ export class Rig {
       .map(([pid]) => Number(pid));
   }
 
+  /** The background processes that own this rig's runs. */
+  async owners(): Promise<number[]> {
+    const { stdout } = await run("ps", ["-A", "-ww", "-o", "pid=,args="]);
+    return stdout
+      .split("\n")
+      .filter((line) => line.includes("shepherd_ls.runtime.owner") && line.endsWith(this.project))
+      .map((line) => parseInt(line));
+  }
+
   async start(env: NodeJS.ProcessEnv = {}, scale = 1): Promise<Workbench> {
     for (const folder of ["home", "data/logs"])
       mkdirSync(join(this.root, folder), { recursive: true });
@@ -206,6 +215,8 @@ export class Rig {
       process.kill(-child.pid, "SIGKILL");
       await once(child, "exit");
     }
+    // Most leave by themselves just now, which is as good.
+    await run("kill", ["-KILL", ...(await this.owners()).map(String)]).catch(() => undefined);
     // Layers are read-only, and the jail leaves folders of mode 000.
     await run("sh", ["-c", 'chmod -R u+rwx "$0"; rm -rf "$0"', this.root]);
   }

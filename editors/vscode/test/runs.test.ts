@@ -5,7 +5,7 @@ import type { AddressInfo } from "node:net";
 import { describe } from "node:test";
 import { KEY, bash, obstacle, say, use } from "./rig";
 import { TEXT, scenarios, shout, shouted, texts } from "./scenarios";
-import { becomes, until } from "./workbench";
+import { PATIENCE, becomes, until } from "./workbench";
 
 const TASKS = `from typing import Literal
 import shepherd_ls as sp
@@ -28,7 +28,7 @@ def mail(to: str) -> None:
 describe("tasks, traces and supervision in VS Code", { skip: obstacle() }, () => {
   const scenario = scenarios(
     {
-      ...texts("talk", "fork", "guard", "best"),
+      ...texts("talk", "fork", "guard", "best", "away"),
       "broken.json": '{"a": 1,, }\n',
       "out/VERSION": "0",
       ".shepherd/tasks.py": TASKS,
@@ -120,10 +120,10 @@ describe("tasks, traces and supervision in VS Code", { skip: obstacle() }, () =>
       await ui.page.locator(".tab", { hasText: "Trace" }).click();
 
       await ui.press(ui.row(/ONE/), "Revert to here");
-      await ui.row("Reverted to step 3").waitFor();
+      await ui.row(/revert.*to step 3/).waitFor();
       await ui.trace.locator(".row.reverted", { hasText: "SEVEN" }).waitFor();
       await ui.trace.locator("header").getByRole("button", { name: "Replay" }).click();
-      await ui.row(/replay · 1 pending/).waitFor();
+      await ui.row(/replay · 1 hunk to review/).waitFor();
 
       const family = (await runs()).slice(0, 3);
       const found = await Promise.all(family.map(({ id }) => rig.cli("cat", id, "fork.txt")));
@@ -142,7 +142,7 @@ describe("tasks, traces and supervision in VS Code", { skip: obstacle() }, () =>
     await ui.answer("Check command", "");
     await ui.answer("Size limit", "");
     await ui.toast("made no changes").getByRole("button", { name: "Show trace" }).click();
-    await ui.row(/Supervisor: revert.*guard\.txt/).waitFor();
+    await ui.row(/verdict.*revert at step.*guard\.txt/).waitFor();
   });
 
   scenario(
@@ -150,6 +150,8 @@ describe("tasks, traces and supervision in VS Code", { skip: obstacle() }, () =>
     async ({ rig, ui, discardAll }) => {
       for (const word of ["one", "two"]) rig.plan(bash(shout("best.txt", word)), say("Done."));
       await ui.run("Race", "Best of N");
+      await ui.answer("How many", "17");
+      await ui.page.locator(".quick-input-message", { hasText: "1 to 16 attempts" }).waitFor();
       await ui.answer("How many", "2");
       await ui.answer("Check command", "grep TWO best.txt");
       await becomes(() => ui.diff(), { red: ["two"], green: 1 });
@@ -191,6 +193,30 @@ describe("tasks, traces and supervision in VS Code", { skip: obstacle() }, () =>
       await ui.toast("Fetched.").waitFor();
       match(rig.requests.at(-1) ?? "", /served.*I have allowed/);
       site.close();
+    },
+  );
+
+  scenario(
+    "a run goes on through a reload and a crash of the server, and resumes after its own",
+    async ({ rig, ui, runs, discardAll }) => {
+      rig.plan(bash(shout("away.txt", "one")), bash("sleep 600"));
+      await ui.run("Keep going");
+      await ui.status("sleep 600").waitFor();
+      for (const pid of await rig.servers()) process.kill(pid, "SIGKILL");
+      await ui.status("Shepherd stopped").waitFor();
+      await ui.page.reload();
+      await ui.status("sleep 600").waitFor({ timeout: 3 * PATIENCE });
+      strictEqual((await runs())[0]?.status, "running");
+
+      for (const pid of await rig.owners()) process.kill(pid, "SIGKILL");
+      rig.plan(say("Back again."));
+      await ui
+        .toast(/sleep 600. was interrupted/)
+        .getByRole("button", { name: "Resume" })
+        .click();
+      await becomes(async () => (await runs())[0]?.result, "Back again.");
+      match(rig.requests.at(-1) ?? "", /This call was interrupted/);
+      await discardAll("Keep going");
     },
   );
 

@@ -8,11 +8,11 @@ import {
   asText,
   count,
   duration,
-  headline,
   joined,
+  oneLine,
   placing,
-  standing,
-  tokens,
+  stateOf,
+  stepIcon,
 } from "../src/words";
 import { act, button, element, icon } from "./dom";
 import type { Child } from "./dom";
@@ -32,7 +32,7 @@ const does = (label: string, glyph: string, action: Action, target: Target, look
   button(label, glyph, () => act(action, target), look);
 
 function spent(usage: Usage | undefined): Child {
-  if (!usage || !tokens(usage)) return undefined;
+  if (!usage || !Object.values(usage).some(Boolean)) return undefined;
   const { input, cache_read, cache_write, output, cache_share } = usage;
   const figures = {
     "Read from cache": cache_read?.toLocaleString("en"),
@@ -89,18 +89,18 @@ function body(step: Step): Child[] {
 }
 
 export function stepDetail(run: Run, step: Step, usage: Usage | undefined): Child[] {
-  const { icon: glyph, label, tone = "" } = headline(step);
+  const { label, tone, outcome } = step.headline;
   const target = { run: run.id, step: step.n };
   const changed = step.kind === "tool" || step.kind === "note" ? step.files : [];
   return [
-    element("h2", tone, icon(glyph), label || "Agent"),
+    element("h2", tone, icon(stepIcon(step)), label),
     element(
       "p",
       "facts",
       joined(
         `Step ${step.n}`,
         step.kind === "model" && step.model,
-        step.kind === "tool" && `exit ${step.exit_code}`,
+        step.kind === "tool" && (outcome || "exit 0"),
         !!step.seconds && duration(step.seconds),
         !step.active && "left behind by a revert",
       ),
@@ -153,11 +153,12 @@ export function runDetail(run: Run): Child[] {
   const live = isLive(run);
   return [
     element("h2", run.status, icon(STATUS_ICONS[run.status]), run.title),
-    element("p", "facts", joined(run.task, standing(run), run.id)),
+    element("p", "facts", joined(run.task, stateOf(run), run.id)),
     element(
       "div",
       "buttons",
       openHunks(run).length > 0 && does("Review", "diff-multiple", "reviewAll", target, "primary"),
+      run.resumable && does("Resume", "debug-continue", "followUp", { ...target, prompt: "" }),
       live
         ? does("Note", "comment", "note", target)
         : does("Follow up", "reply", "followUp", target),
@@ -174,7 +175,7 @@ export function runDetail(run: Run): Child[] {
       notice(
         "",
         "info",
-        `${count(run.left_out, "write")} to ignored files left out of the proposal.`,
+        `Left out of the proposal: ${oneLine(run.left_out_paths.join(", "), 400)}`,
       ),
     run.result != null && prose("Result", asText(run.result)),
     run.ranking &&

@@ -1,6 +1,6 @@
 /** Lays a family of runs out as rows, with lanes as in `git log --graph`. Needs no DOM. */
 
-import type { Run, Step, Usage } from "../src/protocol";
+import type { Run, Step } from "../src/protocol";
 import type { Branch } from "../src/trace/messages";
 
 export interface Row {
@@ -8,8 +8,8 @@ export interface Row {
   run: Run;
   /** Absent on the row that heads a run. */
   step?: Step;
-  /** The step's own tokens, or those of the wordless model turn that is folded into it. */
-  usage?: Usage;
+  /** Whose tokens it shows: the step itself, or the wordless model turn that is folded into it. */
+  turn?: Step;
   lane: number;
   color: number;
 }
@@ -43,31 +43,29 @@ export function layOut(branches: Branch[], all: boolean): Graph {
   const taken: number[] = [];
 
   for (const [color, { run, origin, steps }] of branches.entries()) {
-    const source = origin
-      ? index.get(keyOf(origin.run, origin.n))
-      : index.get(run.parent ?? run.attempt_of ?? "");
+    const source = origin ? index.get(keyOf(origin.run, origin.n)) : index.get(run.parent ?? "");
     const from = source ?? rows.length;
     const free = taken.findIndex((last) => last <= from && (source !== undefined || last < from));
     const lane = free < 0 ? taken.length : free;
-    const add = (step?: Step, usage?: Usage) => {
+    const add = (step?: Step, turn?: Step) => {
       const key = keyOf(run.id, step?.n);
       index.set(key, rows.length);
-      rows.push({ key, run, step, usage, lane, color });
+      rows.push({ key, run, step, turn, lane, color });
     };
 
     add();
     const answered = new Set(steps.map((step) => (step.kind === "tool" ? step.parent : null)));
     const returnedTo = new Set(steps.map((step) => (step.kind === "revert" ? step.to : null)));
-    let carried: Usage | undefined;
+    let carried: Step | undefined;
     for (const [i, step] of steps.entries()) {
       const silent =
         step.kind === "model"
           ? !step.text && steps[i + 1]?.kind === "tool_request"
           : step.kind === "tool_request" && answered.has(step.n);
       if (silent && !all && !returnedTo.has(step.n) && !pinned.has(keyOf(run.id, step.n))) {
-        carried ??= step.usage;
+        carried ??= step.usage && step;
       } else {
-        add(step, step.usage ?? carried);
+        add(step, step.usage ? step : carried);
         carried = undefined;
       }
     }

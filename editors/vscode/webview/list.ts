@@ -4,12 +4,11 @@ import {
   STATUS_ICONS,
   count,
   duration,
-  headline,
   joined,
   lineage,
   oneLine,
-  standing,
-  tokens,
+  stateOf,
+  stepIcon,
 } from "../src/words";
 import type { Action } from "../src/trace/messages";
 import { act, button, element, icon, shape } from "./dom";
@@ -119,7 +118,7 @@ export class List {
     }
     let previous: HTMLElement | undefined;
     for (const [offset, row] of visible.entries()) {
-      const says = [row.step ?? row.run, row.usage];
+      const says = [row.step ?? row.run, row.turn];
       const old = this.drawn.get(row.key);
       const made = old?.says.every((part, i) => part === says[i]) ? old.made : this.make(row);
       if (made !== old?.made) {
@@ -180,12 +179,12 @@ function runRow({ run }: Row): HTMLElement {
     `row run ${run.status}`,
     icon(STATUS_ICONS[run.status]),
     element("span", "text", oneLine(run.title)),
-    element("span", "facts", joined(lineage(run), standing(run), run.id.slice(0, 7))),
+    element("span", "facts", joined(lineage(run), stateOf(run), run.id.slice(0, 7))),
   );
 }
 
-function stepRow({ run, usage }: Row, step: NonNullable<Row["step"]>): HTMLElement {
-  const { icon: glyph, label, text, tone = "" } = headline(step);
+function stepRow({ run, turn }: Row, step: NonNullable<Row["step"]>): HTMLElement {
+  const { label, text, tone, outcome } = step.headline;
   const target = { run: run.id, step: step.n };
   const { files, seconds } = step;
   const actions = [
@@ -201,9 +200,10 @@ function stepRow({ run, usage }: Row, step: NonNullable<Row["step"]>): HTMLEleme
     "div",
     `row ${step.kind} ${tone} ${step.active ? "" : "reverted"}`,
     element("span", "n", String(step.n)),
-    icon(glyph),
-    label && element("span", "kind", label),
-    element("span", "text", oneLine(text)),
+    icon(stepIcon(step)),
+    !(step.kind === "model" && text) && element("span", "kind", label),
+    element("span", "text", text),
+    outcome && element("span", "chip", outcome),
     files.length > 0 &&
       element(
         "span",
@@ -213,11 +213,11 @@ function stepRow({ run, usage }: Row, step: NonNullable<Row["step"]>): HTMLEleme
     element(
       "span",
       "facts",
-      element("span", "tokens", tokens(usage)),
+      element("span", "tokens", turn?.headline.tokens),
       element("span", "time", seconds ? duration(seconds) : ""),
     ),
     element("span", "actions", ...actions),
   );
-  made.ariaLabel = joined(`Step ${step.n}`, label, oneLine(text), !step.active && "reverted");
+  made.ariaLabel = joined(`Step ${step.n}`, label, text, outcome, !step.active && "reverted");
   return made;
 }

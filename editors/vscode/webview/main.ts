@@ -1,7 +1,7 @@
 /** The trace view: a run and its forks as a graph, with the selected step beside it. */
 
 import type { Branch, ToView } from "../src/trace/messages";
-import { count, joined, tokens } from "../src/words";
+import { count, joined } from "../src/words";
 import { approval, runDetail, stepDetail } from "./detail";
 import { act, button, element, host, refill, send } from "./dom";
 import { keyOf, layOut } from "./graph";
@@ -22,7 +22,7 @@ document.body.append(header, approvals, element("main", "", list.root, detail));
 function describe(): void {
   const row = list.current;
   if (!row) return;
-  const { run, step, usage } = row;
+  const { run, step, turn } = row;
   const target = { run: run.id };
   const fold = button("All steps", "list-flat", () => {
     allSteps = !allSteps;
@@ -31,7 +31,7 @@ function describe(): void {
   fold.ariaPressed = String(allSteps);
   refill(header, [
     element("h1", "", run.title),
-    element("span", "facts", joined(count((run.head ?? -1) + 1, "step"), tokens(run.usage))),
+    element("span", "facts", joined(count((run.head ?? -1) + 1, "step"), run.tokens)),
     button("Replay", "debug-restart", () => act("replay", target)),
     branches.size > 1 && button("Compare", "git-compare", () => act("compare", target)),
     fold,
@@ -39,7 +39,7 @@ function describe(): void {
   // Left alone while it says the same, so that text selected in it stays selected.
   if (described === (step ?? run)) return;
   described = step ?? run;
-  refill(detail, step ? stepDetail(run, step, usage) : runDetail(run));
+  refill(detail, step ? stepDetail(run, step, turn?.usage) : runDetail(run));
 }
 
 function draw(): void {

@@ -18,6 +18,7 @@ from shepherd_ls.runtime.jail.cell import Cell, Process, Watch
 from shepherd_ls.runtime.jail.launcher.criu.images import Unfit
 from shepherd_ls.runtime.jail.limits import Limits
 from shepherd_ls.runtime.jail.live import Job, Live
+from shepherd_ls.runtime.jail.network.record import Connection
 from shepherd_ls.runtime.jail.outcome import Outcome
 from shepherd_ls.runtime.jail.policy import Policy
 from shepherd_ls.runtime.jail.shell import BASH, Saved, feed, parse, quote
@@ -175,7 +176,7 @@ class Jail:
             )
             self.snapshot = self.snapshot.with_tree(tree)
 
-    def take_connections(self) -> list[dict[str, Any]]:
+    def take_connections(self) -> list[Connection]:
         """What the proxy was asked since the last call: host, port, allowed, a refusal's cure."""
         return self.backend.proxy.take_connections()
 

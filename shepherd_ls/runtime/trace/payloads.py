@@ -6,6 +6,7 @@ import typing
 from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar, Literal
 
+from shepherd_ls.runtime.jail.network.record import Connection
 from shepherd_ls.runtime.trace.details import Json as Json
 from shepherd_ls.runtime.trace.details import from_json
 
@@ -65,8 +66,7 @@ class Tool:
     seconds: float = 0.0
     refused: bool = False
     """The output shows that the jail refused something."""
-    network: list[Json] = field(default_factory=list)
-    """Each connection asked of the proxy: `host`, `port`, `allowed`, and a refusal's `cure`."""
+    network: list[Connection] = field(default_factory=list)
     interrupted: bool = False
     """The call did not run to its end: the run was stopped, or its owner died."""
 

@@ -5,7 +5,7 @@ import { choose, setContext } from "../dialogs";
 import { isDecided, openHunks } from "../protocol";
 import type { Run, Target } from "../protocol";
 import type { Runs } from "../runs";
-import { joined, standing } from "../words";
+import { joined, stateOf } from "../words";
 import type { Choice, Verb } from "./decisions";
 import { activeView } from "./editors";
 import type { Editors } from "./editors";
@@ -34,7 +34,7 @@ export async function inFront({ runs, review }: ReviewParts): Promise<Target | u
     "Which proposal?",
     found.map((value) => {
       const run = runs.get(value.run);
-      return { label: run.title, description: joined(standing(run), run.id.slice(0, 7)), value };
+      return { label: run.title, description: joined(stateOf(run), run.id.slice(0, 7)), value };
     }),
   );
 }

@@ -129,7 +129,7 @@ export class Editors {
   }
 
   private fileOf({ run, path }: Target): RunFile {
-    const { files, earlier = [], title } = this.runs.get(run);
+    const { files, earlier, title } = this.runs.get(run);
     const file = [...files, ...earlier].find((each) => each.path === path);
     if (!file) throw new Error(`“${title}” does not change ${path ?? "that file"} any more.`);
     return file;

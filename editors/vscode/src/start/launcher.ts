@@ -68,7 +68,7 @@ export class Launcher {
       folder,
       context,
       ...work,
-      ...(await supervision?.ask(this.memory, work.prompt)),
+      ...(await supervision?.ask(this.server, this.memory, work.prompt)),
     });
   }
 

@@ -3,13 +3,14 @@
 import type { Memento } from "vscode";
 import { ask } from "../dialogs";
 import type { Json } from "../protocol";
+import type { Server } from "../server";
 
 export interface Supervision {
   label: string;
   description: string;
   icon: string;
   /** The fields that it adds to `shepherd.run`. */
-  ask(memory: Memento, prompt: string | undefined): Promise<Json>;
+  ask(server: Server, memory: Memento, prompt: string | undefined): Promise<Json>;
   promptOnly?: boolean;
 }
 
@@ -29,17 +30,19 @@ const listed = (text: string) =>
     .map((each) => each.trim())
     .filter(Boolean);
 
-const atLeast = (least: number) => (text: string) =>
-  /^\d+$/.test(text) && Number(text) >= least
-    ? undefined
-    : `Type a whole number, ${least} or more.`;
+/** The server says what is wrong with a number. What is no number reaches it as it was typed. */
+const judged = (server: Server, options: (value: unknown) => Json) => (text: string) =>
+  server.request("checkOptions", options(/^\d+$/.test(text) ? Number(text) : text)).then(
+    ({ problem }) => problem ?? undefined,
+    (refusal: unknown) => (refusal as Error).message,
+  );
 
 export const SUPERVISIONS: Supervision[] = [
   {
     label: "With a guard…",
     description: "revert a step that touches protected paths or breaks a check",
     icon: "shield",
-    async ask(memory) {
+    async ask(server, memory) {
       const paths = await ask("Protected paths", {
         hint: "Patterns with commas between them, such as tests/**, *.lock. May be empty.",
         optional: true,
@@ -52,7 +55,11 @@ export const SUPERVISIONS: Supervision[] = [
       );
       const optional = protect.length > 0 || check !== undefined;
       const hint = `The most that the agent may write, in bytes.${optional ? " May be empty." : ""}`;
-      const size = await ask("Size limit", { hint, optional, check: atLeast(1) });
+      const size = await ask("Size limit", {
+        hint,
+        optional,
+        check: judged(server, (max_bytes) => ({ guard: { max_bytes } })),
+      });
       return { guard: { protect, check, max_bytes: size ? Number(size) : undefined } };
     },
   },
@@ -66,8 +73,13 @@ export const SUPERVISIONS: Supervision[] = [
     label: "Best of N…",
     description: "fork attempts, check each and rank them",
     icon: "list-ordered",
-    ask: async (memory) => ({
-      best_of: Number(await ask("How many attempts?", { value: "3", check: atLeast(2) })),
+    ask: async (server, memory) => ({
+      best_of: Number(
+        await ask("How many attempts?", {
+          value: "3",
+          check: judged(server, (best_of) => ({ best_of })),
+        }),
+      ),
       check: await askCheck(memory, "It runs in each attempt. Those that pass rank first."),
     }),
   },
@@ -76,7 +88,7 @@ export const SUPERVISIONS: Supervision[] = [
     description: "two workers, one merged and checked proposal",
     icon: "organization",
     promptOnly: true,
-    ask: async (memory, prompt) => ({
+    ask: async (_, memory, prompt) => ({
       prompt: undefined,
       pair: [prompt, await ask("What should the second worker do?")],
       check: await askCheck(memory, "It must pass on the merged work."),

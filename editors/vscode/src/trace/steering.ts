@@ -7,7 +7,7 @@ import { isLive } from "../protocol";
 import type { Run, Target } from "../protocol";
 import type { Runs } from "../runs";
 import type { Server } from "../server";
-import { asText, count, headline, joined } from "../words";
+import { asText, count, joined, stepIcon } from "../words";
 
 export class Steering {
   constructor(
@@ -16,15 +16,14 @@ export class Steering {
     private readonly notices: Notices,
   ) {}
 
-  async followUp({ run, prompt }: Target & { prompt?: string }): Promise<void> {
-    const { status, files } = this.runs.get(run);
+  async followUp({ run, prompt }: Target): Promise<void> {
+    const { resumable, files } = this.runs.get(run);
     const comments = files.flatMap((file) => file.hunks).flatMap((hunk) => hunk.comments).length;
-    const unfinished = status !== "done";
-    const hint = unfinished
+    const hint = resumable
       ? "Leave it empty to resume where the run stopped."
       : `The agent learns what you accepted, discarded and edited${comments ? `, and reads ${count(comments, "comment")}` : ""}.`;
-    const value = comments && !unfinished ? "Address my comments." : undefined;
-    prompt ??= await ask("Follow up", { hint, value, optional: unfinished });
+    const value = comments && !resumable ? "Address my comments." : undefined;
+    prompt ??= await ask("Follow up", { hint, value, optional: resumable });
     this.notices.follow(await this.runs.command("resume", { run, prompt: prompt || undefined }));
   }
 
@@ -87,12 +86,10 @@ export class Steering {
       : "";
     await this.runs.command("revert", { run, step, prompt: reason || undefined });
     const steps = await this.server.request("trace", { run, since: (before.head ?? 0) + 1 });
-    for (const warning of steps.flatMap((each) => (each.kind === "revert" ? each.warnings : []))) {
-      tell(
-        "Warning",
-        warning,
-        /accepted/i.test(warning) ? { "Undo the accept": () => execute("undo", { run }) } : {},
-      );
+    for (const each of steps) {
+      if (each.kind !== "revert" || !each.warnings.length) continue;
+      const undo = { "Undo the accept": () => execute("undo", { run }) };
+      tell("Warning", each.warnings.join(" "), each.accepted.length ? undo : {});
     }
   }
 
@@ -105,11 +102,11 @@ export class Steering {
     return choose(
       title,
       steps.toReversed().map((step) => {
-        const { icon, label, text } = headline(step);
+        const { label, text } = step.headline;
         return {
           label: `${step.n}  ${label}`,
           description: joined(text, !step.active && "reverted"),
-          iconPath: new ThemeIcon(icon),
+          iconPath: new ThemeIcon(stepIcon(step)),
           value: step.n,
         };
       }),

@@ -6,17 +6,14 @@ import math
 import shlex
 import threading
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
 from shepherd_ls.runtime.errors import ShepherdError
 from shepherd_ls.runtime.jail.network.hosts import REGISTRIES, Hosts, spell
+from shepherd_ls.runtime.jail.network.record import Connection
 from shepherd_ls.runtime.settings import config_home
-
-Record = dict[str, Any]
-"""A connection as a step stores it: `host`, `port`, `allowed`, and a refusal's other fields."""
 
 _MAX_RECORDS = 1000
 
@@ -28,7 +25,7 @@ class Refusal:
     """What the user would allow to lift it."""
 
     @staticmethod
-    def of(record: Mapping[str, Any]) -> Refusal:
+    def of(record: Connection) -> Refusal:
         """A record of format 1 names neither."""
         usual = Refusal.unlisted(record["host"], record["port"])
         return Refusal(record.get("cause", usual.cause), record.get("entry", usual.entry))
@@ -54,7 +51,7 @@ class Access:
         self._asked = -math.inf
         self._asking = threading.Lock()
         self._mutex = threading.Lock()
-        self._records: list[Record] = []
+        self._records: list[Connection] = []
         self._hosts = Hosts(self._granted)
         self.on_refusal: Callable[[Refusal], None] = lambda _: None
         """Hears at once of the first refusal of each host and port in a step."""
@@ -88,8 +85,10 @@ class Access:
             f'{refusal.cure()}, or add "{refusal.entry}" to the `network` list in '
             f"{config_home() / 'config.toml'} or to the task's grants."
         )
-        fields = {"cure": cure, "cause": refusal.cause, "entry": refusal.entry}
-        if self._record({"host": host, "port": port, "allowed": False, **fields}):
+        record = Connection(
+            host=host, port=port, allowed=False, cure=cure, cause=refusal.cause, entry=refusal.entry
+        )
+        if self._record(record):
             self.on_refusal(refusal)
         return cure
 
@@ -108,12 +107,12 @@ class Access:
                 if (each["host"], each["port"], each["allowed"]) != (address, port, False)
             ]
 
-    def take_records(self) -> list[Record]:
+    def take_records(self) -> list[Connection]:
         with self._mutex:
             records, self._records = self._records, []
         return records
 
-    def _record(self, record: Record, *, once: bool = False) -> bool:
+    def _record(self, record: Connection, *, once: bool = False) -> bool:
         """Returns whether it is the first of its kind."""
         with self._mutex:
             count, new = len(self._records), record not in self._records

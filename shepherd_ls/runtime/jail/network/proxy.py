@@ -12,11 +12,12 @@ import threading
 from collections.abc import Iterable
 from contextlib import suppress
 
-from shepherd_ls.runtime.jail.network.access import Access, Record, Refusal
+from shepherd_ls.runtime.jail.network.access import Access, Refusal
 from shepherd_ls.runtime.jail.network.connections import PATIENCE, Connections, join
 from shepherd_ls.runtime.jail.network.hosts import THIS_MACHINE, is_loopback, spell
 from shepherd_ls.runtime.jail.network.http import Answer, Request
 from shepherd_ls.runtime.jail.network.loopback import Loopback, NewSocket
+from shepherd_ls.runtime.jail.network.record import Connection
 from shepherd_ls.runtime.jail.network.upstream import Upstream
 
 PORT = 15118
@@ -64,7 +65,7 @@ class Proxy:
         if self._loopback:
             self._loopback.note_refusals()
 
-    def take_connections(self) -> list[Record]:
+    def take_connections(self) -> list[Connection]:
         self.note_refusals()
         return self.access.take_records()
 
