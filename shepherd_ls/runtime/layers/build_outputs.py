@@ -14,33 +14,37 @@ from contextlib import suppress
 
 from shepherd_ls.runtime.layers import disk
 from shepherd_ls.runtime.layers.changes import candidates
-from shepherd_ls.runtime.layers.ignore import OTHER_HISTORIES, in_history
+from shepherd_ls.runtime.layers.folder_dates import NEVER_BUILT, outputs
+from shepherd_ls.runtime.layers.ignore import in_history
 from shepherd_ls.runtime.layers.scope import Scope
 from shepherd_ls.runtime.layers.snapshot import Snapshot, Tree, child
 from shepherd_ls.runtime.layers.store import LayerStore
-
-_NEVER_BUILT = OTHER_HISTORIES | {".git", ".idea", ".vscode"}
-_PACKAGES = ("/node_modules", "/site-packages")
-"""Large, and an install shows at their top level, so the walk goes no deeper."""
-_MOST = 50_000
-"""After so many entries the walk ends, and takes it that the user has just built."""
 
 
 def newest_shown(layer_store: LayerStore, tree: Tree, since: int) -> int:
     """The mtime of the user's newest file that shows through the tree, or 0 if before `since`."""
     if tree.git:
         return 0
-    now, count, recent = time.time_ns(), 0, []
-    root = os.path.normpath(layer_store.store.root / tree.area)
-    for folder, stamps in _walk(root, tree.live):
-        if (count := count + len(stamps)) > _MOST:
-            return now
-        for name, seen in stamps.items():
-            # A time in the future cannot be outdone, and is no build's.
-            if not stat.S_ISDIR(seen[0]) and since < seen[2] <= now and not name.endswith(".log"):
-                recent.append((seen[2], child(folder, name)))
-    recent.sort(reverse=True)
-    return next((at for at, path in recent if not layer_store.verdict(tree, path)), 0)
+    root = os.path.normpath(layer_store.store.root / tree.area).rstrip("/") + "/"
+    live = dict(_live(root, tree))
+    tops = {root + path: status for path, status in live.items() if stat.S_ISDIR(status.st_mode)}
+    folders, now = layer_store.folder_dates.since(tops, since), time.time_ns()
+    if folders is None:
+        return now  # There is too much to look at, so the user may have just built.
+
+    def newest(folder: str, stamps: dict[str, disk.Stamp], floor: int) -> int:
+        # A time in the future cannot be outdone, and is no build's.
+        made = [(at, name) for name, at in outputs(stamps).items() if floor < at <= now]
+        for at, name in sorted(made, reverse=True):
+            if not layer_store.verdict(tree, child(folder, name)):
+                return at
+        return floor
+
+    found = newest("", {path: disk.stamp(status) for path, status in live.items()}, since)
+    for folder in sorted(folders, key=folders.__getitem__, reverse=True):
+        if folders[folder] > found:
+            found = newest(folder.removeprefix(root), disk.listing(folder), found)
+    return found if found > since else 0
 
 
 def newest_stored(layer_store: LayerStore, origin: Snapshot, maker: Tree, view: Tree) -> int:
@@ -60,21 +64,9 @@ def newest_stored(layer_store: LayerStore, origin: Snapshot, maker: Tree, view: 
     return 0
 
 
-def _walk(root: str, live: tuple[str, ...]) -> Iterator[tuple[str, dict[str, disk.Stamp]]]:
-    """Each folder that shows through, or holds a large file that does, with what shows in it."""
-    folders = []
-    for path in live:
-        full = f"{root}/{path}"
-        if _NEVER_BUILT.isdisjoint(path.split("/")) and os.path.realpath(full) == full:
+def _live(root: str, tree: Tree) -> Iterator[tuple[str, os.stat_result]]:
+    """The folders and large files that show through, and may be or hold outputs."""
+    for path in tree.live:
+        if NEVER_BUILT.isdisjoint(path.split("/")) and os.path.realpath(root + path) == root + path:
             with suppress(OSError):
-                if stat.S_ISDIR((status := os.lstat(full)).st_mode):
-                    folders.append(path)
-                else:
-                    above, _, name = path.rpartition("/")
-                    yield above, {name: disk.stamp(status)}
-    for folder in folders:
-        stamps = disk.listing(f"{root}/{folder}")
-        if not f"/{folder}".endswith(_PACKAGES):
-            inner = (name for name, seen in stamps.items() if stat.S_ISDIR(seen[0]))
-            folders += (f"{folder}/{name}" for name in inner if name not in _NEVER_BUILT)
-        yield folder, stamps
+                yield path, os.lstat(root + path)

@@ -13,6 +13,7 @@ from itertools import accumulate
 from typing import Any, BinaryIO
 
 from shepherd_ls.runtime.layers import disk
+from shepherd_ls.runtime.layers.folder_dates import FolderDates
 from shepherd_ls.runtime.layers.snapshot import Entry, Snapshot, Tree, parents
 from shepherd_ls.runtime.store import Store, new_id, remove_tree
 
@@ -23,6 +24,7 @@ class LayerStore:
         self.path = f"{store.path}/layers"
         self.last_frozen: dict[str, tuple[tuple[str, ...], float]] = {}
         """By area, the layers that this process last froze it to, and the monotonic time."""
+        self.folder_dates = FolderDates()
 
     def seal(self, folder: str, entries: Sequence[Entry]) -> str:
         """Move a finished folder into the store. It is durable when its id is returned."""
