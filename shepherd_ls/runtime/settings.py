@@ -6,6 +6,7 @@ import json
 import os
 import re
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal, get_args, get_type_hints
 
@@ -122,6 +123,11 @@ def _merge(settings: Settings, values: dict[str, Any]) -> Settings:
     return replace(settings, **merged)
 
 
+@cache
+def _types() -> dict[str, Any]:
+    return get_type_hints(Settings)
+
+
 def _environment() -> dict[str, Any]:
     names = {
         "backend": "SHEPHERD_LS_BACKEND",
@@ -130,7 +136,7 @@ def _environment() -> dict[str, Any]:
     }
     values = {key: value for key, name in names.items() if (value := os.environ.get(name))}
     if "backend" in values:
-        backends = get_args(get_type_hints(Settings)["backend"])
+        backends = get_args(_types()["backend"])
         if values["backend"] not in backends:
             raise UsageError(
                 f"SHEPHERD_LS_BACKEND is {values['backend']!r}. Use one of {', '.join(backends)}."
@@ -145,7 +151,7 @@ def _parse(data: bytes, path: Path, base: Path) -> dict[str, Any]:
         table = tomllib.loads(decode(data, path))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise UsageError(f"{path} is not valid TOML: {error}. Correct that line.") from error
-    types = get_type_hints(Settings)
+    types = _types()
     values = {}
     for key, value in table.items():
         if key not in types:
@@ -155,19 +161,26 @@ def _parse(data: bytes, path: Path, base: Path) -> dict[str, Any]:
             cure = f"Did you mean {close[0]}?" if close else f"Use one of {', '.join(types)}."
             raise UsageError(f"{path}: {key!r} is not a setting. {cure}")
         try:
-            values[key] = _checked(key, _typed(types[key], value), base)
+            values[key] = _checked(key, _typed(key, value), base)
         except ValueError as error:
             raise UsageError(f"{path}: {key} {error}. Correct or remove it.") from error
     return values
 
 
-def _typed(kind: Any, value: object) -> Any:
-    from pydantic import TypeAdapter, ValidationError
+@cache
+def _adapter(key: str) -> Any:
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(_types()[key])
+
+
+def _typed(key: str, value: object) -> Any:
+    from pydantic import ValidationError
 
     try:
         # JSON has no date, so TOML's become objects here, which no setting takes.
         text = json.dumps(value, default=lambda date: {"date": [str(date)]})
-        return TypeAdapter(kind).validate_json(text, strict=True)
+        return _adapter(key).validate_json(text, strict=True)
     except ValidationError as error:
         first = error.errors()[0]
         wanted = first["msg"].removeprefix("Input ").replace("an object", "a table")
