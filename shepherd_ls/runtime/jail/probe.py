@@ -9,7 +9,6 @@ from collections.abc import Callable, Mapping
 from shepherd_ls.runtime.errors import JailError
 from shepherd_ls.runtime.jail.backend import Backend
 from shepherd_ls.runtime.jail.cell import CellError, Watch
-from shepherd_ls.runtime.jail.clone.backend import Clone
 from shepherd_ls.runtime.jail.jail import Jail
 from shepherd_ls.runtime.jail.launcher.criu.images import Unfit
 from shepherd_ls.runtime.jail.launcher_process import launcher
@@ -23,8 +22,17 @@ from shepherd_ls.runtime.settings import Settings
 from shepherd_ls.runtime.store import new_id, remove_tree
 
 BackendType = Callable[[LayerStore, Policy, Settings], Backend]
+
+
+def _clone(layer_store: LayerStore, policy: Policy, settings: Settings) -> Backend:
+    """It is many modules, which a machine with `overlay` need not load."""
+    from shepherd_ls.runtime.jail.clone.backend import Clone
+
+    return Clone(layer_store, policy, settings)
+
+
 BACKENDS: dict[str, BackendType] = (
-    {"overlay": Overlay, "clone": Clone} if sys.platform == "linux" else {"clone": Clone}
+    {"overlay": Overlay, "clone": _clone} if sys.platform == "linux" else {"clone": _clone}
 )
 _CURES = {
     "overlay": "Use Linux 5.12 or later, allow unprivileged user namespaces (sysctl "
