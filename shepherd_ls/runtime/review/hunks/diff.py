@@ -10,6 +10,7 @@ from typing import NamedTuple
 Lines = Sequence[bytes]
 
 _BLOCK = 256
+_SHORT = 1 << 17
 
 
 class Edit(NamedTuple):
@@ -74,6 +75,27 @@ def patience(old: bytes, new: bytes) -> tuple[Edit, ...]:
 
 
 def _compare(old: bytes, new: bytes, *, patient: bool = False) -> tuple[Edit, ...]:
+    # Loading libgit2 is a fifth of a short command, so it is asked only where there is a choice.
+    if len(old) + len(new) < _SHORT and (edit := only_edit(split_lines(old), split_lines(new))):
+        return (edit,)
+    return by_libgit2(old, new, patient=patient)
+
+
+def only_edit(old: Lines, new: Lines) -> Edit | None:
+    """The one edit between two texts, if no line of it is in the other text.
+
+    Such an edit can be neither split nor moved, so every algorithm finds it.
+    """
+    limit = min(len(old), len(new))
+    head = next((n for n in range(limit) if old[n] != new[n]), limit)
+    tail = next((n for n in range(limit - head) if old[-1 - n] != new[-1 - n]), limit - head)
+    gone, came = set(old[head : len(old) - tail]), set(new[head : len(new) - tail])
+    if (gone or came) and gone.isdisjoint(new) and came.isdisjoint(old):
+        return Edit(head, len(old) - tail, head, len(new) - tail)
+    return None
+
+
+def by_libgit2(old: bytes, new: bytes, *, patient: bool) -> tuple[Edit, ...]:
     from shepherd_ls.runtime.libgit2 import pygit2
 
     flag = pygit2.enums.DiffOption.FORCE_TEXT
