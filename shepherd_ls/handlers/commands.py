@@ -127,6 +127,7 @@ async def resume(editor: Editor, given: arguments.Resume) -> Json:
     resumed = await off_loop(
         run.resume,
         given.prompt,
+        images=given.images or (),
         provider=provider,
         model=given.model,
         buffers=buffers,

@@ -6,6 +6,7 @@ import json
 import time
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from os import PathLike
 from typing import TYPE_CHECKING, Any, cast
 
 from shepherd_ls.runtime.effects import undo_log
@@ -237,6 +238,7 @@ class Run:
         self,
         prompt: str | None = None,
         *,
+        images: Sequence[str | PathLike[str]] = (),
         provider: Provider | None = None,
         model: str | None = None,
         supervisor: Supervisor | Sequence[Supervisor] | None = None,
@@ -252,6 +254,7 @@ class Run:
 
         changes = RunSpec(
             prompt=prompt,
+            images=images,
             provider=provider,
             model=model,
             supervisors=as_tuple(supervisor),

@@ -36,6 +36,8 @@ class Options(TypedDict, total=False):
     """How to start a run. All are optional."""
 
     prompt: str | None
+    images: Sequence[str | os.PathLike[str]]
+    """Image files that go with the prompt. A relative path starts at the workspace."""
     args: Mapping[str, Any] | None
     bindings: Mapping[str, Any] | None
     command: Sequence[str] | None
@@ -228,6 +230,7 @@ class Workspace(Home):
         spec = RunSpec(
             task=task,
             prompt=options.get("prompt"),
+            images=options.get("images", ()),
             args=options.get("args"),
             bindings=options.get("bindings"),
             command=options.get("command"),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 from typing import TYPE_CHECKING, Annotated, Any, TypedDict
 
 import typer
@@ -23,6 +24,9 @@ Script = Annotated[
 ]
 Model = Annotated[
     str | None, typer.Option(metavar="ID", help="Use this model and not the one in the settings.")
+]
+Images = Annotated[
+    list[str] | None, typer.Option(metavar="FILE", help="Show the model this image. Repeatable.")
 ]
 Detach = Annotated[
     bool, typer.Option("--detach", help="Return at once. The run goes on in the background.")
@@ -52,6 +56,11 @@ def read_script(cli: Invocation, file: str) -> list[Any]:
     except UsageError as error:
         raise UsageError(f"{file}: {error}") from error
     return turns
+
+
+def image_paths(files: list[str] | None) -> list[str]:
+    """A file is looked for here first, and else in the workspace."""
+    return [os.path.abspath(file) if os.path.lexists(file) else file for file in files or ()]
 
 
 def scripted(cli: Invocation, file: str | None) -> Scripted | None:

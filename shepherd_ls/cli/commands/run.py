@@ -11,8 +11,10 @@ from shepherd_ls.cli.attachment import Attachment
 from shepherd_ls.cli.commands import execute
 from shepherd_ls.cli.commands.agent_options import (
     Detach,
+    Images,
     Model,
     WaitForApproval,
+    image_paths,
     read_script,
     see_through,
     watching,
@@ -59,6 +61,7 @@ def run(
             help="JSON turns that stand in for the model. With `--best-of` or `--pair`, one each.",
         ),
     ] = None,
+    image: Images = None,
     model: Model = None,
     wait_for_approval: WaitForApproval = False,
     detach: Detach = False,
@@ -112,6 +115,7 @@ def run(
     options = RunOptions(
         task=task,
         prompt=prompt,
+        images=image_paths(image),
         args=args,
         bindings=bindings,
         model=model,
@@ -126,7 +130,9 @@ def run(
     )
     how = watching(cli, detach=detach, wait_for_approval=wait_for_approval)
     spec = options.spec(cli.root, attended=how["attended"])
-    started = cli.workspace.launch(spec, listener=how["listener"], detach=detach)
+    here = cli.current_folder
+    context = {"folder": str(here.relative_to(cli.root))} if cli.root in here.parents else None
+    started = cli.workspace.launch(spec, context=context, listener=how["listener"], detach=detach)
     if not detach and (wait_for_approval or not cli.json):
         cli.screen.line((f"Started run {started.id}", "dim"))
     return see_through(cli, started, detach=detach)

@@ -8,9 +8,11 @@ import typer
 
 from shepherd_ls.cli.commands.agent_options import (
     Detach,
+    Images,
     Model,
     Script,
     WaitForApproval,
+    image_paths,
     scripted,
     see_through,
     watching,
@@ -30,6 +32,7 @@ def resume(
     ctx: typer.Context,
     name: RunName,
     prompt: Annotated[str | None, typer.Option(metavar="TEXT", help="What to do next.")] = None,
+    image: Images = None,
     script: Script = None,
     model: Model = None,
     wait_for_approval: WaitForApproval = False,
@@ -42,6 +45,7 @@ def resume(
     cli = Invocation.of(ctx)
     run = cli.workspace.get(name).resume(
         prompt,
+        images=image_paths(image),
         provider=scripted(cli, script),
         model=model,
         wait=False,

@@ -153,6 +153,7 @@ class Prompted(OnRun):
 class Resume(Prompted):
     script: list[Any] | None = None
     model: str | None = None
+    images: list[str] | None = None
 
 
 @dataclass

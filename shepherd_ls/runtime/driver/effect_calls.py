@@ -35,7 +35,7 @@ def fire(driver: Driver, name: str, given: Json) -> Result:
             raise
         if isinstance(answer, Deny):
             driver.append(replace(entry, state="denied", reason=answer.reason))
-            return Result(f"This was not done: it was denied. {answer.reason}", 1, refused=True)
+            return Result(f"This was not done: it was denied. {answer.reason}", 1)
     # Recorded first, so that after a crash its undo is still owed and it is never fired twice.
     driver.append(replace(entry, state="firing"))
     try:

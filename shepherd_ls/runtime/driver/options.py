@@ -44,6 +44,7 @@ class RunOptions:
     pair: list[str] | None = None
     check: str | None = None
     scripts: list[Any] | None = None
+    images: list[str] | None = None
 
     def spec(self, root: Path, *, attended: bool) -> RunSpec:
         from shepherd_ls.runtime.driver.spec import RunSpec
@@ -54,6 +55,7 @@ class RunOptions:
         return RunSpec(
             task=self.task,
             prompt=self.prompt,
+            images=self.images or (),
             args=self.args,
             bindings=self.bindings,
             command=None if self.command is None else argv_of(self.command),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -30,6 +31,8 @@ class RunSpec:
 
     task: Task | str | None = None
     prompt: str | None = None
+    images: Sequence[str | os.PathLike[str]] = ()
+    """Files that go with the prompt. The step that takes the prompt stores their bytes."""
     args: Mapping[str, Any] | None = None
     bindings: Mapping[str, Any] | None = None
     command: Sequence[str] | None = None
@@ -51,6 +54,10 @@ class RunSpec:
     def __post_init__(self) -> None:
         if not isinstance(self.prompt, str | None):
             raise UsageError(f"The prompt should be text, not {self.prompt!r:.60}.")
+        given = self.images
+        if isinstance(given, str) or not all(isinstance(e, str | os.PathLike) for e in given):
+            raise UsageError('`images` is a list of paths, such as ["shot.png"].')
+        object.__setattr__(self, "images", tuple(map(os.fspath, given)))
         if self.command is not None:
             object.__setattr__(self, "command", checked_argv(self.command))
         elif self.stdio:

@@ -30,6 +30,7 @@ def to_json(spec: RunSpec) -> Json:
     return {
         "task": getattr(spec.task, "name", spec.task),
         "prompt": spec.prompt,
+        "images": spec.images,
         "args": spec.args,
         "bindings": spec.bindings and {name: str(path) for name, path in spec.bindings.items()},
         "command": spec.command,
@@ -48,6 +49,7 @@ def from_json(stored: Json, root: Path) -> RunSpec:
     return RunSpec(
         task=stored.get("task"),
         prompt=stored.get("prompt"),
+        images=stored.get("images", ()),
         args=stored.get("args"),
         bindings=stored.get("bindings"),
         command=stored.get("command"),

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 
+from shepherd_ls.runtime.driver import news, rewind_call
 from shepherd_ls.runtime.driver.driver import Driver
 from shepherd_ls.runtime.driver.effect_calls import fire
 from shepherd_ls.runtime.jail.cell import Watch
@@ -38,9 +39,11 @@ def call_tool(driver: Driver, key: str, name: str, given: Json) -> Tool | Deny:
     def act(jail: Jail, watch: Watch) -> Result:
         if name in TOOLS:
             return TOOLS[name].run(jail, watch, given)
-        if any(spec["name"] == name for spec in start.tools):
+        if name == rewind_call.REWIND.name and rewind_call.is_offered(driver):
+            return rewind_call.rewind(driver, jail, watch, given)
+        if name in (offered := [spec["name"] for spec in start.tools]):
             return fire(driver, name, given)
-        return Result(f"There is no tool `{name}`. There are: {', '.join(TOOLS)}.", 1)
+        return Result(f"There is no tool `{name}`. There are: {', '.join(offered)}.", 1)
 
     return perform(driver, ToolRequest(key, name, given), act)
 
@@ -53,7 +56,7 @@ def perform(driver: Driver, request: ToolRequest, action: Action) -> Tool | Deny
     driver.mailbox.attend()
     driver.tell(Activity(request.summary, "tool"))
     jail = driver.ready()
-    before, began = jail.snapshot, time.monotonic()
+    before, began, asked = jail.snapshot, time.monotonic(), driver.log.chain()
     watch = Watch(
         driver.settings.command_seconds,
         driver.settings.max_output_bytes,
@@ -74,18 +77,23 @@ def perform(driver: Driver, request: ToolRequest, action: Action) -> Tool | Deny
         result = Result(f"{result.output}\n{notice}", result.exit_code or 1, refused=True)
     network = jail.take_connections()
     cures = dict.fromkeys(each["cure"] for each in network if not each["allowed"])
-    files = changes(driver.context.layer_store, before, jail.snapshot, jail.base).files
+    made = changes(driver.context.layer_store, before, jail.snapshot, jail.base)
+    listed = news.changed_files(made, asked[-1].n if rewind_call.is_offered(driver) else None)
+    guides = news.new_guides(jail, asked, request, made) if request.tool in TOOLS else {}
     step = Tool(
         request.call,
         request.tool,
         request.input,
         "\n".join([result.output, *(f"[{cure}]" for cure in cures)]),
         result.exit_code,
-        [change.path for change in files],
+        [change.path for change in made.files],
         seconds,
         result.refused or bool(cures),
         network,
         interrupted,
+        news="\n\n".join(filter(None, (listed, *guides.values()))),
+        guides=list(guides),
+        images=list(result.images),
     )
     driver.record(step, state)
     driver.mailbox.attend()

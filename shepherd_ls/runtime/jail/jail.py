@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from shepherd_ls.runtime.errors import ShepherdError
@@ -21,7 +22,7 @@ from shepherd_ls.runtime.jail.live import Job, Live
 from shepherd_ls.runtime.jail.network.record import Connection
 from shepherd_ls.runtime.jail.outcome import Outcome
 from shepherd_ls.runtime.jail.policy import Policy
-from shepherd_ls.runtime.jail.shell import BASH, Saved, feed, parse, quote
+from shepherd_ls.runtime.jail.shell import BASH, Saved, feed, folder_of, parse, quote
 from shepherd_ls.runtime.jail.stdio.program import Program
 from shepherd_ls.runtime.jail.stdio.request import Stdio
 from shepherd_ls.runtime.jail.toolchains.environment import environment
@@ -55,8 +56,8 @@ class Jail:
         self._image: dict[str, Any] | None = None
         self._unfit = ""
         self.snapshot = Snapshot(())
-        self._layer_store = layer_store
-        self._policy = policy
+        self.layer_store = layer_store
+        self.policy = policy
         self._env = backend.proxy.env | environment(layer_store.store.root, settings, policy)
         self.base = self.snapshot
         self._cell: Cell | None = None
@@ -71,6 +72,15 @@ class Jail:
         self.holds.enter_context(layer_store.store.busy())
 
     @property
+    def root(self) -> Path:
+        return self.layer_store.store.root
+
+    @property
+    def folder(self) -> str:
+        """Where the shell's next command starts."""
+        return folder_of(self._shell) or str(self.root)
+
+    @property
     def live(self) -> Live:
         return Live(self._shell, self._distinct_jobs(), self._image, self._unfit)
 
@@ -79,7 +89,7 @@ class Jail:
         self._leave()
         self.base, self._shell = base, live.shell
         self.snapshot = with_exposed(snapshot, self._exposed)
-        self._layer_store.require(snapshot)
+        self.layer_store.require(snapshot)
         self._limits.inherit(
             layer for tree in snapshot.trees for layer in tree.layers[self._floor(tree.area) :]
         )
@@ -114,7 +124,7 @@ class Jail:
         program = cell.start(
             command.words,
             {**self._environment(), **(env or {})},
-            self._inward(str(self._layer_store.store.root)),
+            self._inward(str(self.root)),
             self._limits,
             redirected=command.redirected,
         )
@@ -168,12 +178,10 @@ class Jail:
                 raise Rejected(self._limits.disk_refusal)
         except Rejected:
             self._leave()
-            self._layer_store.remove(layers.values())
+            self.layer_store.remove(layers.values())
             raise
         for area, layer in layers.items():
-            tree = squash(
-                self._layer_store, self.snapshot.tree(area).plus(layer), self._floor(area)
-            )
+            tree = squash(self.layer_store, self.snapshot.tree(area).plus(layer), self._floor(area))
             self.snapshot = self.snapshot.with_tree(tree)
 
     def take_connections(self) -> list[Connection]:
@@ -210,7 +218,7 @@ class Jail:
         outcome = cell.run(
             argv,
             stdio.environment(self._environment()),
-            self._inward(str(self._layer_store.store.root / stdio.folder)),
+            self._inward(str(self.root / stdio.folder)),
             replace(stdio, on_error=errors),
             replace(watch, on_output=output, limits=self._limits),
             redirected=command.redirected,
@@ -294,12 +302,12 @@ class Jail:
 
     def _check_grant(self, area: str, layer: str) -> None:
         """The kernel refuses such writes; this holds even where a backend has a gap."""
-        policy, tree = self._policy, self.snapshot.tree(area)
+        policy, tree = self.policy, self.snapshot.tree(area)
         if area == PRIVATE or tree.git:
             return
         if policy.allows_write(area) and not (policy.readonly or policy.hidden):
             return
-        for entry in self._layer_store.manifest(layer):
+        for entry in self.layer_store.manifest(layer):
             path = tree.outer(entry.path)
             guarded = (each for each in (*policy.readonly, *policy.hidden))
             covers = any(each.startswith(path + "/") for each in guarded)

@@ -73,6 +73,12 @@ def parse(channel: bytes) -> Saved | None:
     return Saved("".join(lines) + definitions, _jobs(with_pids, commands))
 
 
+def folder_of(script: str) -> str | None:
+    """The folder that a saved state goes back to."""
+    found = re.match(r"cd -- '((?:[^']|'\\'')*)'\n", script)
+    return found[1].replace("'\\''", "'") if found else None
+
+
 def quote(text: str) -> str:
     return "'" + text.replace("'", "'\\''") + "'"
 

@@ -23,7 +23,7 @@ from shepherd_ls.runtime.workers.worker import Worker
 def first_worker(launch: Launch, start: Start) -> Worker:
     if launch.spec.meta is not None:
         return meta_worker(launch, start)
-    return program_worker(start) or agent_worker(launch, start)
+    return program_worker(start) or agent_worker(launch)
 
 
 def program_worker(start: Start) -> Worker | None:
@@ -35,8 +35,8 @@ def program_worker(start: Start) -> Worker | None:
     return None
 
 
-def agent_worker(launch: Launch, start: Start) -> Worker:
-    agent, meta = BuiltinWorker(start, launch.provider()), launch.spec.meta
+def agent_worker(launch: Launch) -> Worker:
+    agent, meta = BuiltinWorker(launch.provider()), launch.spec.meta
     return Checked(agent, meta.check) if isinstance(meta, BestOf | Pair) else agent
 
 

@@ -35,7 +35,7 @@ def fork(
         launch, above = Launch(project, spec, settings, listener), log.record().details
         worker = None
         if changes.names_agent or (above.model and not is_answered(log.chain(step.n))):
-            worker = choose.agent_worker(launch, start)
+            worker = choose.agent_worker(launch)
             inherit.check_server(log, spec, changes, settings)
         details = Details(
             start.task,

@@ -150,17 +150,25 @@ class Launch:
 
     def begin(self, driver: Driver, start: Start, buffers: Buffers) -> None:
         """Freeze the workspace and record the first step."""
+        self.record_first(driver, start, self.freeze(driver, buffers))
+
+    def freeze(
+        self, driver: Driver, buffers: Buffers, meanwhile: Callable[[], None] = lambda: None
+    ) -> Snapshot:
         told = 0
 
         def progress(copied: int) -> None:
             nonlocal told
             driver.mailbox.heed()
+            meanwhile()
             if copied >= told + 1000:
                 told = copied
                 driver.tell(Activity(f"Taking a snapshot: {copied:,} files", "snapshot"))
 
+        return self.today(buffers, progress)
+
+    def record_first(self, driver: Driver, start: Start, base: Snapshot) -> None:
         store = self.project.store
-        base = self.today(buffers, progress)
         with store.transaction():
             state = State(key := base.save(store), key, Live().save(store))
         driver.open_with(start, state)

@@ -19,12 +19,14 @@ from shepherd_ls.runtime.review.rebase import follow_up
 from shepherd_ls.runtime.trace import mail
 from shepherd_ls.runtime.trace import payloads as p
 from shepherd_ls.runtime.trace.events import Listener
+from shepherd_ls.runtime.trace.images import read_images
 from shepherd_ls.runtime.trace.log import Log, Record
 from shepherd_ls.runtime.trace.step import State, Step
 from shepherd_ls.runtime.workers.meta import MetaWorker
 from shepherd_ls.runtime.workers.worker import Worker
 
 _ON_COMMENTS = "Act on my comments on your changes."
+_ON_IMAGES = "Look at this, and go on."
 
 
 def resume(
@@ -43,9 +45,13 @@ def resume(
         start, record = inherit.first_of(log), log.record()
         if not changes.prompt and _has_new_comments(log.steps()):
             changes = replace(changes, prompt=_ON_COMMENTS)
+        if (images := read_images(changes.images, project.root)) and not changes.prompt:
+            changes = replace(changes, prompt=_ON_IMAGES)
         spec = inherit.changed(spec or inherit.spec_of(local), changes, settings)
         launch = Launch(project, spec, settings, listener)
         worker = _next_worker(launch, log, start, changes)
+        if images and isinstance(worker, MetaWorker):
+            raise UsageError("A meta-agent takes no image midway. Resume one of its attempts.")
         if worker.model:
             inherit.check_server(log, spec, changes, settings)
         warnings = inherit.warnings_of(local, spec, changes.prompt)
@@ -73,7 +79,7 @@ def resume(
             driver.append(cut_off)
         undo_log.settle(log, project.effect)
         if prompt and not leads:
-            _follow_up(launch, driver, prompt, buffers)
+            _follow_up(launch, driver, prompt, images, buffers)
         elif not (worker.abilities.forks_conversation or leads) and _wrote(log.chain()):
             driver.revert(0, "")  # A program starts over, so not on what it left half done.
 
@@ -102,7 +108,7 @@ def _next_worker(launch: Launch, log: Log, start: p.Start, changes: RunSpec) -> 
             raise finished
         return choose.meta_worker(launch, start)
     if changes.names_agent:
-        return choose.agent_worker(launch, start)
+        return choose.agent_worker(launch)
     ran = any(isinstance(s.payload, p.Tool) and not s.payload.interrupted for s in chain)
     if not (ran or record.details.model) and (program := choose.program_worker(start)):
         inherit.check_input(log)
@@ -114,7 +120,7 @@ def _next_worker(launch: Launch, log: Log, start: p.Start, changes: RunSpec) -> 
         raise finished
     if record.status == "done" and is_answered(chain) and not has_notes(log):
         raise finished
-    return choose.agent_worker(launch, start)
+    return choose.agent_worker(launch)
 
 
 def _meta_leads(record: Record, chain: Sequence[Step], changes: RunSpec) -> bool:
@@ -130,14 +136,16 @@ def _wrote(chain: Sequence[Step]) -> bool:
     return chain[-1].state.snapshot != chain[0].state.snapshot if chain else False
 
 
-def _follow_up(launch: Launch, driver: Driver, prompt: str, buffers: Buffers) -> None:
+def _follow_up(
+    launch: Launch, driver: Driver, prompt: str, images: list[p.Json], buffers: Buffers
+) -> None:
     store = driver.log.store
     today = launch.today(buffers)
     rebased = follow_up(driver.context.proposal, today, prompt)
     live = driver.log.chain()[-1].state.live
     state = State(today.save(store), rebased.snapshot.save(store), live)
     text = f"{rebased.report}\n\n{prompt}".strip()
-    driver.open_with(p.FollowUp(prompt, text, rebased.discarded), state)
+    driver.open_with(p.FollowUp(prompt, text, rebased.discarded, images), state)
 
 
 def _has_new_comments(steps: Sequence[Step]) -> bool:

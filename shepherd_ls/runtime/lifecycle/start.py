@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import math
+import os
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from shepherd_ls.runtime.driver.driver import Driver
+from shepherd_ls.runtime.driver.rewind_call import REWIND
 from shepherd_ls.runtime.driver.spec import Missing, RunSpec
 from shepherd_ls.runtime.effects.python import Effect
 from shepherd_ls.runtime.errors import UsageError
@@ -24,10 +28,16 @@ from shepherd_ls.runtime.tasks.call import Call, prepare
 from shepherd_ls.runtime.tools.toolbox import TOOLS
 from shepherd_ls.runtime.trace.details import Details
 from shepherd_ls.runtime.trace.events import Listener
+from shepherd_ls.runtime.trace.images import read_images
 from shepherd_ls.runtime.trace.payloads import Start
 from shepherd_ls.runtime.workers.builtin.prompt import system_prompt, with_context
+from shepherd_ls.runtime.workers.builtin.situation import outline, situated
 from shepherd_ls.runtime.workers.builtin.worker import BuiltinWorker
 from shepherd_ls.runtime.workers.command import CommandWorker, command_line
+from shepherd_ls.runtime.workers.worker import Worker
+
+_SLOW = 2.0
+"""After so many seconds of a snapshot, the model is asked without what only that could tell."""
 
 
 def start(
@@ -41,7 +51,7 @@ def start(
     launch = Launch(project, following_settings(spec, settings), settings, listener)
     if spec.command is None:
         return _start_task(launch, buffers, context)
-    if spec.task or spec.prompt or spec.provider or spec.meta:
+    if spec.task or spec.prompt or spec.provider or spec.meta or spec.images:
         raise UsageError("A command runs with no task, prompt or model. Give one or the other.")
     launch = replace(launch, spec=replace(spec, grants=Policy()))
     line = command_line(spec.command)
@@ -63,8 +73,12 @@ def first_step(launch: Launch, task: str, prompt: str, effects: Sequence[Effect]
     names = [spec["name"] for spec in specs]
     if twice := next((name for name in names if names.count(name) > 1), None):
         raise UsageError(f"Two tools are named {twice!r}. Rename the effect.")
-    system = system_prompt(launch.project.root, launch.grants)
-    return Start(task, prompt, launch.grants.to_json(), system, specs)
+    if REWIND.name not in names:
+        specs.append(REWIND.spec)
+    root, grants = launch.project.root, launch.grants
+    situation = outline(root, grants, launch.settings)
+    system = system_prompt(root, grants)
+    return Start(task, prompt, grants.to_json(), system, specs, situation=situation)
 
 
 def title_of(text: str) -> str:
@@ -80,17 +94,39 @@ def _start_task(launch: Launch, buffers: Buffers, context: Mapping[str, Any] | N
     if call.unchecked:
         call = _checked_in_jail(launch, call, buffers)
     first = first_step(launch, call.name, with_context(call.prompt, context), effects)
-    first = replace(first, call=call.to_json())
+    first = replace(first, call=call.to_json(), images=read_images(spec.images, project.root))
     worker = first_worker(launch, first)
 
     def opening(driver: Driver) -> None:
-        unwatched = not spec.supervisors and not isinstance(spec.provider, Scripted)
-        slow = not project.store.query("SELECT 1 FROM frozen LIMIT 1")
-        if isinstance(worker, BuiltinWorker) and unwatched and slow:
-            worker.ask_early(driver)
-        launch.begin(driver, first, buffers)
+        _open(launch, driver, worker, first, buffers, _near(project.root, context))
 
     return launch.create(Details(call.name, call.title), worker, opening, start=first)
+
+
+def _open(
+    launch: Launch, driver: Driver, worker: Worker, first: Start, buffers: Buffers, near: list[str]
+) -> None:
+    """Freeze the workspace, complete the first step with what that shows, and record it."""
+    has_model = worker.model not in (None, Scripted.model)
+    patience, asked = time.monotonic() + _SLOW, False
+
+    def ask_if_slow() -> None:
+        nonlocal asked
+        may = has_model and not (asked or launch.spec.supervisors)
+        if may and isinstance(worker, BuiltinWorker) and time.monotonic() > patience:
+            asked = True
+            worker.ask_early(driver, first)
+
+    base = launch.freeze(driver, buffers, ask_if_slow)
+    if has_model and not asked:
+        first = situated(first, driver.jail, base, near)
+    launch.record_first(driver, first, base)
+
+
+def _near(root: Path, context: Mapping[str, Any] | None) -> list[str]:
+    """The user's folder and their open file."""
+    given = [context.get(key) for key in ("folder", "path")] if isinstance(context, Mapping) else []
+    return [os.path.relpath(root / each, root) for each in given if isinstance(each, str)]
 
 
 def _resolve(project: Project, spec: RunSpec) -> tuple[RunSpec, Call]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import replace
 
 from shepherd_ls.runtime.jail.cell import Watch
@@ -11,14 +10,10 @@ from shepherd_ls.runtime.jail.outcome import Outcome
 from shepherd_ls.runtime.jail.output import readable
 from shepherd_ls.runtime.jail.shell import quote
 from shepherd_ls.runtime.store import digest
+from shepherd_ls.runtime.tools.refusals import with_refusals
 from shepherd_ls.runtime.tools.tool import Mistake, Result, Tool
 
 TIMED_OUT = 124
-_REFUSED = re.compile(
-    "Read-only file system|Permission denied|Operation not permitted|Network is unreachable"
-    "|EROFS|EACCES",
-    re.IGNORECASE,
-)
 
 
 def report(outcome: Outcome, timeout: float | None) -> Result:
@@ -26,7 +21,7 @@ def report(outcome: Outcome, timeout: float | None) -> Result:
     if outcome.timed_out:
         notice = f"[Timed out and killed after {timeout:g} s.]"
         return Result(f"{text}\n{notice}".lstrip("\n"), TIMED_OUT)
-    return Result(text, outcome.exit_code, refused=bool(_REFUSED.search(text)))
+    return Result(text, outcome.exit_code)
 
 
 def _bash(
@@ -39,7 +34,8 @@ def _bash(
         command = f'eval {quote(command)} >{log} 2>&1 & echo "Started as process $!. Log:" {log}'
     if timeout and timeout > 0:
         watch = replace(watch, timeout=timeout)
-    return report(jail.shell(command, watch), watch.timeout)
+    result = report(jail.shell(command, watch), watch.timeout)
+    return with_refusals(jail, result, command, jail.folder)
 
 
 BASH = Tool(

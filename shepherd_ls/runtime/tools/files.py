@@ -6,22 +6,25 @@ import os
 import re
 from dataclasses import replace
 
+from shepherd_ls.runtime.errors import UsageError
 from shepherd_ls.runtime.jail.cell import Watch
 from shepherd_ls.runtime.jail.jail import Jail
 from shepherd_ls.runtime.jail.outcome import Outcome
 from shepherd_ls.runtime.jail.output import readable
-from shepherd_ls.runtime.layers.ignore import CACHES
 from shepherd_ls.runtime.review.hunks.text import Codec
 from shepherd_ls.runtime.tools.bash import report
-from shepherd_ls.runtime.tools.tool import Mistake, Result, Tool
+from shepherd_ls.runtime.tools.nearest import nearest
+from shepherd_ls.runtime.tools.refusals import hiding, on_paths
+from shepherd_ls.runtime.tools.tool import Mistake, Refusal, Result, Tool
+from shepherd_ls.runtime.trace.images import image_block, is_image
 
-_LARGEST = 16 << 20
+LARGEST = 16 << 20
 _LINE = 2000
 _FOLDER, _ABSENT = 90, 91
 _READ = f"""
 if [ -d "$1" ]; then ls -Ap -- "$1"; exit {_FOLDER}; fi
 [ -f "$1" ] || exit {_ABSENT}
-head -c {_LARGEST + 1} -- "$1" >&3
+head -c {LARGEST + 1} -- "$1" >&3
 """
 _WRITE = 'mkdir -p -- "$(dirname -- "$1")" && cat >"$1"'
 _MOVE = """
@@ -30,8 +33,29 @@ mkdir -p -- "$(dirname -- "$2")" && mv -- "$1" "$2"
 """
 
 
-def _sh(jail: Jail, watch: Watch, script: str, *args: str, stdin: bytes = b"") -> Outcome:
+def sh(jail: Jail, watch: Watch, script: str, *args: str, stdin: bytes = b"") -> Outcome:
     return jail.run(["/bin/sh", "-c", script, "sh", *args], stdin, replace(watch, on_output=None))
+
+
+def refuse_hidden(jail: Jail, path: str) -> None:
+    """The jail would show it as empty or absent, which is not the truth about the user's file."""
+    located = jail.snapshot.locate(os.path.relpath(jail.root / path, jail.root))
+    entry = jail.layer_store.entry(*located) if located else None
+    if (cause := hiding(jail, path)) and not (entry and entry.size):  # Else the run made its own.
+        raise Refusal(cause)
+
+
+def _read(jail: Jail, watch: Watch, path: str) -> Outcome:
+    if "\0" in path:
+        raise Mistake("A path cannot hold a NUL character.")
+    refuse_hidden(jail, path)
+    return sh(jail, watch, _READ, path)
+
+
+def _ended(jail: Jail, watch: Watch, outcome: Outcome, done: str, *paths: str) -> Result:
+    if outcome.exit_code:
+        return on_paths(jail, report(outcome, watch.timeout), paths)
+    return Result(done)
 
 
 def _text(outcome: Outcome, path: str) -> tuple[str, Codec]:
@@ -41,7 +65,7 @@ def _text(outcome: Outcome, path: str) -> tuple[str, Codec]:
         raise Mistake(
             f"{path} is a folder." if outcome.exit_code == _FOLDER else readable(outcome.output)
         )
-    if len(outcome.channel) > _LARGEST:
+    if len(outcome.channel) > LARGEST:
         raise Mistake(f"{path} is too large for this tool. Use `bash`.")
     codec = Codec.detect(outcome.channel)
     text = codec.decode(outcome.channel)
@@ -55,8 +79,8 @@ def _write(jail: Jail, watch: Watch, path: str, text: str, codec: Codec, done: s
         data = codec.encode(text)
     except UnicodeError as error:
         raise Mistake(f"The encoding of {path} cannot hold that text: {error}") from error
-    outcome = _sh(jail, watch, _WRITE, path, stdin=data)
-    return report(outcome, watch.timeout) if outcome.exit_code else Result(done)
+    outcome = sh(jail, watch, _WRITE, path, stdin=data)
+    return _ended(jail, watch, outcome, done, path)
 
 
 def _numbered(lines: list[str], first: int, last: int, budget: int) -> str:
@@ -84,7 +108,12 @@ def _with_endings(text: str, like: str) -> str:
 
 
 def _view(jail: Jail, watch: Watch, path: str, start_line: int = 1, end_line: int = 0) -> Result:
-    outcome = _sh(jail, watch, _READ, path)
+    outcome = _read(jail, watch, path)
+    if is_image(outcome.channel):
+        try:
+            return Result(f"{path} is an image.", images=(image_block(outcome.channel, path),))
+        except UsageError as unfit:
+            raise Mistake(str(unfit)) from unfit
     if outcome.exit_code == _FOLDER:
         return Result(readable(outcome.output) or "(an empty folder)")
     lines = _lines(_text(replace(outcome, channel=jail.backend.outward(outcome.channel)), path)[0])
@@ -94,31 +123,17 @@ def _view(jail: Jail, watch: Watch, path: str, start_line: int = 1, end_line: in
     return Result(_numbered(lines, first, last, watch.limit) or "(an empty file)")
 
 
-def _search(
-    jail: Jail,
-    watch: Watch,
-    pattern: str,
-    path: str = ".",
-    glob: str = "",
-    ignore_case: bool = False,
-) -> Result:
-    skipped = {".git", *CACHES}
-    if path == ".":
-        skipped.update(each for each in jail.snapshot.tree().live if "/" not in each)
-    options = [f"--exclude-dir={name}" for name in sorted({*skipped, "node_modules"} - {path})]
-    options += [f"--include={glob.rpartition('/')[2]}"] * bool(glob) + ["-i"] * ignore_case
-    # Perl syntax is what models write; BSD grep has only the extended one.
-    script = 'echo | grep -qP "" 2>/dev/null && s=P || s=E; grep -rnIH$s "$@" | cut -c1-400'
-    # As input, the pattern is never taken for a path.
-    stdin = os.fsencode(pattern.removesuffix("\n") + "\n")
-    outcome = _sh(jail, watch, script, *options, "-f", "-", "--", path, stdin=stdin)
-    result = report(outcome, watch.timeout)
-    text = re.sub(r"^\./", "", result.output, flags=re.MULTILINE)
-    return Result(text or "No matches.", result.exit_code or int(text.startswith("grep: ")))
-
-
 def _matching(text: str) -> str:
     return "\r?\n".join(map(re.escape, re.split("\r?\n", text)))
+
+
+def _near_miss(text: str, old: str) -> str:
+    lines, wanted = _lines(text), _lines(old)
+    if not (place := nearest(lines, wanted)):
+        return "Nothing there is like it. View the file and copy the text, spaces included."
+    spacing = "".join(lines[place.start : place.stop]).split() == "".join(wanted).split()
+    how = ", which differs only in white space" if spacing else ""
+    return f"The nearest text{how}:\n{_numbered(lines, place.start + 1, place.stop, 4000)}"
 
 
 def _replace(
@@ -126,13 +141,13 @@ def _replace(
 ) -> Result:
     if not old:
         raise Mistake("`old` is empty. To write a whole file, use `create`.")
-    text, codec = _text(_sh(jail, watch, _READ, path), path)
+    text, codec = _text(_read(jail, watch, path), path)
     pattern = _matching(old)
     if not re.search(pattern, text):  # `view` shows the paths of a work folder as the user's.
         pattern = _matching(jail.backend.inward(old.encode()).decode(errors="replace"))
     places = [text.count("\n", 0, match.start()) + 1 for match in re.finditer(pattern, text)]
     if not places:
-        raise Mistake(f"`old` is not in {path}. View the file and copy the text, spaces included.")
+        raise Mistake(f"`old` is not in {path}. {_near_miss(text, old)}")
     if len(places) > 1 and not everywhere:
         raise Mistake(
             f"`old` occurs {len(places)} times in {path}, at lines {str(places[:10])[1:-1]}. "
@@ -149,23 +164,22 @@ def _replace(
 
 def _create(jail: Jail, watch: Watch, path: str, content: str) -> Result:
     try:
-        (old, codec), verb = _text(_sh(jail, watch, _READ, path), path), "Rewrote"
+        (old, codec), verb = _text(sh(jail, watch, _READ, path), path), "Rewrote"
     except Mistake:
         old, codec, verb = "", Codec.detect(b""), "Created"
     return _write(jail, watch, path, _with_endings(content, old), codec, f"{verb} {path}.")
 
 
 def _move(jail: Jail, watch: Watch, source: str, destination: str) -> Result:
-    outcome = _sh(jail, watch, _MOVE, source, destination)
-    done = Result(f"Moved {source} to {destination}.")
-    return report(outcome, watch.timeout) if outcome.exit_code else done
+    outcome = sh(jail, watch, _MOVE, source, destination)
+    return _ended(jail, watch, outcome, f"Moved {source} to {destination}.", source, destination)
 
 
 _PATH = ("string", "Absolute, or relative to the project's root.")
 FILE_TOOLS = (
     Tool(
         "view",
-        "Show a text file with line numbers, or list a folder.",
+        "Show a text file with line numbers, or a PNG, JPEG, GIF or WebP image, or list a folder.",
         {
             "path": _PATH,
             "start_line": ("integer", "The first line to show, counted from 1."),
@@ -173,19 +187,6 @@ FILE_TOOLS = (
         },
         ("path",),
         _view,
-    ),
-    Tool(
-        "search",
-        "Find the lines that match a regular expression, as path:line:text. Installed packages "
-        "and other ignored folders are passed over unless `path` names them.",
-        {
-            "pattern": ("string", "The regular expression."),
-            "path": ("string", "A file or folder. The default is the whole project."),
-            "glob": ("string", "Only files whose name matches, such as *.py."),
-            "ignore_case": ("boolean", "Match either case."),
-        },
-        ("pattern",),
-        _search,
     ),
     Tool(
         "replace",

@@ -22,10 +22,15 @@ class Result(NamedTuple):
     output: str
     exit_code: int = 0
     refused: bool = False
+    images: tuple[Json, ...] = ()
 
 
 class Mistake(Exception):
     """A call that cannot be carried out. Its message goes to the model."""
+
+
+class Refusal(Mistake):
+    """A call that the jail does not allow."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +57,7 @@ class Tool:
             self._check(values)
             return self.action(jail, watch, **values)
         except Mistake as mistake:
-            return Result(str(mistake), 1)
+            return Result(str(mistake), 1, isinstance(mistake, Refusal))
         except UnicodeEncodeError:
             return Result("The input holds half of a surrogate pair. Send valid Unicode.", 1)
 

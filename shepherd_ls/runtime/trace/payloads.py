@@ -27,6 +27,11 @@ class Start:
     command: list[str] | None = None
     folder: str = "."
     """Where the command starts, relative to the workspace."""
+    situation: str = ""
+    """What the model is told of where it is, after the prompt."""
+    guides: list[str] = field(default_factory=list)
+    """The paths of the guides that `situation` quotes."""
+    images: list[Json] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -65,10 +70,15 @@ class Tool:
     files: list[str] = field(default_factory=list)
     seconds: float = 0.0
     refused: bool = False
-    """The output shows that the jail refused something."""
+    """The jail refused something: a path, a host, or the step's changes."""
     network: list[Connection] = field(default_factory=list)
     interrupted: bool = False
     """The call did not run to its end: the run was stopped, or its owner died."""
+    news: str = ""
+    """What the model is told after the output: the files that changed, and guides."""
+    guides: list[str] = field(default_factory=list)
+    """The paths of the guides that `news` quotes."""
+    images: list[Json] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -101,6 +111,7 @@ class FollowUp:
     """The prompt with news of the review, as the model gets it."""
     discarded: list[str] = field(default_factory=list)
     """Fingerprints of discarded hunks that stay discarded if the agent makes them again."""
+    images: list[Json] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -130,7 +141,7 @@ class Effect:
     key: str
     effect: str
     input: Json
-    tier: Literal["compensable", "irreversible"]
+    tier: Literal["compensable", "irreversible", "read_only"]
     state: Literal[
         "waiting", "denied", "firing", "fired", "failed", "undoing", "undone", "undo_failed"
     ]

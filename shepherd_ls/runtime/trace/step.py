@@ -8,7 +8,13 @@ from typing import NamedTuple, TypedDict, cast
 from shepherd_ls.runtime.trace.payloads import Json, Payload, encode
 from shepherd_ls.runtime.trace.wording import Headline, headline
 
-INTERNAL = {"start": ("system", "tools", "call"), "model": ("content",), "accept": ("details",)}
+INTERNAL = {
+    "start": ("system", "tools", "call", "situation", "guides", "images"),
+    "model": ("content",),
+    "tool": ("news", "guides", "images"),
+    "follow_up": ("images",),
+    "accept": ("details",),
+}
 """The fields of each kind that its JSON leaves out."""
 
 

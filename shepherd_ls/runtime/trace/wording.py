@@ -89,7 +89,15 @@ def tool_input(values: Mapping[str, Any]) -> str:
     if isinstance(task := values.get("task"), str):
         rest = {name: value for name, value in values.items() if name != "task"}
         return f"{task} {json.dumps(rest, ensure_ascii=False)}" if rest else task
-    for keys in (("command",), ("pattern", "path"), ("source", "destination"), ("path",)):
+    if values.keys() == {"step", "reason"}:
+        return f"to step {values['step']}: {values['reason']}"
+    for keys in (
+        ("command",),
+        ("pattern", "path"),
+        ("glob", "path"),
+        ("source", "destination"),
+        ("path",),
+    ):
         if isinstance(values.get(keys[0]), str):
             text = " ".join(str(values[key]) for key in keys if key in values)
             return text.strip().replace("\n", " ↵ ")

@@ -16,6 +16,7 @@ from shepherd_ls.runtime.jail.output import transcript
 from shepherd_ls.runtime.jail.stdio.request import Stdio
 from shepherd_ls.runtime.supervision.verdicts import Deny
 from shepherd_ls.runtime.tools.bash import report
+from shepherd_ls.runtime.tools.refusals import with_refusals
 from shepherd_ls.runtime.tools.tool import Result
 from shepherd_ls.runtime.trace.events import Output
 from shepherd_ls.runtime.trace.payloads import Start, Tool, ToolRequest
@@ -52,7 +53,11 @@ class CommandWorker:
             text = outcome.output.decode(errors="replace")
             if self.stdio.terminal:
                 text = transcript(outcome.output)
-            return report(outcome, None)._replace(output=text)
+            result = report(outcome, None)._replace(output=text)
+            folder = str(jail.root / self.stdio.folder)
+            # The output is the run's result, which programs read, so it gains no words.
+            refused = with_refusals(jail, result, command_line(self.argv), folder).refused
+            return result._replace(refused=refused)
 
         given = {"command": command_line(self.argv), "argv": list(self.argv)}
         return perform(driver, ToolRequest("exec", "exec", given), act)

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import ClassVar
 
 from shepherd_ls.runtime.driver.driver import Driver
+from shepherd_ls.runtime.driver.rewind_call import REWIND, is_offered
 from shepherd_ls.runtime.driver.tool_calls import call_tool
 from shepherd_ls.runtime.errors import Failed
 from shepherd_ls.runtime.layers.changes import changes
@@ -35,12 +37,14 @@ class ReplayWorker:
     def work(self, driver: Driver) -> None:
         chain = self.source.chain()
         diverged = False
-        for step in chain[1:]:
+        own = {0: 0}  # For each step of the source, the one here that has its files.
+        for before, step in pairwise(chain):
             driver.mailbox.attend()
+            own[before.n] = driver.log.chain()[-1].n
             if not isinstance(step.payload, p.Tool):
                 _copy(driver, step, refresh=self.refresh)
                 continue
-            again = _call_again(driver, chain[0], step.payload)
+            again = _call_again(driver, chain[0], step.payload, own)
             same = (again.exit_code, again.files) == (step.exit_code, step.files)
             if not diverged and not (
                 same and (self.refresh or _same_bytes(driver, self.source, step))
@@ -54,13 +58,16 @@ class ReplayWorker:
                 details.result, details.exit_code = recorded.result, recorded.exit_code
 
 
-def _call_again(driver: Driver, first: Step, recorded: p.Tool) -> p.Tool:
+def _call_again(driver: Driver, first: Step, recorded: p.Tool, own: dict[int, int]) -> p.Tool:
     start = first.payload
     assert isinstance(start, p.Start)
     if recorded.interrupted and not recorded.files:  # The later steps never saw it end.
         return _repeat(driver, recorded)
     if recorded.tool in TOOLS:
         step = call_tool(driver, recorded.call, recorded.tool, recorded.input)
+    elif recorded.tool == REWIND.name and is_offered(driver) and not recorded.exit_code:
+        given = recorded.input | {"step": own.get(recorded.input["step"], driver.log.chain()[-1].n)}
+        step = call_tool(driver, recorded.call, recorded.tool, given)
     elif recorded.call == "exec" and start.command:
         step = CommandWorker.again(start).call(driver)
     elif recorded.call == "task" and start.call:

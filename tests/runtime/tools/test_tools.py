@@ -112,3 +112,12 @@ def test_file_tools_reach_no_further_than_the_shell(ws, project, home, backend):
     run = play(ws, call("view", path="link"), call("create", path="link", content="x"))
     assert "TOKEN" not in outputs(run)[0]
     assert (home / "secret").read_text() == "TOKEN"
+
+
+def test_a_failed_replace_shows_the_nearest_text(ws, project):
+    write(project, {"a": "x = 1\n" * 50 + "def total(items):\n\treturn sum(items)\n"})
+    olds = "def total(items):\n    return sum(items)", "return sum(item)", "nothing of the kind"
+    spaces, typo, far = outputs(play(ws, *(call("replace", path="a", old=o, new="") for o in olds)))
+    assert spaces.endswith("white space:\n    51\tdef total(items):\n    52\t\treturn sum(items)")
+    assert typo.endswith("nearest text:\n    52\t\treturn sum(items)")
+    assert "Nothing there is like it" in far

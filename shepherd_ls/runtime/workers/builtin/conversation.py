@@ -6,7 +6,7 @@ only ever appended: a changed prefix loses the cache and voids the thinking bloc
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import assert_never
 
 from shepherd_ls.runtime.trace import payloads as p
@@ -28,7 +28,7 @@ class Conversation:
         self._model = model
         self._anchors: list[int] = []
         self._results: dict[str, Json] = {}
-        self._notes: list[str] = []
+        self._notes: list[Json] = []
         for step in chain:
             self._add(step.payload)
         self._flush()
@@ -43,27 +43,30 @@ class Conversation:
     def _add(self, payload: p.Payload) -> None:
         match payload:
             case p.Start():
-                self._say(payload.prompt)
+                self._say(first_message(payload))
                 self._anchors.append(0)
             case p.Model():
                 self._flush()
                 self._answer(payload)
             case p.Tool():
-                self._result(payload.call, _report(payload), failed=payload.exit_code != 0)
+                self._result(payload.call, _report(payload), payload.exit_code != 0, payload.images)
             case p.Verdict(verdict="deny", call=str(call)):
                 self._result(call, f"The supervisor denied this call: {payload.reason}", True)
             case p.Verdict(verdict="inject"):
-                self._notes.append(f"A note from the supervisor: {payload.reason}")
+                self._note(f"A note from the supervisor: {payload.reason}")
             case p.Revert() if payload.reason:
-                self._notes.append(f"Later steps were reverted to this point: {payload.reason}")
+                self._note(f"Later steps were reverted to this point: {payload.reason}")
             case p.Restore(how="restarted"):
                 commands = "\n".join(payload.commands)
-                self._notes.append(f"These background commands were started again:\n{commands}")
-            case p.Note() | p.FollowUp() | p.Amend():
-                self._notes.append(payload.text)
+                self._note(f"These background commands were started again:\n{commands}")
+            case p.FollowUp():
+                self._note(payload.text, payload.images)
+            case p.Note() | p.Amend():
+                self._note(payload.text)
             case p.Compact():
                 del self.messages[1:]
-                self._anchors, self._results, self._notes = [0], {}, [_SUMMARY + payload.text]
+                self._anchors, self._results, self._notes = [0], {}, []
+                self._note(_SUMMARY + payload.text)
                 self.tokens = 0
             case p.ToolRequest() | p.Verdict() | p.Revert() | p.Restore() | p.Effect():
                 pass
@@ -91,11 +94,11 @@ class Conversation:
             if block["type"] == "tool_use":
                 self._results[block["id"]] = _tool_result(block["id"], _NOT_RUN, failed=True)
 
-    def _result(self, call: str, text: str, failed: bool) -> None:
+    def _result(self, call: str, text: str, failed: bool, images: Sequence[Json] = ()) -> None:
         if call in self._results:
-            self._results[call] = _tool_result(call, text, failed)
+            self._results[call] = _tool_result(call, text, failed, images)
         else:  # A command or a task's body, which no model asked for.
-            self._notes.append(f"It printed:\n{text}")
+            self._note(f"It printed:\n{text}")
 
     def _flush(self) -> None:
         """Results must follow their calls at once, so notes wait until then."""
@@ -108,17 +111,32 @@ class Conversation:
             self._say(note)
         self._results, self._notes = {}, []
 
-    def _say(self, text: str) -> None:
-        self.messages.append(user_message(text))
+    def _note(self, text: str, images: Sequence[Json] = ()) -> None:
+        self._notes.append(user_message(text, images))
+
+    def _say(self, message: Json) -> None:
+        self.messages.append(message)
         self.answer = None
 
 
-def user_message(text: str) -> Json:
-    return {"role": "user", "content": [{"type": "text", "text": text if text.strip() else "."}]}
+def first_message(start: p.Start) -> Json:
+    message = user_message(start.prompt, start.images)
+    if start.situation:
+        message["content"].append(_text(start.situation))
+    return message
 
 
-def _tool_result(call: str, text: str, failed: bool) -> Json:
-    block: Json = {"type": "tool_result", "tool_use_id": call, "content": text}
+def user_message(text: str, images: Sequence[Json] = ()) -> Json:
+    return {"role": "user", "content": [_text(text if text.strip() else "."), *images]}
+
+
+def _text(text: str) -> Json:
+    return {"type": "text", "text": text}
+
+
+def _tool_result(call: str, text: str, failed: bool, images: Sequence[Json] = ()) -> Json:
+    content = [_text(text), *images] if images else text
+    block: Json = {"type": "tool_result", "tool_use_id": call, "content": content}
     return block | {"is_error": True} if failed else block
 
 
@@ -126,4 +144,6 @@ def _report(step: p.Tool) -> str:
     lines = [step.output if step.output.strip() else "(no output)"]
     if step.exit_code and step.tool in ("bash", "exec"):
         lines.append(f"[exit status {step.exit_code}]")
+    if step.news:
+        lines.append(step.news)
     return "\n".join(lines)

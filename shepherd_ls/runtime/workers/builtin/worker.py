@@ -18,7 +18,7 @@ from shepherd_ls.runtime.tasks.call import Call
 from shepherd_ls.runtime.trace.events import Activity, Text
 from shepherd_ls.runtime.trace.payloads import Json, Payload, Start
 from shepherd_ls.runtime.trace.step import Step
-from shepherd_ls.runtime.workers.builtin.conversation import user_message
+from shepherd_ls.runtime.workers.builtin.conversation import first_message
 from shepherd_ls.runtime.workers.builtin.loop import Agent
 from shepherd_ls.runtime.workers.worker import Abilities
 
@@ -29,19 +29,19 @@ _WARM_UP = 15
 class BuiltinWorker:
     abilities = Abilities(denies_calls=True, takes_notes=True, forks_conversation=True)
 
-    def __init__(self, start: Start, provider: Provider) -> None:
-        self._start = start
+    def __init__(self, provider: Provider) -> None:
         self._provider = provider
         self.model = provider.model
         self._host: _Host | None = None
 
-    def ask_early(self, driver: Driver) -> None:
+    def ask_early(self, driver: Driver, start: Start) -> None:
         """Send the first request while the first snapshot is still being made."""
         self._host = _Host(driver, self._provider)
-        self._host.ask_early(self._start)
+        self._host.ask_early(start)
 
     def work(self, driver: Driver) -> Any:
-        start, settings = self._start, driver.settings
+        start, settings = driver.log.step(0).payload, driver.settings
+        assert isinstance(start, Start)
         if isinstance(self._provider, Scripted):  # A script ends by itself.
             turns = settings.max_turns + len(self._provider.remaining)
             settings = replace(settings, max_turns=turns)
@@ -62,7 +62,7 @@ class _Host:
         self._first = True
 
     def ask_early(self, start: Start) -> None:
-        request = Request(start.system, [user_message(start.prompt)], start.tools, (0,))
+        request = Request(start.system, [first_message(start)], start.tools, (0,))
         stream = Stream(on_retry=self._say, cancel=self._driver.ended)
         self._early = request, Pending(lambda: self._complete(request, stream))
 
