@@ -210,7 +210,7 @@ export interface ToolStep extends Shown {
   exit_code: number;
   files: string[];
   seconds: number;
-  /** The output shows that the jail refused something. */
+  /** The jail refused something: a path, a host, or the step's changes. */
   refused: boolean;
   network: Connection[];
   /** The call did not run to its end: the run was stopped, or its owner died. */
@@ -260,7 +260,7 @@ export interface EffectStep extends Shown {
   key: string;
   effect: string;
   input: Record<string, unknown>;
-  tier: "compensable" | "irreversible";
+  tier: "compensable" | "irreversible" | "read_only";
   state: "waiting" | "denied" | "firing" | "fired" | "failed" | "undoing" | "undone" | "undo_failed";
   result: unknown;
   reason: string;
