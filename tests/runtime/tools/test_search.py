@@ -1,6 +1,7 @@
 import random
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -112,8 +113,9 @@ def test_search_counts_the_matches_that_it_has_no_room_for(ws, project):
 
 def test_without_perl_search_uses_grep_and_says_so(ws, project):
     write(project, {"a": "one\ntwo\n", "bin/.keep": ""})
-    for name in ("grep", "xargs", "cut"):
-        (project / "bin" / name).symlink_to(shutil.which(name))
+    for program in Path(shutil.which("xargs")).parent.iterdir():
+        if not program.name.startswith("perl"):
+            (project / "bin" / program.name).symlink_to(program)
     write(config_home(), {"config.toml": f'env.PATH = "{project}/bin"'})
     (output,) = outputs(play(ws, search(pattern="TWO", ignore_case=True)))
     assert output.startswith("a:2:two\n[Perl is not installed")
