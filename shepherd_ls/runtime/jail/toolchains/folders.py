@@ -7,7 +7,7 @@ import re
 import stat
 import sys
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 from shepherd_ls.runtime.jail.launcher.rights import holds
@@ -33,10 +33,11 @@ def toolchain(root: Path, programs: Iterable[str], asked: Iterable[str]) -> list
 
 def guessed(root: Path, paths: Iterable[str]) -> list[str]:
     """A folder that was only guessed must not bring the user's other files with it."""
+    if not (pairs := _resolved(tuple(dict.fromkeys(paths)))):
+        return []
     home = os.path.realpath(Path.home())
     private = (home, str(root), "/tmp", "/var/tmp", "/run", "/proc", "/dev", "/sys")
     holders = {"/", *private, *(way for path in private for way in parents(path))}
-    pairs = _resolved(tuple(dict.fromkeys(paths)))
     return [path for path, real in pairs if real not in holders and not holds(str(root), real)]
 
 
@@ -62,10 +63,17 @@ def system_secrets() -> tuple[str, ...]:
 
 
 def _resolved(paths: tuple[str, ...]) -> list[tuple[str, str]]:
+    @cache  # Most of the paths share their folders, and every run waits for this.
+    def resolve(path: str) -> str:
+        folder, _, name = path.rpartition("/")
+        if not folder or name in ("", ".", "..") or os.path.islink(path):
+            return os.path.realpath(path)
+        return f"{resolve(folder).rstrip('/')}/{name}"
+
     pairs: list[tuple[str, str]] = []
     for path in paths:
-        if os.path.isabs(path) and os.path.exists(path):
-            real = os.path.realpath(path)
+        if path.startswith("/") and os.access(path, os.F_OK):
+            real = resolve(path)
             pairs += {(os.path.normpath(path), real), (real, real)}
     return pairs
 

@@ -191,11 +191,11 @@ class Toolchains:
         within = tuple(f"{folder}/" for folder in folders)
         for row in self._rows:
             for path in map(self._expand, row.secrets):
-                if os.path.exists(path) and (real := os.path.realpath(path)).startswith(within):
+                if os.access(path, os.F_OK) and (real := os.path.realpath(path)).startswith(within):
                     view.secrets[real] = b""
             for config in row.configs:
                 path = self._expand(config.path)
-                if os.path.exists(path) and (real := os.path.realpath(path)).startswith(within):
+                if os.access(path, os.F_OK) and (real := os.path.realpath(path)).startswith(within):
                     view.secrets |= _stand_in(real, config)
 
     def _expand(self, template: str) -> str:
