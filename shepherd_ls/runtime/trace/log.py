@@ -84,7 +84,9 @@ class Log:
     def attempts(self) -> list[Record]:
         """The runs that a meta-agent forked for this one, oldest first."""
         sql = "SELECT * FROM runs WHERE json_extract(details, '$.attempt_of') = ? ORDER BY rowid"
-        return [Record(*row) for row in self.store.query(sql, (self.id,))]
+        rows = [Record(*row) for row in self.store.query(sql, (self.id,))]
+        # A row still says "running" after its owner has died.
+        return [Log(self.store, row.id).record() if row.status in ACTIVE else row for row in rows]
 
     def family(self) -> str:
         """The id of its first ancestor that still exists. Runs that share it are drawn together."""

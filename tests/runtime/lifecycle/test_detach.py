@@ -137,6 +137,23 @@ def test_the_agent_learns_which_command_a_crash_cut_off(ws, project, api, backen
     assert told["content"].startswith("halfway") and "was interrupted" in told["content"]
 
 
+@pytest.mark.parametrize("kind", ["best-of", "pair"])
+def test_attempts_that_died_with_their_owner_go_on(ws, project, kind):
+    scripts = [script("echo go; sleep 600", f"touch {name}") for name in "ab"]
+    meta = {
+        "best-of": sp.BestOf(2, "test -e b", scripts),
+        "pair": sp.Pair(["Add a.", "Add b."], "test -e a -a -e b", scripts),
+    }[kind]
+    run = ws.start(prompt="Go.", meta=meta, detach=True)
+    until(lambda: len(run.attempts) == 2)
+    for attempt in run.attempts:
+        printed(attempt, b"go")
+    os.kill(*owners(project), signal.SIGKILL)
+    until(lambda: all(each.status == "interrupted" for each in (run, *run.attempts)))
+    assert (run.resume().status, [each.status for each in run.attempts]) == ("done", ["done"] * 2)
+    assert sorted(proposed(run)) == (["b"] if kind == "best-of" else ["a", "b"])
+
+
 @pytest.mark.parametrize("number", [signal.SIGSTOP, signal.SIGTERM])
 def test_a_suspended_or_terminated_owner_stops_in_good_order(ws, project, number):
     run = ws.start(prompt="Go.", provider=script("touch a; echo go; sleep 600"), detach=True)
