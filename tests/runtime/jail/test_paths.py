@@ -66,6 +66,16 @@ def test_a_pattern_is_left_alone(ws, project, any_jail):
         assert ws.exec(argv).result == "1\n"
 
 
+@linux
+def test_a_perl_substitution_finds_its_text(ws, project, backend):
+    need("perl")
+    write(project, dict.fromkeys(("a.py", "b.py"), SOURCE))
+    run = play(
+        ws, "perl -pi -e 's#/tmp/upload#/tmp/x#' a.py; perl -i -pe s,/tmp/upload,/tmp/x,g b.py"
+    )
+    assert run.read("a.py") == run.read("b.py") == SOURCE.replace("upload", "x").encode()
+
+
 def test_text_reaches_a_file_as_it_was_written(ws, project, any_jail):
     need("ruff", "gzip")
     fits = 'paths = ["/tmp/upload/one", "/tmp/upload/two", "/tmp/upload/three"]\n'

@@ -65,6 +65,8 @@ _MESSAGE_OPTION = re.compile(r"-[a-z]*m|-[SG]|--message|--grep")
 _ASSIGNMENT = re.compile(r"(\w+)(?:\[[^]]*\])?\+?=")
 _PROSE = re.compile(r"""[\s()'"|;<>]""")
 _SENTENCE = re.compile(r"[^\s/$-][^\s/]*\s")
+_OPERATOR = re.compile(r"(?:[sym]|tr)[^\w=/.-]")
+"""As in Perl's `s#/tmp/a#/tmp/b#`, which has none of the marks of other code."""
 _FILE_IN_SCRIPT = re.compile(r'(?:[<>]\s*"|(?<![A-Za-z])[rw] +)(?=/)')
 _DEEPEST = 8
 
@@ -164,7 +166,8 @@ class _Reading:
     def _operand(self, word: Word) -> None:
         """It is a file if no prose or code comes before the path, as in `--out=/tmp/my file`."""
         first = next((n for n, place in enumerate(word.places) if place in self._uses), 0)
-        self._mark(word, Use.PROGRAM if _PROSE.search(word.text, 0, first) else Use.FILE)
+        is_code = _PROSE.search(word.text, 0, first) or _OPERATOR.match(word.text, 0, first)
+        self._mark(word, Use.PROGRAM if is_code else Use.FILE)
 
     def _mark(self, word: Word, use: Use) -> None:
         self._uses.update((place, use) for place in word.places if place in self._uses)
