@@ -72,7 +72,7 @@ def try_in(
         outcome = run.try_(
             command,
             step=step,
-            hunks=hunks,
+            hunks=hunks or None,
             merged=merged,
             buffers=unsaved,
             stdin=streams.stdio,

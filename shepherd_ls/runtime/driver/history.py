@@ -32,5 +32,6 @@ def merge(context: RunContext, other: Proposal) -> Step:
     hunks = [hunk.id for file in other.files for hunk in file.hunks if hunk.state != "discarded"]
     after = partial(other, hunks, before, is_today=False)
     files = [change.path for change in changes(context.layer_store, before, after, base).files]
-    note = Note(f"The changes of another run were merged in: {', '.join(files)}", "runtime", files)
+    words = f"The changes of another run were merged in: {', '.join(files)}"
+    note = Note(words if files else "Another run had no changes to merge in.", "runtime", files)
     return log.append(note, head.state._replace(snapshot=after.save(log.store)))

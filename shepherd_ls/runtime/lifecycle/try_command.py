@@ -42,9 +42,10 @@ def try_in(
             files = run.proposal.review(buffers)
             states = {hunk.id: hunk.state for file in files for hunk in file.hunks}
             wanted = [key for key in states if states[key] != "discarded"]
-            if hunks or merged or len(wanted) < len(states):
+            if hunks is not None or merged or len(wanted) < len(states):
                 today = launch.today(buffers) if merged else None
-                base, snapshot = today or base, partial(run.proposal, hunks or wanted, today)
+                chosen = wanted if hunks is None else hunks
+                base, snapshot = today or base, partial(run.proposal, chosen, today)
         jail.load(base, snapshot, Live())
         on_output = (lambda data: listener(Output(data))) if listener else None
         stdio = Stdio.of(stdin)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from shepherd_ls.runtime.layers.snapshot import LARGE, PRIVATE, Entry, Snapshot,
 from shepherd_ls.runtime.layers.source_times import after_rebase
 from shepherd_ls.runtime.layers.store import LayerStore
 from shepherd_ls.runtime.review.apply import plan as plans
+from shepherd_ls.runtime.review.apply.messages import listed
 from shepherd_ls.runtime.review.follow_up_report import report
 from shepherd_ls.runtime.review.hunks.content import Buffers, Content, FileEdit
 from shepherd_ls.runtime.review.hunks.cut import Changeset
@@ -25,6 +26,8 @@ from shepherd_ls.runtime.review.merge.moves import Moves
 from shepherd_ls.runtime.review.merge.stack import stack
 from shepherd_ls.runtime.review.merge.status import ReviewStatus
 from shepherd_ls.runtime.review.proposal import Proposal
+from shepherd_ls.runtime.trace.log import Log
+from shepherd_ls.runtime.trace.wording import count
 
 
 class Rebased(NamedTuple):
@@ -84,7 +87,10 @@ def partial(
 
 
 def follow_up(proposal: Proposal, today: Snapshot, prompt: str) -> Rebased:
-    """Where a resumed run goes on: today's files, with its pending hunks that still merge."""
+    """Where a resumed run goes on: today's files, with its pending hunks that still merge.
+
+    The run gets a warning about those that do not.
+    """
     layer_store, (_, changeset, decisions) = proposal.layer_store, proposal.head()
     status = _status(layer_store, changeset, decisions, today)
     hunks = [(change, hunk) for change in changeset.files for hunk in change.hunks]
@@ -102,11 +108,25 @@ def follow_up(proposal: Proposal, today: Snapshot, prompt: str) -> Rebased:
         wanted = states[hunk.id] != "discarded" or hunk.id in decisions.comments
         if wanted or _asks_for(prompt, hunk.id, change.path, change.source):
             unwanted.pop(hunk.fingerprint, None)
-    return Rebased(
+    rebased = Rebased(
         _carry(layer_store, changeset, today, plan.edits),
         report(layer_store, status, states, today),
         sorted(f"{key}:{mark}" for mark, key in unwanted.items()),
     )
+    if dropped := [change.path for change, hunk in hunks if states[hunk.id] == "conflict"]:
+        _warn_of_dropped(proposal.log, dropped)
+    return rebased
+
+
+def _warn_of_dropped(log: Log, paths: Sequence[str]) -> None:
+    """`paths` has the file of each hunk."""
+    before = log.record().head
+    with log.editing() as details:
+        details.warnings.append(
+            f"The follow-up dropped {count(len(paths), 'hunk')} in conflict with your files, in "
+            f"{listed(sorted(set(paths)))}, and told the agent. "
+            f"`shepherd-ls fork {log.id} {before}` gives the proposal as it was."
+        )
 
 
 def _asks_for(prompt: str, hunk: str, *paths: str) -> bool:

@@ -211,8 +211,22 @@ def test_try_keeps_nothing_and_can_take_a_step_some_hunks_or_todays_files(ws, pr
     assert listed() == ["a", "b"]
     assert listed(step=3) == ["a"]
     assert listed(hunks=[run.proposal.files[1].hunks[0].id]) == ["b"]
+    assert listed(hunks=[]) == []
     assert listed(merged=True) == ["a", "b", "today"]
     assert run.to_json() == before
+
+
+def test_a_follow_up_tells_the_user_which_hunks_it_dropped_and_how_to_get_them_back(ws, project):
+    write(project, {"a": "old\n", "b": "old\n"})
+    run = play(ws, "echo new | tee a b")
+    write(project, {"a": "mine\n"})
+    before = run.head
+    assert list(proposed(run.resume("More.", provider=script({"text": "Done."})))) == ["b"]
+    (warning,) = run.summary().warnings
+    assert "1 hunk in conflict with your files, in a," in warning
+    assert f"fork {run.id} {before}`" in warning
+    assert run.fork(before).read("a") == b"new\n"
+    assert run.resume("More.", provider=script({"text": "Done."})).summary().warnings == []
 
 
 def test_diffs_of_one_step_and_between_runs(ws):

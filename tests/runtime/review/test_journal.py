@@ -190,4 +190,5 @@ def test_of_two_accepts_at_once_only_one_claims_it(desk, proposal):
             fds = Path(f"/proc/{each.pid}/fd")
             until(lambda fds=fds: lock in map(os.path.realpath, fds.iterdir()))
     said = sorted(each.communicate()[0] for each in both)
-    assert said[0].startswith("Accepted") and said[1] == "Nothing was accepted.\n"
+    assert said[0].startswith("Accepted") and said[1].startswith("Nothing was accepted: ")
+    assert said[1].endswith(" hunks are in your files already.\n")

@@ -21,6 +21,9 @@ def describe(done: Plan) -> str:
     if done.step is None:
         if done.edits:
             return f"Changed {files}. Another process had just recorded the same decision."
+        if done.present:
+            there = "1 hunk is" if done.present == 1 else f"{done.present:,} hunks are"
+            return f"Nothing was accepted: {there} in your files already."
         return _NOTHING[done.kind] if done.undoes is None else "Nothing was left to undo."
     if done.kind == "amend":
         verb = "Amended" if done.undoes is None else "Undid the amendment of"

@@ -45,6 +45,8 @@ class Plan:
     step: int | None = None
     """The step that recorded it. None before that, and if there was nothing to record."""
     amended: str | None = None
+    present: int = 0
+    """How many of the hunks that an accept was asked for were in the user's files already."""
 
     @property
     def files(self) -> list[str]:
@@ -110,11 +112,13 @@ def accept(status: ReviewStatus, choice: Choice, resolve: Resolve | None) -> Pla
         raise UsageError(f"A conflict is resolved by clean, theirs or markers, not {resolve!r}.")
     wanted: set[str] = set()
     held: set[FileChange] = set()
+    present = 0
     for change in status.changeset.files:
         for hunk in change.hunks:
             if not choice.covers(change, hunk.id):
                 continue
             state = status.state(change, hunk)
+            present += state == "accepted"
             if state == "accepted" or (state == "discarded" and hunk.id not in choice.named):
                 continue
             if hunk.id in choice.named or change in choice.files or not status.is_flagged(change):
@@ -127,6 +131,7 @@ def accept(status: ReviewStatus, choice: Choice, resolve: Resolve | None) -> Pla
         plan,
         held=tuple(sorted(change.path for change in held)),
         kept=tuple(each for each in kept if each),
+        present=present,
     )
 
 
