@@ -12,6 +12,7 @@ from typing import Any, Literal, get_args, get_type_hints
 
 from shepherd_ls.runtime import trust
 from shepherd_ls.runtime.errors import UsageError
+from shepherd_ls.runtime.mcp_settings import McpServer, checked_servers
 from shepherd_ls.runtime.plainfile import decode, read_plain
 
 PROJECT_FILE = f"{trust.FOLDER}/config.toml"
@@ -66,6 +67,8 @@ class Settings:
     """Ignored secrets that runs may read: paths in the workspace, with Git's wildcards."""
     pass_env: tuple[str, ...] = ()
     env: dict[str, str] = field(default_factory=dict)
+    mcp: dict[str, McpServer] = field(default_factory=dict)
+    """Servers whose tools the agent may call, by name."""
 
 
 def config_home() -> Path:
@@ -183,12 +186,16 @@ def _typed(key: str, value: object) -> Any:
         return _adapter(key).validate_json(text, strict=True)
     except ValidationError as error:
         first = error.errors()[0]
+        if first["type"] == "unexpected_keyword_argument":
+            raise ValueError(f"has no key {first['loc'][-1]!r}") from error
         wanted = first["msg"].removeprefix("Input ").replace("an object", "a table")
         raise ValueError(f"{wanted}, not {first['input']!r:.60}") from error
 
 
 def _checked(key: str, value: Any, base: Path) -> Any:
     """The rules that a type does not state."""
+    if key == "mcp":
+        return checked_servers(value, base)
     if isinstance(value, int | float) and not isinstance(value, bool):
         least = "0 or more" if key in MAY_BE_ZERO else "more than 0"
         if not 0 <= value < float("inf") or (value == 0 and key not in MAY_BE_ZERO):

@@ -261,9 +261,11 @@ export interface EffectStep extends Shown {
   effect: string;
   input: Record<string, unknown>;
   tier: "compensable" | "irreversible" | "read_only";
-  state: "waiting" | "denied" | "firing" | "fired" | "failed" | "undoing" | "undone" | "undo_failed";
+  state: "waiting" | "denied" | "firing" | "fired" | "failed" | "cut_short" | "undoing" | "undone" | "undo_failed";
   result: unknown;
   reason: string;
+  /** The tool call that asked for it. */
+  call: string | null;
 }
 
 export interface RevertStep extends Shown {

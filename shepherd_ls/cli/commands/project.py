@@ -101,7 +101,12 @@ def _asked(cli: Invocation, path: str, data: bytes) -> list[str]:
     """What a file would be allowed to do."""
     if path == PROJECT_FILE:
         settings = needing_consent(cli.root, data)
-        return [f"sets {key} = {json.dumps(value)}" for key, value in settings.items()]
+        servers = settings.pop("mcp", {}).items()
+        return [f"sets {key} = {json.dumps(value)}" for key, value in settings.items()] + [
+            f"uses the MCP server {name} outside the jail, with all your rights: "
+            + json.dumps({key: value for key, value in vars(server).items() if value})
+            for name, server in servers
+        ]
     if path == HOST_FILE:
         return ["runs on this machine, outside the jail, with all your rights"]
     if not is_tasks_file(cli.root, path):

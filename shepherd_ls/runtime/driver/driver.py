@@ -11,7 +11,7 @@ from __future__ import annotations
 import logging
 import threading
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from typing import Any
 
 from shepherd_ls.runtime.driver.context import RunContext
@@ -19,6 +19,7 @@ from shepherd_ls.runtime.driver.history import rewind
 from shepherd_ls.runtime.driver.mailbox import Mailbox
 from shepherd_ls.runtime.driver.spec import Missing, RunSpec
 from shepherd_ls.runtime.driver.supervisors import Answer, Supervisors
+from shepherd_ls.runtime.effects.mcp_tools import McpServers
 from shepherd_ls.runtime.errors import Cancelled, Rewound, ShepherdError
 from shepherd_ls.runtime.jail.jail import Jail
 from shepherd_ls.runtime.jail.live import Live
@@ -51,6 +52,7 @@ class Driver:
         self.settings = settings
         self.jail = jail
         self.mailbox = Mailbox(self.log, settings.max_seconds, self.revert)
+        self.mcp = McpServers(settings.mcp)
         self.activity = ""
         self.attempts: list[SupervisedRun] = []
         """The runs that a meta-agent has going for this one. They stop when it does."""
@@ -180,7 +182,7 @@ class Driver:
 
     def _outcome(self, work: Callable[[], Any]) -> tuple[Status, Any, str | None]:
         try:
-            with self.jail:
+            with closing(self.mcp), self.jail:
                 return "done", work(), None
         except Cancelled as stop:
             return "stopped", None, str(stop) or None

@@ -64,5 +64,5 @@ def is_offered(driver: Driver) -> bool:
     """Runs of earlier releases lack it, and an effect may have its name."""
     start = driver.log.step(0).payload
     assert isinstance(start, p.Start)
-    taken = (each if isinstance(each, str) else each.name for each in driver.spec.effects)
-    return REWIND.name not in taken and any(spec["name"] == REWIND.name for spec in start.tools)
+    listed = any(spec["name"] == REWIND.name for spec in start.tools)
+    return listed and not driver.spec.has_effect(REWIND.name)

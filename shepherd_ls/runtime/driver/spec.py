@@ -74,6 +74,9 @@ class RunSpec:
         """Whether it says anything that only a model could act on."""
         return bool(self.prompt or self.provider or self.model)
 
+    def has_effect(self, name: str) -> bool:
+        return any(name == (each if isinstance(each, str) else each.name) for each in self.effects)
+
 
 def as_tuple(
     supervisor: Callable[..., Any] | Sequence[Callable[..., Any]] | None,

@@ -14,6 +14,7 @@ from shepherd_ls.runtime.jail.jail import Jail, Rejected
 from shepherd_ls.runtime.jail.output import Bounded, readable
 from shepherd_ls.runtime.layers.changes import changes
 from shepherd_ls.runtime.supervision.verdicts import Deny
+from shepherd_ls.runtime.tools.bash import KILLED
 from shepherd_ls.runtime.tools.tool import Result
 from shepherd_ls.runtime.tools.toolbox import TOOLS
 from shepherd_ls.runtime.trace.events import Activity, Output
@@ -23,7 +24,6 @@ from shepherd_ls.runtime.trace.payloads import OUTSIDE, Json, Start, Tool, ToolR
 
 Action = Callable[[Jail, Watch], Result]
 
-_KILLED = 137
 _STOPPED = "[This call was interrupted before it ended. What it had written so far is in place.]"
 _LOST = (
     "[This call was interrupted before it ended, because the process that ran it died. "
@@ -42,7 +42,7 @@ def call_tool(driver: Driver, key: str, name: str, given: Json) -> Tool | Deny:
         if name == rewind_call.REWIND.name and rewind_call.is_offered(driver):
             return rewind_call.rewind(driver, jail, watch, given)
         if name in (offered := [spec["name"] for spec in start.tools]):
-            return fire(driver, name, given)
+            return fire(driver, watch, key, name, given)
         return Result(f"There is no tool `{name}`. There are: {', '.join(offered)}.", 1)
 
     return perform(driver, ToolRequest(key, name, given), act)
@@ -112,4 +112,4 @@ def cut_off_call(log: Log) -> Tool | None:
             if after >= last.n and isinstance(event, Output):
                 printed.add(event.data)
     output = f"{readable(printed.value())}\n{_LOST}".lstrip("\n")
-    return Tool(request.call, request.tool, request.input, output, _KILLED, interrupted=True)
+    return Tool(request.call, request.tool, request.input, output, KILLED, interrupted=True)

@@ -10,11 +10,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
+from shepherd_ls.runtime.effects.effect import Answer
 from shepherd_ls.runtime.errors import UsageError
 from shepherd_ls.runtime.trace.payloads import Json
 
 if TYPE_CHECKING:
     import pydantic
+
+WAITS = "\n\nThis cannot be undone, so it waits for approval."
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,7 @@ class Effect:
 
     @property
     def spec(self) -> Json:
-        warning = "" if self.undo else "\n\nThis cannot be undone, so it waits for approval."
+        warning = "" if self.undo else WAITS
         return {
             "name": self.name,
             "description": (inspect.getdoc(self.function) or self.name) + warning,
@@ -53,6 +56,18 @@ class Effect:
 
         result = self.function(**self.arguments(given))
         return json.loads(pydantic_core.to_json(result, fallback=repr))
+
+    def answer(self, given: Json) -> Answer:
+        result = self.fire(given)
+        return Answer(result if isinstance(result, str) else json.dumps(result), result)
+
+    def abandon(self) -> None:
+        """Nothing can end a Python function from outside, so it runs on."""
+
+    @property
+    def undo_takes_result(self) -> bool:
+        wanted = inspect.signature(self.undo).parameters.values() if self.undo else ()
+        return any(each.name == "result" or each.kind is each.VAR_KEYWORD for each in wanted)
 
     def take_back(self, given: Json, result: Any) -> None:
         """Call the undo with those of the arguments, and `result`, that it names."""

@@ -15,7 +15,7 @@ from shepherd_ls.runtime.trace import payloads
 from shepherd_ls.runtime.trace.log import Log
 
 Lookup = Callable[[str], Effect]
-_IN_FORCE = ("firing", "fired", "undo_failed", "undoing")
+_IN_FORCE = ("firing", "fired", "cut_short", "undo_failed", "undoing")
 
 
 def _effects(log: Log) -> list[tuple[int, payloads.Effect]]:
@@ -42,6 +42,15 @@ def _due(log: Log) -> list[payloads.Effect]:
     ]
 
 
+def running_lock(effect: payloads.Effect) -> str:
+    """Held while a call that was cut short runs on. An undo before its end would miss its work."""
+    return f"effect-{effect.key}"
+
+
+def _is_running(log: Log, effect: payloads.Effect) -> bool:
+    return effect.state == "cut_short" and log.store.is_locked(running_lock(effect))
+
+
 def settle(log: Log, lookup: Lookup, *, retry: bool = False) -> None:
     """Undo, newest first, every effect that was reverted or discarded and is still in force."""
     if not _effects(log):
@@ -49,6 +58,8 @@ def settle(log: Log, lookup: Lookup, *, retry: bool = False) -> None:
     with log.store.lock(f"effects-{log.id}"):
         for effect in _due(log):
             if effect.state in ("undoing", "undo_failed") and not retry:
+                continue
+            if _is_running(log, effect):
                 continue
             try:
                 function = lookup(effect.effect)
@@ -69,7 +80,9 @@ def problems(log: Log) -> list[str]:
         return []
     causes = {"undo_failed": "failed with {}", "undoing": "was cut short, and may have happened"}
     return [
-        f"The undo of {effect.effect} "
+        f"The undo of {effect.effect} waits for that call to end."
+        if _is_running(log, effect)
+        else f"The undo of {effect.effect} "
         + causes.get(effect.state, "has not run; it needs the code that defines it").format(
             effect.reason
         )
@@ -87,6 +100,7 @@ def left_in_force(log: Log, target: int) -> list[str]:
         for step in log.chain()
         if isinstance(step.payload, payloads.Effect)
         and step.payload.state == "firing"
+        and step.payload.tier != "read_only"
         and step.n not in kept
         and (step.payload.tier == "irreversible" or step.run != log.id)
     ]

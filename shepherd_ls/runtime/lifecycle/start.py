@@ -19,7 +19,7 @@ from shepherd_ls.runtime.jail.cell import Watch
 from shepherd_ls.runtime.jail.live import Live
 from shepherd_ls.runtime.jail.policy import Policy
 from shepherd_ls.runtime.jail.stdio.request import Stdio
-from shepherd_ls.runtime.lifecycle.choose import first_worker, following_settings
+from shepherd_ls.runtime.lifecycle.choose import first_worker, following_settings, program_worker
 from shepherd_ls.runtime.lifecycle.launch import Buffers, Launch
 from shepherd_ls.runtime.lifecycle.project import LocalRun, Project
 from shepherd_ls.runtime.providers.scripted import Scripted
@@ -27,7 +27,7 @@ from shepherd_ls.runtime.supervision.model_supervisor import ModelSupervisor
 from shepherd_ls.runtime.tasks.call import Call, prepare
 from shepherd_ls.runtime.tools.toolbox import TOOLS
 from shepherd_ls.runtime.trace.details import Details
-from shepherd_ls.runtime.trace.events import Listener
+from shepherd_ls.runtime.trace.events import Activity, Listener
 from shepherd_ls.runtime.trace.images import read_images
 from shepherd_ls.runtime.trace.payloads import Start
 from shepherd_ls.runtime.workers.builtin.prompt import system_prompt, with_context
@@ -107,20 +107,34 @@ def _open(
     launch: Launch, driver: Driver, worker: Worker, first: Start, buffers: Buffers, near: list[str]
 ) -> None:
     """Freeze the workspace, complete the first step with what that shows, and record it."""
+    has_servers = bool(launch.settings.mcp) and not program_worker(first)
     has_model = worker.model not in (None, Scripted.model)
     patience, asked = time.monotonic() + _SLOW, False
 
     def ask_if_slow() -> None:
         nonlocal asked
-        may = has_model and not (asked or launch.spec.supervisors)
+        may = has_model and not (asked or has_servers or launch.spec.supervisors)
         if may and isinstance(worker, BuiltinWorker) and time.monotonic() > patience:
             asked = True
             worker.ask_early(driver, first)
 
     base = launch.freeze(driver, buffers, ask_if_slow)
+    if has_servers:
+        first = _with_mcp_tools(driver, first)
     if has_model and not asked:
         first = situated(first, driver.jail, base, near)
     launch.record_first(driver, first, base)
+
+
+def _with_mcp_tools(driver: Driver, first: Start) -> Start:
+    """A server that does not answer costs the run its tools, and no more."""
+    driver.tell(Activity("Starting MCP servers"))
+    specs, warnings = driver.mcp.offer(driver.settings.command_seconds, driver.mailbox.heed)
+    if warnings:
+        with driver.log.editing() as details:
+            details.warnings = [*details.warnings, *warnings]
+    taken = {spec["name"] for spec in first.tools}
+    return replace(first, tools=[*first.tools, *(s for s in specs if s["name"] not in taken)])
 
 
 def _near(root: Path, context: Mapping[str, Any] | None) -> list[str]:

@@ -14,6 +14,7 @@ from shepherd_ls.runtime.tools.refusals import with_refusals
 from shepherd_ls.runtime.tools.tool import Mistake, Result, Tool
 
 TIMED_OUT = 124
+KILLED = 137
 
 
 def report(outcome: Outcome, timeout: float | None) -> Result:

@@ -10,6 +10,8 @@ from shepherd_ls.runtime.jail.network.record import Connection
 from shepherd_ls.runtime.trace.details import Json as Json
 from shepherd_ls.runtime.trace.details import from_json
 
+Tier = Literal["compensable", "irreversible", "read_only"]
+
 
 @dataclass(frozen=True)
 class Start:
@@ -141,12 +143,22 @@ class Effect:
     key: str
     effect: str
     input: Json
-    tier: Literal["compensable", "irreversible", "read_only"]
+    tier: Tier
     state: Literal[
-        "waiting", "denied", "firing", "fired", "failed", "undoing", "undone", "undo_failed"
+        "waiting",
+        "denied",
+        "firing",
+        "fired",
+        "failed",
+        "cut_short",
+        "undoing",
+        "undone",
+        "undo_failed",
     ]
     result: Any = None
     reason: str = ""
+    call: str | None = None
+    """The tool call that asked for it."""
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import threading
 
 import pytest
 
@@ -147,3 +148,36 @@ def test_a_projects_host_code_needs_consent_again_when_it_changes(ws, project):
             play(ws, effects=["book"])
         trust.grant(project)
         assert play(ws, effects=["book"]).status == "done"
+
+
+def test_a_stop_does_not_wait_for_an_effect_and_its_undo_waits_for_its_end(ws, world):
+    release = threading.Event()
+
+    @sp.compensable(undo=lambda result: world.append(f"undo {result}"))
+    def slow() -> str:
+        world.append("began")
+        release.wait(60)
+        return "booked"
+
+    run = ws.start(prompt="Go.", provider=script({"tool": "slow"}), effects=[slow])
+    until(lambda: world)
+    assert run.stop().status == "stopped" and "may have taken effect" in outputs(run)[0]
+    run.revert(0)
+    assert world == ["began"] and "waits for that call" in run.undo_effects()[0]
+    release.set()
+    until(lambda: world == ["began", "undo booked"])
+
+
+def test_an_effect_has_a_commands_limits(ws, configure):
+    configure(command_seconds=2)
+    release = threading.Event()
+
+    @sp.irreversible
+    def talk(wait: bool) -> str:
+        return "x" * 200_000 if not wait or release.wait(60) else ""
+
+    turns = ({"tool": "talk", "input": {"wait": wait}} for wait in (True, False))
+    run = play(ws, *turns, effects=[talk], supervisor=lambda *_: sp.Approve())
+    release.set()
+    assert "no answer in 2 s" in outputs(run)[0] and "of 200,000 bytes cut" in outputs(run)[1]
+    assert max(len(str(step.to_json())) for step in run.trace) < 31_000

@@ -24,7 +24,7 @@ pytestmark = [
 ]
 
 HOST = """
-import pathlib, time
+import ctypes, pathlib
 import shepherd_ls as sp
 
 @sp.irreversible
@@ -32,8 +32,10 @@ def mail(to: str) -> None:
     pathlib.Path(to).write_text("sent")
 
 @sp.compensable(undo=lambda: None)
-def hang() -> None:
-    time.sleep(600)
+def hang(sign: str) -> None:
+    # PyDLL keeps the GIL, so from the sign on no thread of the owner runs.
+    libc = ctypes.PyDLL(None)
+    libc.mkdir(sign.encode(), 0o700), libc.sleep(600)
 """
 
 
@@ -167,12 +169,12 @@ def test_a_suspended_or_terminated_owner_stops_in_good_order(ws, project, number
     assert tools(run)[0].payload.interrupted
 
 
-def test_stop_kills_an_owner_that_does_not_answer(ws, project, monkeypatch):
+def test_stop_kills_an_owner_that_does_not_answer(ws, project, monkeypatch, tmp_path):
     monkeypatch.setattr(control, "STOP_SECONDS", 0.2)
     write(config_home(), {"host.py": HOST})
-    turns = script("touch a", {"tool": "hang"})
+    turns = script("touch a", {"tool": "hang", "input": {"sign": str(tmp_path / "hangs")}})
     run = ws.start(prompt="Go.", provider=turns, effects=["hang"], detach=True)
-    until(lambda: run.trace and run.trace[-1].kind == "effect")
+    until((tmp_path / "hangs").exists)
     assert (run.stop().status, list(proposed(run))) == ("stopped", ["a"])
     assert "killed" in run.error
     until(lambda: not owners(project))

@@ -116,6 +116,7 @@ def test_without_perl_search_uses_grep_and_says_so(ws, project):
     for program in Path(shutil.which("xargs")).parent.iterdir():
         if not program.name.startswith("perl"):
             (project / "bin" / program.name).symlink_to(program)
+    play(ws)  # The jail is probed in a folder of its own, where this PATH leads nowhere.
     write(config_home(), {"config.toml": f'env.PATH = "{project}/bin"'})
     (output,) = outputs(play(ws, search(pattern="TWO", ignore_case=True)))
     assert output.startswith("a:2:two\n[Perl is not installed")

@@ -15,6 +15,7 @@ from shepherd_ls.runtime.trace.step import Step
 
 THINKING = ("thinking", "redacted_thinking")
 _NOT_RUN = "This call was not run, or was taken back. Nothing that it would have done is in place."
+_FIRED = "This call was made, but its result is not known here. It may well have taken effect."
 _SUMMARY = "The conversation was too long and has been replaced by this summary of it.\n\n"
 
 
@@ -52,6 +53,8 @@ class Conversation:
                 self._result(payload.call, _report(payload), payload.exit_code != 0, payload.images)
             case p.Verdict(verdict="deny", call=str(call)):
                 self._result(call, f"The supervisor denied this call: {payload.reason}", True)
+            case p.Effect(state="firing", call=str(call)) if call in self._results:
+                self._result(call, _FIRED, True)
             case p.Verdict(verdict="inject"):
                 self._note(f"A note from the supervisor: {payload.reason}")
             case p.Revert() if payload.reason:
