@@ -23,23 +23,27 @@ _DENIED = re.compile(
 )
 _ABSENT = re.compile("No such file|ENOENT|not found|does not exist|cannot open", re.IGNORECASE)
 _NO_ROUTE = re.compile("Network is unreachable|ENETUNREACH", re.IGNORECASE)
-# Programs put a path in quotes, or between colons, or at least write it with a slash or a dot.
-_PATH = re.compile(
-    r"""(?<!\w)['"`\u2018]([^'"`\u2019]+)['"`\u2019]|(?<=: )([^:'"`\u2018]+)(?=: )"""
-    r"""|([^\s:'"`]*[/.][^\s:'"`,]+)"""
+# Programs put a path in quotes, or just before the error, or at least write it with a slash.
+_PATH_FORMS = (
+    re.compile(r"""(?<!\w)['"`\u2018]([^'"`\u2019]+)['"`\u2019]"""),
+    re.compile(r": (?:(?:cannot )?(?:create|open|mkdir) )?([^:]+): [^:]*$"),
+    re.compile(r" ([^\s:]*/[^\s:,]+)"),
 )
+_NOT_EXECUTABLE = 126
 _MOST = 5
 
 
 def with_refusals(jail: Jail, result: Result, command: str, folder: str) -> Result:
     """The result of a command that ran in `folder`, flagged and explained if it was refused."""
+    if result.exit_code == _NOT_EXECUTABLE:  # That is the file's mode, whatever the grants are.
+        return result
     causes: list[str | None] = []
     for line in (each[:1000] for each in result.output.splitlines()[-200:]):
         if result.exit_code and _NO_ROUTE.search(line):
             causes.append("The jail has no route to other machines, but for its proxy.")
         if not (_DENIED.search(line) or _ABSENT.search(line)):
             continue
-        for path in ("".join(groups) for groups in _PATH.findall(line.partition(" ")[2])):
+        for path in next(filter(None, (form.findall(line) for form in _PATH_FORMS)), ()):
             if result.exit_code or path in command:
                 causes.append(_cause(jail, os.path.join(folder, path), line))
     return _explained(result, causes)

@@ -31,7 +31,7 @@ def test_a_write_beyond_the_grants_says_what_was_denied(ws, project, backend):
     for named, text in zip(
         ("write a b.", "write new.", "denied /usr/nope"), outputs(run), strict=True
     ):
-        assert named in text
+        assert named in text and text.count("\n[") == 1
 
 
 def test_a_denied_effect_is_no_refusal_by_the_jail(ws):
