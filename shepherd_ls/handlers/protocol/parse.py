@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import MISSING, fields, is_dataclass
 from functools import cache
-from typing import TYPE_CHECKING, Any, TypeVar, get_args, get_type_hints
+from types import UnionType
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
 from shepherd_ls.runtime.errors import UsageError
 
@@ -44,7 +45,7 @@ def shape(kind: Any) -> Mapping[str, bool]:
 
 
 def _checked(hint: Any, value: object, where: str) -> Any:
-    if type(value) is hint:  # So the server can answer `initialize` without loading pydantic.
+    if _plainly_fits(hint, value):
         return value
     for each in get_args(hint):
         if isinstance(each, type) and is_dataclass(each):
@@ -64,6 +65,20 @@ def _checked(hint: Any, value: object, where: str) -> Any:
     inside = any(isinstance(part, int) for part in problems[0]["loc"]) or isinstance(value, dict)
     subject = f"Each value in {where}" if inside and problems[0]["input"] != value else where
     raise UsageError(f"{subject} must be {' or '.join(dict.fromkeys(wanted))}.")
+
+
+def _plainly_fits(hint: Any, value: Any) -> bool:
+    """Spares a server with a sound client the import of pydantic, a sixth of its memory."""
+    origin, inner = get_origin(hint), get_args(hint)
+    if origin in (Union, UnionType):
+        return any(_plainly_fits(each, value) for each in inner)
+    if origin is Literal:
+        return type(value) is str and value in inner
+    if origin is list and type(value) is list:
+        return all(_plainly_fits(inner[0], each) for each in value)
+    if origin is dict and type(value) is dict:  # The keys of JSON are strings.
+        return inner[0] is str and all(_plainly_fits(inner[1], each) for each in value.values())
+    return hint is Any or type(value) is hint
 
 
 @cache
