@@ -8,9 +8,11 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from shepherd_ls.runtime.review.hunks.diff import Edit, Lines
+from shepherd_ls.runtime.review.hunks.pairing import Census
 
 Side = Literal["old", "new"]
 
@@ -49,6 +51,11 @@ class Anchor:
     def of(old: Lines, new: Lines, edits: Sequence[Edit], applied: Collection[int]) -> Anchor:
         slots = [Slot(a, b, "old", new[c:d]) for a, b, c, d in edits]
         return Anchor(old, slots).switched(applied)
+
+    @cached_property
+    def census(self) -> Census:
+        """Of its lines, with the hunks on either side."""
+        return Census(self.lines, self.switched(range(len(self.slots))).lines)
 
     def switched(self, hunks: Collection[int]) -> Anchor:
         """With each of these hunks on its other side."""

@@ -11,8 +11,8 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
-from functools import cached_property
-from itertools import islice, pairwise
+from functools import cached_property, partial
+from itertools import accumulate, islice, pairwise
 from typing import NamedTuple
 
 from shepherd_ls.runtime.review.hunks.diff import Edit, Lines, diff, patience, shifted
@@ -39,17 +39,18 @@ def has_words(line: bytes) -> bool:
 class Census:
     """How often lines occur in the versions of a file. It counts when it is first asked."""
 
-    def __init__(self, *versions: Lines) -> None:
+    def __init__(self, *versions: Lines, others: Census | None = None) -> None:
+        """`others` is of further versions, which need not be counted again."""
         self._versions = versions
+        self._others = others
 
     @cached_property
-    def _repeated(self) -> set[bytes]:
-        counts = (Counter(lines) for lines in self._versions)
-        return {line for each in counts for line, count in each.items() if count > 1}
+    def _counts(self) -> list[Counter[bytes]]:
+        return [*map(Counter, self._versions), *(self._others._counts if self._others else ())]
 
     def is_rare(self, line: bytes) -> bool:
         """Whether a line has words, and no version holds it twice."""
-        return line not in self._repeated and has_words(line)
+        return has_words(line) and all(counts[line] < 2 for counts in self._counts)
 
 
 class Window(NamedTuple):
@@ -63,11 +64,7 @@ class Window(NamedTuple):
 
 def windows(lines: Lines, spans: Sequence[tuple[int, int]], census: Census) -> Iterator[Window]:
     """Gather sorted spans of changed lines. Windows neither overlap nor touch."""
-
-    def rare(places: range) -> list[int]:
-        near = places[:_WINDOW]
-        return list(islice((at for at in near if census.is_rare(lines[at])), _FENCE))
-
+    rare = partial(_fence, lines, census)
     if not spans:
         return
     first, reached = 0, spans[0][0]
@@ -89,6 +86,38 @@ def windows(lines: Lines, spans: Sequence[tuple[int, int]], census: Census) -> I
     below = rare(range(reached, len(lines)))
     end = below[-1] + 1 if len(below) == _FENCE else min(reached + _WINDOW, len(lines))
     yield Window(start, end, first, len(spans))
+
+
+def windows_around(
+    lines: Lines, spans: Sequence[tuple[int, int]], census: Census, wanted: Sequence[int]
+) -> Iterator[Window]:
+    """Some of `windows`, with all that hold a wanted span. No line far from those is looked at."""
+    reached = list(accumulate((high for _, high in spans), max))
+
+    def is_fenced(index: int) -> bool:
+        """Whether a window begins with this span, whatever comes before."""
+        if index in (0, len(spans)):
+            return True
+        gap = range(reached[index - 1], spans[index][0])
+        return all(len(_fence(lines, census, way)) == _FENCE for way in (gap, gap[::-1]))
+
+    last = 0
+    for index in wanted:
+        if index < last:
+            continue
+        first = next(filter(is_fenced, range(index, -1, -1)))
+        last = next(filter(is_fenced, range(index + 1, len(spans) + 1)))
+        # A neighbour on each side makes the outer windows end where they would among all.
+        before = [(reached[first - 1], reached[first - 1])] if first else []
+        offset = first - len(before)
+        for start, end, a, b in windows(lines, [*before, *spans[first : last + 1]], census):
+            if first <= a + offset < last:
+                yield Window(start, end, a + offset, b + offset)
+
+
+def _fence(lines: Lines, census: Census, places: range) -> list[int]:
+    """The first few rare lines at these places."""
+    return list(islice((at for at in places[:_WINDOW] if census.is_rare(lines[at])), _FENCE))
 
 
 def structured(old: Lines, new: Lines) -> tuple[Edit, ...]:

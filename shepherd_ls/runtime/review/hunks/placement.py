@@ -7,13 +7,15 @@ keeps it unless repeated lines allow a second reading (`doubt.py`): then it is a
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Collection
 from dataclasses import dataclass
+from itertools import accumulate
 
 from shepherd_ls.runtime.review.hunks.anchor import Anchor, Side, Spot
 from shepherd_ls.runtime.review.hunks.diff import Lines, diff
 from shepherd_ls.runtime.review.hunks.doubt import doubtful
-from shepherd_ls.runtime.review.hunks.pairing import Census, windows
+from shepherd_ls.runtime.review.hunks.pairing import Census, windows_around
 from shepherd_ls.runtime.review.hunks.reading import likeliest, unedited
 from shepherd_ls.runtime.review.hunks.text import ending
 
@@ -45,6 +47,9 @@ class Placement:
         return join([*lines, *self.today[at:]])
 
 
+_latest: deque[Placement] = deque(maxlen=2)
+
+
 def marked(yours: Lines, theirs: Lines, eol: bytes) -> list[bytes]:
     return [b"<<<<<<< yours" + eol, *yours, b"=======" + eol, *theirs, b">>>>>>> agent" + eol]
 
@@ -57,7 +62,13 @@ def join(lines: Lines) -> bytes:
 
 
 def place(anchor: Anchor, today: Lines) -> Placement:
-    return Placement(anchor, today, unedited(anchor, today) or _edited(anchor, today))
+    # After a keystroke, the document and its run's summary both ask.
+    for known in tuple(_latest):
+        if known.anchor is anchor and known.today == today:
+            return known
+    placement = Placement(anchor, today, unedited(anchor, today) or _edited(anchor, today))
+    _latest.append(placement)
+    return placement
 
 
 def _edited(anchor: Anchor, today: Lines) -> list[Spot]:
@@ -65,17 +76,22 @@ def _edited(anchor: Anchor, today: Lines) -> list[Spot]:
     spans = [(a, b, (d - c) - (b - a), -1) for a, b, c, d in diff(anchor.lines, today)]
     spans += [(slot.start, slot.end, 0, index) for index, slot in enumerate(anchor.slots)]
     spans.sort()
-    census = Census(today, anchor.lines, anchor.switched(range(len(anchor.slots))).lines)
-    spots: list[Spot] = []
-    shift = 0
-    for start, end, first, last in windows(anchor.lines, [span[:2] for span in spans], census):
-        top = start + shift
-        shift += sum(span[2] for span in spans[first:last])
+    shifts = [0, *accumulate(span[2] for span in spans)]
+    spots = [
+        Spot(start + shift, end + shift, anchor.slots[hunk].side)
+        for (start, end, _, hunk), shift in zip(spans, shifts, strict=False)
+        if hunk >= 0
+    ]
+    census, places = Census(today, others=anchor.census), [span[:2] for span in spans]
+    edits = [number for number, span in enumerate(spans) if span[3] < 0]
+    for start, end, first, last in windows_around(anchor.lines, places, census, edits):
         if hunks := [span[3] for span in spans[first:last] if span[3] >= 0]:
-            for spot in _window(anchor.part(start, end, hunks), today[top : end + shift], census):
+            top, bottom = start + shifts[first], end + shifts[last]
+            found = _window(anchor.part(start, end, hunks), today[top:bottom], census)
+            for hunk, spot in zip(hunks, found, strict=True):
                 region = spot.region[0] + start, spot.region[1] + start
-                spots.append(
-                    spot._replace(start=spot.start + top, end=spot.end + top, region=region)
+                spots[hunk] = spot._replace(
+                    start=spot.start + top, end=spot.end + top, region=region
                 )
     return spots
 
