@@ -45,6 +45,8 @@ def serve() -> None:
     _answer(server, editor)
     # Else a keystroke's answer now and then waits for a sweep of every module's objects.
     gc.freeze()
+    # An answer passes between threads several times, and each time waits out a busy run's turn.
+    sys.setswitchinterval(0.001)
     try:
         server.start_io(stdin, cast(BinaryIO, stdout))
     finally:

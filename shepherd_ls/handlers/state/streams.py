@@ -96,6 +96,6 @@ class Streams:
 
     async def _flush(self, run: str) -> None:
         async with self._reading:
-            if stream := self._open.get(run):
+            if (stream := self._open.get(run)) and stream.feed.is_behind:
                 for params in await off_loop(stream.read):
                     self._send(params)

@@ -5,14 +5,17 @@ An allowance is a fact about the run, not a step: a revert keeps it, and a fork 
 
 from __future__ import annotations
 
+import json
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import lru_cache
 from typing import TypedDict
 
 from shepherd_ls.runtime import trust
 from shepherd_ls.runtime.errors import RunGone
 from shepherd_ls.runtime.jail.network.access import Refusal
 from shepherd_ls.runtime.jail.network.hosts import Hosts, split
+from shepherd_ls.runtime.trace.details import Details, from_json
 from shepherd_ls.runtime.trace.log import Log
 from shepherd_ls.runtime.trace.step import Step
 
@@ -27,12 +30,18 @@ class RefusedHost(TypedDict):
 
 def allowed(log: Log) -> list[str]:
     """Its own, its project's, and those of the run that it is an attempt for."""
-    details = log.record().details
+    details = _details(log.record().stored)
     found = [*details.allowed, *trust.allowed_hosts(log.store.root)]
     if details.attempt_of:
         with suppress(RunGone):
-            found += Log(log.store, details.attempt_of).record().details.allowed
+            found += _details(Log(log.store, details.attempt_of).record().stored).allowed
     return found
+
+
+@lru_cache(maxsize=16)
+def _details(stored: str) -> Details:
+    """A live cell asks several times a second, and the details may be long."""
+    return from_json(Details, json.loads(stored))
 
 
 def refusals(log: Log, steps: Sequence[Step]) -> list[Refusal]:

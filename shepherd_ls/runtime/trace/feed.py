@@ -85,6 +85,14 @@ class FeedReader:
         self._file: FileIO | None = None
         self._rest = b""
 
+    @property
+    def is_behind(self) -> bool:
+        """Whether `read` has anything to do."""
+        if self._file is None:
+            return os.path.exists(self._path)
+        status = os.fstat(self._file.fileno())
+        return not status.st_nlink or status.st_size > self._file.tell()
+
     def read(self) -> list[Entry]:
         """What was written since the last call."""
         # Looked at first: a file that is found unlinked is complete.
