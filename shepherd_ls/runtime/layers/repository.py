@@ -35,11 +35,12 @@ class Repository:
     @staticmethod
     def around(folder: Path) -> Repository | None:
         """The repository that a folder is part of. Dotfiles in the home folder do not count."""
+        home = Path.home().resolve()
         for top in (folder, *folder.parents):
-            if top == Path.home().resolve():
+            if top == home:
                 break
             if found := Repository.at(top):
-                return found if found.rules_above(folder) is not None else None
+                return found if top == folder or found.rules_above(folder) is not None else None
         return None
 
     def rules_above(self, folder: Path) -> Rules | None:

@@ -316,7 +316,8 @@ def _required_landlock() -> int:
 
 def _without(path: str, secrets: list[str]) -> Iterator[str]:
     """Landlock cannot subtract, so a folder that holds a secret is granted piece by piece."""
-    if not (held := [secret for secret in secrets if holds(path, secret)]):
+    below = path.rstrip("/") + "/"
+    if not (held := [secret for secret in secrets if secret == path or secret.startswith(below)]):
         yield path
     elif path not in held:
         with suppress(OSError), os.scandir(path) as entries:
