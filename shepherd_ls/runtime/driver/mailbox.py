@@ -63,19 +63,23 @@ class Mailbox:
 
     def watch(self, ended: threading.Event, on_allow: Callable[[], None]) -> None:
         """An allowance needs no safe point, so it takes effect in the middle of a command."""
-        try:
-            while not ended.wait(_INTERVAL):
-                self._log.head()
-                with self._mutex:
-                    letters = self._log.mail()
-                    urgent = any(isinstance(each, mail.Stop | mail.Revert) for _, each in letters)
-                    if urgent or self._stopping or time.monotonic() > self.deadline:
-                        self.interrupt.set()
-                for number, request in letters:
-                    if isinstance(request, mail.Allow):
-                        on_allow()
-                        self._log.dismiss(number)
-        except RunGone:  # Its store was deleted, so no `stop` could ever reach it.
-            self.stop()
-        except ShepherdError:  # The driver meets the same trouble with the store.
-            pass
+        while not ended.wait(_INTERVAL):
+            try:
+                self._look(on_allow)
+            except RunGone:  # Its store was deleted, so no `stop` could ever reach it.
+                self.stop()
+                return
+            except ShepherdError:  # The trouble may pass, and a stop must still get through then.
+                continue
+
+    def _look(self, on_allow: Callable[[], None]) -> None:
+        self._log.head()
+        with self._mutex:
+            letters = self._log.mail()
+            urgent = any(isinstance(each, mail.Stop | mail.Revert) for _, each in letters)
+            if urgent or self._stopping or time.monotonic() > self.deadline:
+                self.interrupt.set()
+        for number, request in letters:
+            if isinstance(request, mail.Allow):
+                on_allow()
+                self._log.dismiss(number)

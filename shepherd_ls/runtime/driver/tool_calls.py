@@ -9,6 +9,7 @@ from contextlib import closing
 from shepherd_ls.runtime.driver import news, rewind_call
 from shepherd_ls.runtime.driver.driver import Driver
 from shepherd_ls.runtime.driver.effect_calls import fire
+from shepherd_ls.runtime.effects.undo_log import effect_state
 from shepherd_ls.runtime.jail.cell import Watch
 from shepherd_ls.runtime.jail.jail import Jail, Rejected
 from shepherd_ls.runtime.jail.output import Bounded, readable
@@ -26,9 +27,12 @@ Action = Callable[[Jail, Watch], Result]
 
 _STOPPED = "[This call was interrupted before it ended. What it had written so far is in place.]"
 _LOST = (
-    "[This call was interrupted before it ended, because the process that ran it died. "
-    "What it wrote to files is gone; anything that it did outside the jail may have happened.]"
+    "[This call was interrupted before it ended. What it wrote to files is gone; "
+    "anything that it did outside the jail may have happened.]"
 )
+_NOT_DONE = "[This was not done: the run was interrupted before it was approved.]"
+_DONE = "[This was done, but the run was interrupted before it could pass on the answer.]"
+_OF_EFFECT = {"waiting": _NOT_DONE, "denied": _NOT_DONE, "fired": _DONE}
 
 
 def call_tool(driver: Driver, key: str, name: str, given: Json) -> Tool | Deny:
@@ -101,7 +105,7 @@ def perform(driver: Driver, request: ToolRequest, action: Action) -> Tool | Deny
 
 
 def cut_off_call(log: Log) -> Tool | None:
-    """The step that ends a call whose owner died under it, with what the call had printed."""
+    """The step that ends a call which the run never saw out, with what the call had printed."""
     steps = (step for step in reversed(log.chain()) if not isinstance(step.payload, OUTSIDE))
     last = next(steps, None)
     if last is None or last.run != log.id or not isinstance(request := last.payload, ToolRequest):
@@ -111,5 +115,6 @@ def cut_off_call(log: Log) -> Tool | None:
         for after, event in feed.read():
             if after >= last.n and isinstance(event, Output):
                 printed.add(event.data)
-    output = f"{readable(printed.value())}\n{_LOST}".lstrip("\n")
+    fate = _OF_EFFECT.get(effect_state(log.steps()[last.n :]), _LOST)
+    output = f"{readable(printed.value())}\n{fate}".lstrip("\n")
     return Tool(request.call, request.tool, request.input, output, KILLED, interrupted=True)

@@ -6,13 +6,14 @@ crash in between is reported as an unknown outcome, which only an explicit retry
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from shepherd_ls.runtime.effects.python import Effect
 from shepherd_ls.runtime.errors import UsageError
 from shepherd_ls.runtime.trace import payloads
 from shepherd_ls.runtime.trace.log import Log
+from shepherd_ls.runtime.trace.step import Step
 
 Lookup = Callable[[str], Effect]
 _IN_FORCE = ("firing", "fired", "cut_short", "undo_failed", "undoing")
@@ -72,6 +73,16 @@ def settle(log: Log, lookup: Lookup, *, retry: bool = False) -> None:
                 log.append(replace(effect, state="undo_failed", reason=repr(error)))
             else:
                 log.append(replace(effect, state="undone", reason=""))
+
+
+def effect_state(steps: Sequence[Step]) -> str:
+    """How far the effect of a call has come, or "" if it has none. `steps` begin at its request."""
+    request, state = steps[0].payload, ""
+    assert isinstance(request, payloads.ToolRequest)
+    for step in steps:
+        if isinstance(step.payload, payloads.Effect) and step.payload.call == request.call:
+            state = step.payload.state
+    return state
 
 
 def problems(log: Log) -> list[str]:

@@ -12,6 +12,7 @@ from shepherd_ls.runtime.lifecycle import control
 from shepherd_ls.runtime.lifecycle.owner_lock import signal_owner
 from shepherd_ls.runtime.settings import config_home
 from shepherd_ls.runtime.trace.events import Output, Text
+from shepherd_ls.runtime.trace.mail import Stop
 from tests.kit.cli import shepherd, terminal
 from tests.kit.folders import write
 from tests.kit.messages import KEY, say, use
@@ -100,6 +101,33 @@ def test_an_approval_waits_for_whoever_comes(ws, project, tmp_path):
         screen.type("y\n")
         assert screen.finish() == 0
     assert (tmp_path / "mail").read_text() == "sent"
+
+
+@pytest.mark.parametrize("end", ["stop", "kill"])
+def test_the_agent_learns_that_an_effect_which_still_waited_was_not_done(ws, project, end):
+    write(config_home(), {"host.py": HOST})
+    turns = script({"tool": "mail", "input": {"to": str(project / "mail")}})
+    run = ws.start(prompt="Go.", provider=turns, effects=["mail"], attended=True, detach=True)
+    until(lambda: run.status == "waiting")
+    run.stop() if end == "stop" else os.kill(*owners(project), signal.SIGKILL)
+    assert tools(run.wait().resume())[0].output.startswith("[This was not done")
+    assert not (project / "mail").exists()
+
+
+def test_a_stop_gets_through_after_passing_trouble_with_the_store(ws, project, monkeypatch):
+    run = ws.start(command=["sh", "-c", "echo go; sleep 600"])
+    printed(run, b"go")
+    looks = []
+
+    def fail():
+        looks.append(1)
+        raise sp.StoreError("The store is busy.")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(run.log, "mail", fail)
+        until(lambda: looks)
+    run.log.post(Stop())
+    assert run.wait(30).status == "stopped"
 
 
 def test_fork_resume_and_replay_can_be_detached_and_one_owner_serves_them_in_turn(ws, project):
