@@ -14,7 +14,6 @@ from shepherd_ls.runtime.review.hunks.view import HunkState
 from shepherd_ls.runtime.review.merge.file_status import FileStatus
 from shepherd_ls.runtime.review.merge.files import Files
 from shepherd_ls.runtime.review.merge.status import ReviewStatus
-from shepherd_ls.runtime.review.patch.write import unified
 
 _ITEMS = 30
 _HEADINGS: dict[HunkState, tuple[str, int]] = {
@@ -117,6 +116,8 @@ def _user_edits(
 
 
 def _diff(old: Content, new: Content) -> list[str]:
+    from shepherd_ls.runtime.review.patch.write import unified
+
     sides = (split_lines(Codec.detect(each.data).decode(each.data).encode()) for each in (old, new))
     before, after = sides
     return [bare(line).decode() for line in unified(before, after, context=0)]

@@ -24,7 +24,6 @@ from shepherd_ls.runtime.review.merge.file_status import Resolve
 from shepherd_ls.runtime.review.merge.files import LiveFiles
 from shepherd_ls.runtime.review.merge.moves import Moves
 from shepherd_ls.runtime.review.merge.status import ReviewStatus
-from shepherd_ls.runtime.review.patch.write import render_patch
 from shepherd_ls.runtime.review.preview import Preview, preview
 from shepherd_ls.runtime.review.unchanged import Reviews
 from shepherd_ls.runtime.trace import payloads
@@ -77,6 +76,8 @@ class Proposal:
 
     def patch(self) -> bytes:
         """All of the run's changes, whatever was decided, as a patch that `git apply` takes."""
+        from shepherd_ls.runtime.review.patch.write import render_patch
+
         return render_patch(self.head().changeset)
 
     @property
