@@ -6,7 +6,9 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-pytest_plugins = ["tests.kit.messages", "tests.kit.owners", "tests.kit.site"]
+SERVICES = ("ANTHROPIC_", "OPENAI_", "AWS_", "GOOGLE_", "GCE_", "CLOUDSDK_", "CLOUD_ML_", "AZURE_")
+
+pytest_plugins = ["tests.kit.chat", "tests.kit.messages", "tests.kit.owners", "tests.kit.site"]
 
 settings.register_profile(
     "seeded",
@@ -22,8 +24,11 @@ settings.load_profile("seeded")
 def home(tmp_path_factory, monkeypatch) -> Path:
     """A scratch home and store, and no way to a hosted model."""
     for name in list(os.environ):
-        if name.startswith(("ANTHROPIC_", "XDG_", "GIT_")) or name.lower().endswith("_proxy"):
+        if name.startswith((*SERVICES, "XDG_", "GIT_")) or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
+    # With no other credential, the clouds' SDKs would ask the machine's metadata service for one.
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("NO_GCE_CHECK", "true")
     folder = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("HOME", str(folder))
     monkeypatch.setenv("SHEPHERD_LS_HOME", str(folder / "stores"))

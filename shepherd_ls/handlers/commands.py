@@ -15,11 +15,10 @@ from shepherd_ls.handlers.protocol.wire import Json, off_loop
 from shepherd_ls.handlers.state.documents import path_of, real
 from shepherd_ls.handlers.state.editor import Editor
 from shepherd_ls.handlers.state.folder import Folder
-from shepherd_ls.runtime.driver.options import argv_of
+from shepherd_ls.runtime.driver.options import argv_of, provider_of
 from shepherd_ls.runtime.errors import UsageError
 
 if TYPE_CHECKING:
-    from shepherd_ls import Scripted
     from shepherd_ls.runtime.run import Run
 
 Handler = Callable[[Editor, Any], Awaitable[Any]]
@@ -55,7 +54,8 @@ async def start(editor: Editor, given: arguments.Start) -> Json:
 @decisions.in_turn
 async def redo(turn: Turn, given: arguments.Redo) -> Json:
     folder, run = await turn.editor.folders.find(given.run)
-    provider, buffers = await off_loop(_provider, given.script), turn.editor.buffers(folder)
+    provider = await off_loop(provider_of, given.script, given.provider)
+    buffers = turn.editor.buffers(folder)
     await off_loop(
         run.redo,
         given.hunk,
@@ -94,7 +94,7 @@ async def fork(editor: Editor, given: arguments.Fork) -> Json:
         lambda: run.fork(
             given.step,
             given.prompt,
-            provider=_provider(given.script),
+            provider=provider_of(given.script, given.provider),
             model=given.model,
             attended=True,
             **_unwaited(editor),
@@ -105,7 +105,7 @@ async def fork(editor: Editor, given: arguments.Fork) -> Json:
 
 async def revert(editor: Editor, given: arguments.Revert) -> Json:
     folder, run = await editor.folders.find(given.run)
-    provider = await off_loop(_provider, given.script)
+    provider = await off_loop(provider_of, given.script, None)
     await off_loop(run.revert, given.step, given.prompt or "")
     if provider is None:
         return await _changed(editor, folder, run)
@@ -123,7 +123,8 @@ async def replay(editor: Editor, given: arguments.Replay) -> Json:
 
 async def resume(editor: Editor, given: arguments.Resume) -> Json:
     folder, run = await editor.folders.find(given.run)
-    provider, buffers = await off_loop(_provider, given.script), editor.buffers(folder)
+    provider = await off_loop(provider_of, given.script, given.provider)
+    buffers = editor.buffers(folder)
     resumed = await off_loop(
         run.resume,
         given.prompt,
@@ -195,12 +196,6 @@ async def _started(editor: Editor, folder: Folder, run: Run) -> Json:
     if editor.client.progress:
         editor.spawn(progress.report(editor, run, described["title"]))
     return described
-
-
-def _provider(script: list[Any] | None) -> Scripted | None:
-    import shepherd_ls as sp
-
-    return None if script is None else sp.Scripted(script)
 
 
 def _unwaited(editor: Editor) -> Json:

@@ -15,7 +15,7 @@ from shepherd_ls.runtime.jail import probe
 from shepherd_ls.runtime.jail.launcher.kernel import landlock
 from shepherd_ls.runtime.jail.toolchains.report import describe
 from shepherd_ls.runtime.layers.store import LayerStore
-from shepherd_ls.runtime.providers import anthropic
+from shepherd_ls.runtime.providers import credentials
 from shepherd_ls.runtime.settings import Settings
 from shepherd_ls.runtime.store import Store, remove_tree, store_home
 from shepherd_ls.runtime.workspace import Workspace
@@ -66,10 +66,10 @@ def examine(workspace: Workspace) -> Json:
         causes = {each["name"]: each["problem"] for each in tried if not each["works"]}
         problems.append(str(probe.no_jail(settings, causes)))
     ok = not problems
-    if not (ready := anthropic.is_set_up(settings)):
+    if not (ready := credentials.is_set_up(settings)):
         problems.append(
             "No model is set up, so only `exec`, `demo`, scripts and tasks with a body run. "
-            "Export ANTHROPIC_API_KEY, or ANTHROPIC_BASE_URL for a local server."
+            f"To set one up, {credentials.SET_UP[settings.provider]}."
         )
     return {
         "ok": ok,
@@ -86,8 +86,9 @@ def examine(workspace: Workspace) -> Json:
         "toolchains": toolchains,
         "model": {
             "name": settings.model,
+            "provider": settings.provider,
             "ready": ready,
-            "key": anthropic.has_key(),
+            "key": credentials.has_key(settings),
             "base_url": bool(settings.base_url),  # A URL can hold a password.
         },
         "problems": problems,

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from shepherd_ls.runtime.providers.provider import Provider
     from shepherd_ls.runtime.review.apply.plan import Names
     from shepherd_ls.runtime.review.merge.file_status import Resolve
+    from shepherd_ls.runtime.settings import Service
     from shepherd_ls.runtime.supervision.verdicts import Verdict
     from shepherd_ls.runtime.tasks.task import Task
     from shepherd_ls.runtime.trace.events import Event, Listener
@@ -172,7 +173,7 @@ class Run:
         step: int,
         prompt: str | None = None,
         *,
-        provider: Provider | None = None,
+        provider: Provider | Service | None = None,
         model: str | None = None,
         supervisor: Supervisor | Sequence[Supervisor] | None = None,
         serves: Run | None = None,
@@ -239,7 +240,7 @@ class Run:
         prompt: str | None = None,
         *,
         images: Sequence[str | PathLike[str]] = (),
-        provider: Provider | None = None,
+        provider: Provider | Service | None = None,
         model: str | None = None,
         supervisor: Supervisor | Sequence[Supervisor] | None = None,
         meta: MetaAgent | None = None,

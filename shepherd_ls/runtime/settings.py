@@ -25,10 +25,20 @@ RETENTION = frozenset({"keep_days", "max_store_bytes"})
 """Lowering these deletes the user's history, so a project needs consent either way."""
 MAY_BE_ZERO = frozenset({"retries", "max_reverts"})
 ToolchainColumn = Literal["markers", "commands", "programs", "caches", "configs", "sync"]
+TokenKind = Literal["input", "output", "cache_read", "cache_write"]
+Service = Literal["anthropic", "openai", "bedrock", "vertex", "foundry"]
+URL_VARIABLES: dict[Service, str] = {
+    "anthropic": "ANTHROPIC_BASE_URL",
+    "openai": "OPENAI_BASE_URL",
+    "bedrock": "ANTHROPIC_BEDROCK_BASE_URL",
+    "vertex": "ANTHROPIC_VERTEX_BASE_URL",
+    "foundry": "ANTHROPIC_FOUNDRY_BASE_URL",
+}
 
 
 @dataclass(frozen=True)
 class Settings:
+    provider: Service = "anthropic"
     model: str = "claude-sonnet-5-6"
     base_url: str | None = None
     thinking: bool = True
@@ -36,10 +46,13 @@ class Settings:
     max_output_tokens: int = 32_000
     context_tokens: int = 200_000
     retries: int = 6
+    prices: dict[str, dict[TokenKind, float]] = field(default_factory=dict)
+    """US dollars a million tokens, by model. They go before those of the price table."""
 
     max_turns: int = 200
     max_seconds: float = 3600
     max_tokens: int = 20_000_000
+    max_cost: float | None = None
     command_seconds: float = 120
     max_output_bytes: int = 30_000
     max_reverts: int = 10
@@ -71,6 +84,14 @@ class Settings:
     """Servers whose tools the agent may call, by name."""
 
 
+def on_service(settings: Settings, service: Service) -> Settings:
+    """The settings for calling a service. `base_url` belongs to the one that they name."""
+    if service == settings.provider:
+        return settings
+    url = os.environ.get(URL_VARIABLES[service]) or None
+    return replace(settings, provider=service, base_url=url)
+
+
 def config_home() -> Path:
     import platformdirs
 
@@ -92,7 +113,7 @@ def load_settings(root: Path) -> Settings:
                 + trust.CURE
             )
         settings = _merge(settings, values)
-    return _merge(settings, {"network": trust.allowed_hosts(root), **_environment()})
+    return _merge(settings, {"network": trust.allowed_hosts(root), **_environment(settings)})
 
 
 def needing_consent(root: Path, data: bytes) -> dict[str, Any]:
@@ -111,7 +132,7 @@ def _loosened(settings: Settings, values: dict[str, Any]) -> list[str]:
         for key in values
         if key not in HARMLESS
         and (new := getattr(merged, key)) != (old := getattr(settings, key))
-        and (key in RETENTION or not (isinstance(new, int | float) and new < old))
+        and (key in RETENTION or not (isinstance(new, int | float) and (old is None or new < old)))
     ]
 
 
@@ -131,11 +152,11 @@ def _types() -> dict[str, Any]:
     return get_type_hints(Settings)
 
 
-def _environment() -> dict[str, Any]:
+def _environment(settings: Settings) -> dict[str, Any]:
     names = {
         "backend": "SHEPHERD_LS_BACKEND",
         "criu": "SHEPHERD_LS_CRIU",
-        "base_url": "ANTHROPIC_BASE_URL",
+        "base_url": URL_VARIABLES[settings.provider],
     }
     values = {key: value for key, name in names.items() if (value := os.environ.get(name))}
     if "backend" in values:
@@ -204,6 +225,12 @@ def _checked(key: str, value: Any, base: Path) -> Any:
         raise ValueError("should be text, neither empty nor with a NUL in it")
     elif key == "base_url" and not re.fullmatch(r"https?://\S+", value):
         raise ValueError(f"should begin with http:// or https://, not {value!r}")
+    elif key == "prices":
+        for model, row in value.items():
+            if not row.keys() >= {"input", "output"}:
+                raise ValueError(f"should give {model!r} both an input and an output price")
+            if not all(0 <= price < float("inf") for price in row.values()):
+                raise ValueError(f"should give {model!r} finite prices, 0 or more")
     elif key == "network":
         if bad := [host for host in value if not HOST.fullmatch(host)]:
             raise ValueError(f"should name hosts such as {HOST_FORMS}, not {bad[0]!r}")

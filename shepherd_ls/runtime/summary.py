@@ -19,7 +19,8 @@ from shepherd_ls.runtime.trace import payloads as p
 from shepherd_ls.runtime.trace.allowances import RefusedHost
 from shepherd_ls.runtime.trace.details import ACTIVE, Isolation, Json, Rank, Status, Waiting
 from shepherd_ls.runtime.trace.log import Record
-from shepherd_ls.runtime.trace.step import Step, Usage, with_share
+from shepherd_ls.runtime.trace.step import Step
+from shepherd_ls.runtime.trace.usage import Usage, usage_of
 from shepherd_ls.runtime.trace.wording import count, tokens
 
 
@@ -52,7 +53,7 @@ class Summary:
     """It was cut short, and a resume with no prompt goes on from there."""
     usage: Usage
     tokens: str
-    """The usage in words, or nothing if no model was called."""
+    """The usage and its cost in words, or nothing if no model was called."""
     progress: str
     """How far its review has come, in words."""
     warnings: list[str]
@@ -86,10 +87,7 @@ def summarise(proposal: Proposal, activity: str, buffers: Mapping[str, str] | No
     log = proposal.log
     record, steps = log.record(), log.steps()
     details = record.details
-    usage = Counter(dict.fromkeys(("input", "output", "cache_read", "cache_write"), 0))
-    for step in steps:
-        if step.run == log.id:
-            usage.update(getattr(step.payload, "usage", {}))
+    usage = usage_of(step.payload for step in steps if step.run == log.id)
     asked = details.waiting if record.status == "waiting" else None
     warnings = [*details.warnings, *_warnings(record, steps), *undo_log.problems(log)]
     works: list[GitWork] = []
@@ -126,7 +124,7 @@ def summarise(proposal: Proposal, activity: str, buffers: Mapping[str, str] | No
         activity=activity,
         waiting=Waiting(effect=asked["effect"], input=asked["input"]) if asked else None,
         resumable=_is_resumable(record, steps),
-        usage=with_share(usage),
+        usage=usage,
         tokens=tokens(usage),
         progress=_progress(files),
         warnings=[*warnings, *notices(log.id, works)],

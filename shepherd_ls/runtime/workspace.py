@@ -25,6 +25,7 @@ from shepherd_ls.runtime.trace.log import Log, latest_run, run_ids
 if TYPE_CHECKING:
     from shepherd_ls.runtime.driver.spec import RunSpec
     from shepherd_ls.runtime.providers.provider import Provider
+    from shepherd_ls.runtime.settings import Service
     from shepherd_ls.runtime.storage.collect import Collected, Collection, Terms
     from shepherd_ls.runtime.storage.usage import Usage
     from shepherd_ls.runtime.tasks.signature import TaskInfo
@@ -44,7 +45,8 @@ class Options(TypedDict, total=False):
     """Run this instead of a task, with no model."""
     stdin: bytes | Stdio
     """The command's input; or a `Stdio`, for live input, a terminal or another folder."""
-    provider: Provider | None
+    provider: Provider | Service | None
+    """An object that takes the turns, or the name of a service, such as `"openai"`."""
     model: str | None
     supervisor: Supervisor | Sequence[Supervisor] | None
     meta: MetaAgent | None

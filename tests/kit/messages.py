@@ -1,10 +1,16 @@
-"""A loopback server for the Messages API, which rejects what the real one rejects."""
+"""A loopback server for the Messages API, which rejects what the real one rejects.
 
+It also answers at Bedrock's and Vertex's paths, in their forms, and gives out Google's tokens.
+"""
+
+import base64
 import hashlib
 import itertools
 import json
 import re
+import struct
 import threading
+import zlib
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -76,34 +82,56 @@ def fault(body):
     return f"tool_use ids {owed} have no tool_result" if owed else None
 
 
+def _aws_frame(event):
+    """One message of AWS's binary event stream."""
+    names = {b":message-type": b"event", b":event-type": b"chunk"}
+    head = b"".join(bytes([len(k), *k, 7, 0, len(v), *v]) for k, v in names.items())
+    body = json.dumps({"bytes": base64.b64encode(json.dumps(event).encode()).decode()}).encode()
+    frame = struct.pack(">II", len(head) + len(body) + 16, len(head))
+    for part in (b"", head + body):
+        frame += part + struct.pack(">I", zlib.crc32(frame + part))
+    return frame
+
+
 class MessagesServer:
     """Answers from `turns`: dicts as made above, or functions of the request that give one.
 
-    A turn may also hold `stop_reason`, `tokens` (the input count to report) and `cut`: "close",
-    "empty" or "error", to break the stream; `headers`; and `silent`, an event that is set when the
-    client hangs up on an answer that never goes on.
+    A turn may also hold `stop_reason`, `tokens` (the input count to report, or None for no counts
+    at all) and `cut`: "close", "empty" or "error", to break the stream; `headers`; and `silent`, an
+    event that is set when the client hangs up on an answer that never goes on.
     """
 
     def __init__(self):
         self.turns = []
         self.requests = []
         self.rejected = []
+        self.paths = []
+        self.connections = 0
         self._cache = set()
         self._ids = itertools.count()
         server = self
 
         class Handler(BaseHTTPRequestHandler):
+            def handle(self):
+                server.connections += 1
+                super().handle()
+
             def do_POST(self):
-                server._handle(
-                    self, json.loads(self.rfile.read(int(self.headers["content-length"])))
-                )
+                body = self.rfile.read(int(self.headers["content-length"]))
+                if self.path != "/token":
+                    server._handle(self, json.loads(body))
+                    return
+                self.send_response(200)
+                self.end_headers()
+                self.wfile.write(json.dumps({"access_token": KEY, "expires_in": 3600}).encode())
 
             def log_message(self, *_):
                 pass
 
         self._http = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
         self._http.handle_error = lambda *_: None  # A stopped run hangs up.
-        self.url = f"http://127.0.0.1:{self._http.server_port}"
+        self.port = self._http.server_port
+        self.url = f"http://127.0.0.1:{self.port}"
         self.env = {"ANTHROPIC_BASE_URL": self.url, "ANTHROPIC_API_KEY": KEY}
         threading.Thread(target=self._http.serve_forever, args=(0.02,), daemon=True).start()
 
@@ -112,10 +140,14 @@ class MessagesServer:
         self._http.server_close()
 
     def _handle(self, http, body):
+        self.paths.append(http.path)
+        in_path = re.search(r"/models?/([^/:]+)", http.path)
+        misplaced = in_path and ("model" in body or "anthropic_version" not in body)
+        body |= {"model": in_path[1]} if in_path else {}
         self.requests.append(body)
         if KEY not in (http.headers.get("authorization") or http.headers.get("x-api-key") or ""):
             turn = error(401, "authentication_error", "invalid key")
-        elif cause := fault(body):
+        elif cause := "The body is not in this cloud's form." if misplaced else fault(body):
             self.rejected.append(cause)
             turn = error(400, "invalid_request_error", cause)
         else:
@@ -132,7 +164,12 @@ class MessagesServer:
             http.wfile.write(json.dumps({"type": "error", "error": turn["error"]}).encode())
             return
         for event in self._events(body, turn):
-            http.wfile.write(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n".encode())
+            if turn.get("tokens", 0) is None:
+                event.get("message", event).pop("usage", None)
+            if http.path.startswith("/model/"):
+                http.wfile.write(_aws_frame(event))
+            else:
+                http.wfile.write(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n".encode())
             if "silent" in turn:
                 http.rfile.read(1)
                 turn["silent"].set()

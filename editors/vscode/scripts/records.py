@@ -13,7 +13,8 @@ from typing import Any, Literal, Union, get_args, get_origin, get_type_hints, is
 
 from shepherd_ls.runtime.summary import Summary
 from shepherd_ls.runtime.trace import payloads
-from shepherd_ls.runtime.trace.step import INTERNAL, Shown, Usage
+from shepherd_ls.runtime.trace.step import INTERNAL, Shown
+from shepherd_ls.runtime.trace.usage import Usage
 
 TARGET = Path(__file__).parents[1] / "src" / "records.ts"
 PLAIN = {str: "string", int: "number", float: "number", bool: "boolean", NoneType: "null"}

@@ -27,6 +27,8 @@ export interface Usage {
   cache_write?: number;
   /** The share of the input that the provider read from its cache. */
   cache_share?: number | null;
+  /** In US dollars. Null if the price, or the count, of any part is unknown. */
+  cost?: number | null;
 }
 
 export interface RefusedHost {
@@ -122,7 +124,7 @@ export interface Summary {
   /** It was cut short, and a resume with no prompt goes on from there. */
   resumable: boolean;
   usage: Usage;
-  /** The usage in words, or nothing if no model was called. */
+  /** The usage and its cost in words, or nothing if no model was called. */
   tokens: string;
   /** How far its review has come, in words. */
   progress: string;
@@ -148,7 +150,7 @@ export interface Headline {
   tone: "plain" | "muted" | "user" | "good" | "warn" | "bad";
   /** What went wrong with a call: `exit 2`, `refused` or `interrupted`. */
   outcome: string;
-  /** What the model was sent and gave back. */
+  /** What the model was sent and gave back, and what that cost. */
   tokens: string;
 }
 
@@ -180,6 +182,7 @@ export interface ModelStep extends Shown {
   text: string;
   stop_reason: string;
   model: string;
+  /** Empty if no model was called, and all zero if its server counts nothing. */
   usage: Usage;
   seconds: number;
 }

@@ -11,12 +11,14 @@ import typer
 from shepherd_ls.cli.invocation import Invocation
 from shepherd_ls.cli.output import report
 from shepherd_ls.cli.output.live import Narrator, follow
+from shepherd_ls.runtime.driver.options import provider_of
 from shepherd_ls.runtime.errors import UsageError
 from shepherd_ls.runtime.plainfile import decode
 
 if TYPE_CHECKING:
     from shepherd_ls import Scripted
     from shepherd_ls.runtime.run import Run
+    from shepherd_ls.runtime.settings import Service
     from shepherd_ls.runtime.trace.events import Listener
 
 Script = Annotated[
@@ -27,6 +29,12 @@ Model = Annotated[
 ]
 Images = Annotated[
     list[str] | None, typer.Option(metavar="FILE", help="Show the model this image. Repeatable.")
+]
+ProviderName = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME", help="Use this service: anthropic, openai, bedrock, vertex or foundry."
+    ),
 ]
 Detach = Annotated[
     bool, typer.Option("--detach", help="Return at once. The run goes on in the background.")
@@ -63,12 +71,8 @@ def image_paths(files: list[str] | None) -> list[str]:
     return [os.path.abspath(file) if os.path.lexists(file) else file for file in files or ()]
 
 
-def scripted(cli: Invocation, file: str | None) -> Scripted | None:
-    if file is None:
-        return None
-    from shepherd_ls import Scripted
-
-    return Scripted(read_script(cli, file))
+def chosen(cli: Invocation, script: str | None, service: str | None) -> Scripted | Service | None:
+    return provider_of(None if script is None else read_script(cli, script), service)
 
 
 class Watching(TypedDict):

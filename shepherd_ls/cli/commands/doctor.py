@@ -47,8 +47,10 @@ def _print(screen: Screen, report: dict[str, Any]) -> None:
         fact("Processes", "forks start them again. ", (report["criu"]["problem"], "dim"))
     fact("Network", ", ".join(report["network"]) or "off, unless a task's grants name hosts")
     model = report["model"]
-    state = "a key is set" if model["key"] else "on your own server" if model["ready"] else ""
-    fact("Model", model["name"], ", ", state or ("not set up", "yellow"))
+    state = "a key is set" if model["key"] else ""
+    if model["ready"] and not state:
+        state = "on your own server" if model["base_url"] else "its sign-in is tried by a run"
+    fact("Model", f"{model['name']} ({model['provider']})", ", ", state or ("not set up", "yellow"))
     _print_toolchains(screen, report["toolchains"])
     sections = (
         ("The jail stops", "stops", "green"),

@@ -10,10 +10,11 @@ from shepherd_ls.cli.commands.agent_options import (
     Detach,
     Images,
     Model,
+    ProviderName,
     Script,
     WaitForApproval,
+    chosen,
     image_paths,
-    scripted,
     see_through,
     watching,
 )
@@ -34,6 +35,7 @@ def resume(
     prompt: Annotated[str | None, typer.Option(metavar="TEXT", help="What to do next.")] = None,
     image: Images = None,
     script: Script = None,
+    provider: ProviderName = None,
     model: Model = None,
     wait_for_approval: WaitForApproval = False,
     detach: Detach = False,
@@ -46,7 +48,7 @@ def resume(
     run = cli.workspace.get(name).resume(
         prompt,
         images=image_paths(image),
-        provider=scripted(cli, script),
+        provider=chosen(cli, script, provider),
         model=model,
         wait=False,
         **watching(cli, detach=detach, wait_for_approval=wait_for_approval),
@@ -60,6 +62,7 @@ def redo(
     hunk: HunkName,
     text: Annotated[str, typer.Argument(metavar="TEXT", help="What should be different.")],
     script: Script = None,
+    provider: ProviderName = None,
     model: Model = None,
     wait_for_approval: WaitForApproval = False,
     detach: Detach = False,
@@ -69,7 +72,7 @@ def redo(
     run = cli.workspace.get(name).redo(
         hunk,
         text,
-        provider=scripted(cli, script),
+        provider=chosen(cli, script, provider),
         model=model,
         wait=False,
         **watching(cli, detach=detach, wait_for_approval=wait_for_approval),
@@ -85,6 +88,7 @@ def fork(
         str | None, typer.Option(metavar="TEXT", help="Guidance for the new run.")
     ] = None,
     script: Script = None,
+    provider: ProviderName = None,
     model: Model = None,
     wait_for_approval: WaitForApproval = False,
     detach: Detach = False,
@@ -94,7 +98,7 @@ def fork(
     run = cli.workspace.get(name).fork(
         step,
         prompt,
-        provider=scripted(cli, script),
+        provider=chosen(cli, script, provider),
         model=model,
         wait=False,
         **watching(cli, detach=detach, wait_for_approval=wait_for_approval),

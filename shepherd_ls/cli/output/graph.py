@@ -10,12 +10,12 @@ from shepherd_ls.cli.output import wording
 from shepherd_ls.cli.terminal import Cell, Part, Screen
 from shepherd_ls.runtime.trace import payloads
 from shepherd_ls.runtime.trace.step import Step
-from shepherd_ls.runtime.trace.wording import duration, headline, tokens
+from shepherd_ls.runtime.trace.wording import duration, headline
 
 if TYPE_CHECKING:
     from shepherd_ls.runtime.run import Run
 
-TEXT, ASIDE = 90, 30
+TEXT, ASIDE = 90, 40
 Key = tuple[str, int]
 """The run that made a step, and its number. Forks share the steps that they inherit."""
 
@@ -85,7 +85,7 @@ class _Tree:
         """A request that the next step repeats, or a scripted turn with no words."""
         it, after = self.steps[key].payload, self.steps[self.children[key][0]]
         if isinstance(it, payloads.Model):
-            return not it.text and not tokens(it.usage)
+            return not it.text and not it.usage
         return isinstance(it, payloads.ToolRequest) and after.kind == "tool"
 
     def _row(self, key: Key, depth: int) -> list[Cell]:
@@ -93,7 +93,6 @@ class _Tree:
         it = headline(step.payload)
         label, style = it.label, wording.TONES[it.tone]
         seconds = getattr(step.payload, "seconds", 0)
-        spent = tokens(getattr(step.payload, "usage", None))
         words: list[Part] = [(f"{it.outcome}  ", style)] if it.outcome else []
         text = " ".join(it.text.split())
         words.append(
@@ -105,7 +104,9 @@ class _Tree:
             (label, style if active else "dim"),
             words,
             (duration(seconds), "dim") if seconds >= 0.001 else "",
-            (_files(step.files), "green" if active else "dim") if step.files else (spent, "dim"),
+            (_files(step.files), "green" if active else "dim")
+            if step.files
+            else (it.tokens, "dim"),
         ]
 
     def _head(self, member: Run, depth: int, *, goes_on: bool) -> list[Cell]:

@@ -15,7 +15,7 @@ from shepherd_ls.runtime.git.message import without_message
 from shepherd_ls.runtime.layers import left_out
 from shepherd_ls.runtime.trace import payloads
 from shepherd_ls.runtime.trace.step import Step
-from shepherd_ls.runtime.trace.wording import count, duration, headline, some, tokens
+from shepherd_ls.runtime.trace.wording import count, duration, headline, some
 
 if TYPE_CHECKING:
     from shepherd_ls.runtime.review.hunks.view import FileReview, HunkState
@@ -85,7 +85,7 @@ def print_step(screen: Screen, step: Step) -> None:
     facts = [
         words.outcome or ("" if step.exit_code is None else "exit 0"),
         duration(seconds) if (seconds := getattr(it, "seconds", 0)) else "",
-        tokens(getattr(it, "usage", None)),
+        words.tokens,
         "" if step.active else "left behind by a revert",
     ]
     aside = "".join(f" · {fact}" for fact in facts if fact)

@@ -109,6 +109,7 @@ class Redo(OnRun):
     hunk: str
     text: str
     script: list[Any] | None = None
+    provider: str | None = None
     model: str | None = None
 
 
@@ -136,6 +137,7 @@ class Revert(OnRun):
 
 @dataclass
 class Fork(Revert):
+    provider: str | None = None
     model: str | None = None
 
 
@@ -152,6 +154,7 @@ class Prompted(OnRun):
 @dataclass
 class Resume(Prompted):
     script: list[Any] | None = None
+    provider: str | None = None
     model: str | None = None
     images: list[str] | None = None
 

@@ -13,6 +13,8 @@ from shepherd_ls.runtime.errors import UsageError
 
 if TYPE_CHECKING:
     from shepherd_ls.runtime.driver.spec import RunSpec
+    from shepherd_ls.runtime.providers.scripted import Scripted
+    from shepherd_ls.runtime.settings import Service
     from shepherd_ls.runtime.supervision.protocols import MetaAgent, Supervisor
 
 MOST_ATTEMPTS = 16
@@ -33,6 +35,7 @@ class RunOptions:
     prompt: str | None = None
     args: dict[str, Any] | None = None
     bindings: dict[str, str] | None = None
+    provider: str | None = None
     model: str | None = None
     script: list[Any] | None = None
     command: list[str] | str | None = None
@@ -48,7 +51,6 @@ class RunOptions:
 
     def spec(self, root: Path, *, attended: bool) -> RunSpec:
         from shepherd_ls.runtime.driver.spec import RunSpec
-        from shepherd_ls.runtime.providers.scripted import Scripted
 
         meta = self._meta()
         script = self.scripts[0] if self.scripts and not meta else self.script
@@ -59,7 +61,7 @@ class RunOptions:
             args=self.args,
             bindings=self.bindings,
             command=None if self.command is None else argv_of(self.command),
-            provider=None if script is None else Scripted(script),
+            provider=provider_of(script, self.provider),
             model=self.model,
             supervisors=self._supervisors(root),
             effects=tuple(self.effects or ()),
@@ -69,6 +71,7 @@ class RunOptions:
 
     def check_values(self) -> None:
         """Refuse a value that is wrong whatever else is given, so a form can ask as it goes."""
+        provider_of(None, self.provider)
         if self.best_of is not None and not 1 <= self.best_of <= MOST_ATTEMPTS:
             raise UsageError(f"Best of N takes 1 to {MOST_ATTEMPTS} attempts, not {self.best_of}.")
         if self.pair and len(self.pair) != 2:
@@ -113,6 +116,17 @@ class RunOptions:
         if self.supervisor:
             found.append(Named(root, self.supervisor))
         return tuple(found)
+
+
+def provider_of(script: list[Any] | None, service: str | None) -> Scripted | Service | None:
+    from shepherd_ls.runtime.driver.spec import service_named
+    from shepherd_ls.runtime.providers.scripted import Scripted
+
+    if script is None:
+        return None if service is None else service_named(service)
+    if service is not None:
+        raise UsageError("A script stands in for the model, so it takes no provider. Give one.")
+    return Scripted(script)
 
 
 def argv_of(command: list[str] | str) -> list[str]:

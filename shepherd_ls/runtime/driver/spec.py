@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from shepherd_ls.runtime.effects.python import Effect
 from shepherd_ls.runtime.errors import UsageError
+from shepherd_ls.runtime.settings import URL_VARIABLES, Service
 
 if TYPE_CHECKING:
     from shepherd_ls.runtime.jail.policy import Policy
@@ -41,8 +42,8 @@ class RunSpec:
     """The command's input and terminal. They are the starter's, so they are never stored."""
     grants: Policy | None = None
     """What the task's signature allows. It is worked out when the run starts."""
-    provider: Provider | Missing | None = None
-    """None is the provider of the settings, as they are whenever the run goes on."""
+    provider: Provider | Service | Missing | None = None
+    """A service's name or an object. None follows the settings, whenever the run goes on."""
     model: str | None = None
     """Set only if the user named one for this run. Else the run follows the settings."""
     supervisors: tuple[Supervisor | Missing, ...] = ()
@@ -58,6 +59,8 @@ class RunSpec:
         if isinstance(given, str) or not all(isinstance(e, str | os.PathLike) for e in given):
             raise UsageError('`images` is a list of paths, such as ["shot.png"].')
         object.__setattr__(self, "images", tuple(map(os.fspath, given)))
+        if isinstance(self.provider, str):
+            service_named(self.provider)
         if self.command is not None:
             object.__setattr__(self, "command", checked_argv(self.command))
         elif self.stdio:
@@ -84,6 +87,13 @@ def as_tuple(
     if supervisor is None:
         return ()
     return tuple(supervisor) if isinstance(supervisor, Sequence) else (supervisor,)
+
+
+def service_named(name: str) -> Service:
+    for service in URL_VARIABLES:
+        if service == name:
+            return service
+    raise UsageError(f"{name!r:.60} is not a provider. Use one of {', '.join(URL_VARIABLES)}.")
 
 
 def checked_argv(argv: object) -> list[str]:

@@ -10,10 +10,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
-from shepherd_ls.runtime.driver.spec import Missing, RunSpec
+from shepherd_ls.runtime.driver.spec import Missing, RunSpec, service_named
 from shepherd_ls.runtime.jail.policy import Policy
 from shepherd_ls.runtime.providers.provider import Provider
 from shepherd_ls.runtime.providers.scripted import Scripted
+from shepherd_ls.runtime.settings import Service
 from shepherd_ls.runtime.supervision.best_of import BestOf
 from shepherd_ls.runtime.supervision.guard import Guard
 from shepherd_ls.runtime.supervision.model_supervisor import ModelSupervisor
@@ -89,13 +90,17 @@ def _missing(stored: Json) -> Missing:
     return Missing(stored.get("object", UNNAMED))
 
 
-def _provider_json(provider: Provider | Missing) -> Json:
+def _provider_json(provider: Provider | Service | Missing) -> Json:
+    if isinstance(provider, str):
+        return {"service": provider}
     if isinstance(provider, Scripted):
         return {"script": provider.remaining}
     return _object_json(provider)
 
 
-def _provider(stored: Json) -> Provider | Missing:
+def _provider(stored: Json) -> Provider | Service | Missing:
+    if "service" in stored:
+        return service_named(stored["service"])
     return Scripted(stored["script"]) if "script" in stored else _missing(stored)
 
 

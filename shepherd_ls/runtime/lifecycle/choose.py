@@ -8,6 +8,7 @@ from shepherd_ls.runtime.driver.spec import Missing, RunSpec
 from shepherd_ls.runtime.errors import UsageError
 from shepherd_ls.runtime.lifecycle.launch import Launch
 from shepherd_ls.runtime.providers.anthropic import MessagesApi
+from shepherd_ls.runtime.providers.openai import ChatApi
 from shepherd_ls.runtime.settings import Settings
 from shepherd_ls.runtime.supervision.best_of import BestOf
 from shepherd_ls.runtime.supervision.pair import Pair
@@ -54,6 +55,7 @@ def meta_worker(launch: Launch, start: Start) -> Worker:
 
 def following_settings(spec: RunSpec, settings: Settings) -> RunSpec:
     """What `Workspace.provider` gives is only a model's name, which any process can look up."""
-    if type(spec.provider) is MessagesApi and spec.provider.settings == settings:
-        return replace(spec, provider=None, model=spec.provider.model)
+    own = spec.provider
+    if (type(own) is MessagesApi or type(own) is ChatApi) and own.settings == settings:
+        return replace(spec, provider=None, model=own.model)
     return spec

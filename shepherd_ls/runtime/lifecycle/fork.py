@@ -25,23 +25,26 @@ def fork(
     start, step, spec = inherit.first_of(log), log.step(n), inherit.spec_of(parent)
     if isinstance(spec.provider, Scripted):  # A script never rewinds.
         spec = replace(spec, provider=Scripted([]))
-    spec = replace(inherit.changed(spec, changes, settings), prompt=changes.prompt)
+    above = log.record().details
+    spec = replace(inherit.changed(spec, changes, settings, above), prompt=changes.prompt)
     if serves:
         spec = replace(spec, meta=None)
     leader = serves.live_driver if serves else None
     if leader and leader.mailbox.interrupt.is_set():
         raise Cancelled  # Else a pair would take its stopped workers for failed ones, and go on.
     if not (serves and leader and (run := _earlier_attempt(serves, leader, parent, n, spec))):
-        launch, above = Launch(project, spec, settings, listener), log.record().details
+        launch = Launch(project, spec, settings, listener)
         worker = None
         if changes.names_agent or (above.model and not is_answered(log.chain(step.n))):
             worker = choose.agent_worker(launch)
-            inherit.check_server(log, spec, changes, settings)
+            inherit.check_server(log, launch.destination, changes)
         details = Details(
             start.task,
             title_of(changes.prompt) if changes.prompt else above.title,
             model=above.model,
             own_server=above.own_server,
+            service=above.service,
+            server=above.server,
             attempt_of=serves.log.id if serves else None,
             warnings=inherit.warnings_of(parent, spec, changes.prompt),
         )

@@ -17,13 +17,14 @@ from shepherd_ls.runtime.errors import UsageError
 from shepherd_ls.runtime.lifecycle.choose import following_settings
 from shepherd_ls.runtime.lifecycle.format_1 import spec_of_format_1
 from shepherd_ls.runtime.lifecycle.project import LocalRun
-from shepherd_ls.runtime.providers.anthropic import is_set_up
+from shepherd_ls.runtime.providers.credentials import is_set_up
 from shepherd_ls.runtime.providers.scripted import Scripted
-from shepherd_ls.runtime.settings import Settings
+from shepherd_ls.runtime.providers.services import THIS_MACHINE, host_of
+from shepherd_ls.runtime.settings import URL_VARIABLES, Settings
 from shepherd_ls.runtime.tasks.code import toolchain
 from shepherd_ls.runtime.trace import mail
 from shepherd_ls.runtime.trace import payloads as p
-from shepherd_ls.runtime.trace.details import from_json
+from shepherd_ls.runtime.trace.details import Details, from_json
 from shepherd_ls.runtime.trace.log import Log
 
 T = TypeVar("T")
@@ -70,9 +71,16 @@ def spec_of(local: LocalRun) -> RunSpec:
     )
 
 
-def changed(spec: RunSpec, changes: RunSpec, settings: Settings) -> RunSpec:
+def changed(spec: RunSpec, changes: RunSpec, settings: Settings, was: Details) -> RunSpec:
     changes = following_settings(changes, settings)
-    if changes.provider or changes.model:
+    called = isinstance(spec.provider, str | None)
+    if called and changes.provider is None:
+        spec = replace(spec, model=changes.model or spec.model)
+    elif called and changes.provider == was.service and not changes.model:
+        # It stays on its service, so not with a model that the settings name for another.
+        model = spec.model or (None if was.service == settings.provider else was.model)
+        spec = replace(spec, provider=changes.provider, model=model)
+    elif changes.provider or changes.model:
         spec = replace(spec, provider=changes.provider, model=changes.model)
     elif isinstance(spec.provider, Scripted) and changes.prompt and is_set_up(settings):
         spec = replace(spec, provider=None)  # A script has no answer to a new prompt.
@@ -96,14 +104,33 @@ def check_input(log: Log) -> None:
         )
 
 
-def check_server(log: Log, spec: RunSpec, changes: RunSpec, settings: Settings) -> None:
-    """What was said to a server of the user's own does not go to the hosted one by accident."""
-    moves = spec.provider is None and not settings.base_url and not changes.model
-    if moves and log.record().details.own_server and any(s.kind == "model" for s in log.steps()):
+def check_server(log: Log, to: Settings | None, changes: RunSpec) -> None:
+    """A conversation goes to another service or server only if the caller asks for that."""
+    was = log.record().details
+    if not (to and was.service) or was.model == Scripted.model:
+        return
+    if not any(step.kind == "model" for step in log.steps()):
+        return
+    if to.provider != was.service:
+        if changes.provider:
+            return
+        raise UsageError(
+            f"Run {log.id} talked to {was.service}, and the `provider` setting is {to.provider}. "
+            f"Say where its conversation goes: --provider {was.service}, or --provider "
+            f"{to.provider}."
+        )
+    if changes.model:
+        return
+    if was.own_server and not to.base_url:
         raise UsageError(
             f"Run {log.id} talked to a server that you named, and none is named now. Set "
-            "`base_url` or ANTHROPIC_BASE_URL again. To send the conversation to the hosted API "
-            "instead, name a model with --model."
+            f"`base_url` or {URL_VARIABLES[to.provider]} again. To send the conversation to the "
+            "hosted API instead, name a model with --model."
+        )
+    if was.server is not None and (host := host_of(to)) not in (was.server, THIS_MACHINE):
+        raise UsageError(
+            f"Run {log.id} talked to {was.server or was.service}, and `base_url` names {host} now. "
+            "Set it back. To send the conversation there instead, name a model with --model."
         )
 
 

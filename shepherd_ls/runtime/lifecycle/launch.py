@@ -22,9 +22,11 @@ from shepherd_ls.runtime.jail.prepare import freeze_granted, quiet_git, shape
 from shepherd_ls.runtime.layers.freeze import Progress
 from shepherd_ls.runtime.layers.snapshot import Snapshot
 from shepherd_ls.runtime.lifecycle.project import LocalRun, Project
+from shepherd_ls.runtime.providers.money import Budget
 from shepherd_ls.runtime.providers.provider import Provider
+from shepherd_ls.runtime.providers.services import connect, host_of
 from shepherd_ls.runtime.review.rebase import with_buffers
-from shepherd_ls.runtime.settings import Settings
+from shepherd_ls.runtime.settings import Settings, on_service
 from shepherd_ls.runtime.store import Lock
 from shepherd_ls.runtime.supervision.named import Named
 from shepherd_ls.runtime.trace import allowances, mail
@@ -61,7 +63,18 @@ class Launch:
                 "which began it has. Go on from Python and pass it again as `provider=`. To send "
                 "the conversation to a model of your settings instead, name that with --model."
             )
-        return provider or self.project.provider(self.spec.model)
+        if provider is None or isinstance(provider, str):
+            provider = connect(
+                on_service(self.settings, provider or self.settings.provider), self.spec.model
+            )
+        Budget.of(provider, self.settings)  # A cap that cannot be kept is refused before the run.
+        return provider
+
+    @property
+    def destination(self) -> Settings | None:
+        """The settings of the service that gets the conversation, unless an object does."""
+        provider = self.spec.provider or self.settings.provider
+        return on_service(self.settings, provider) if isinstance(provider, str) else None
 
     def jail(self) -> Jail:
         return self.project.jails.open(self.grants, self.settings)
@@ -91,7 +104,9 @@ class Launch:
         details.takes_notes = worker is None or worker.abilities.takes_notes
         if worker and worker.model:
             details.model = worker.model
-            details.own_server = self.spec.provider is None and bool(self.settings.base_url)
+            to = self.destination
+            details.service, details.server = (to.provider, host_of(to)) if to else (None, None)
+            details.own_server = bool(to and to.base_url)
 
     def create(
         self,

@@ -21,7 +21,7 @@ from shepherd_ls.runtime.layers.snapshot import WORKSPACE, Snapshot
 from shepherd_ls.runtime.layers.store import LayerStore
 from shepherd_ls.runtime.review.apply.plan import Plan
 from shepherd_ls.runtime.review.proposal import Proposal
-from shepherd_ls.runtime.settings import Settings, load_settings
+from shepherd_ls.runtime.settings import Settings, load_settings, on_service
 from shepherd_ls.runtime.store import Store
 from shepherd_ls.runtime.trace.log import Log
 
@@ -69,9 +69,18 @@ class Project(ABC):
 
     def provider(self, model: str | None = None) -> Provider:
         """The model of the settings, or another on the same server."""
-        from shepherd_ls.runtime.providers.anthropic import MessagesApi
+        from shepherd_ls.runtime.providers.services import connect
 
-        return MessagesApi(self.settings, model)
+        return connect(self.settings, model)
+
+    def provider_beside(self, run: str) -> Provider:
+        """A model to watch a run with. It is on the run's service, so no other sees the steps."""
+        from shepherd_ls.runtime.providers.services import connect
+
+        was, settings = Log(self.store, run).record().details, self.settings
+        if was.model and was.service and was.service != settings.provider:
+            return connect(on_service(settings, was.service), was.model)
+        return connect(settings)
 
     def effect(self, name: str) -> Effect:
         """An effect that this object was given, or one from `host.py`."""

@@ -29,6 +29,13 @@ def replay(
         if refresh:
             launch.begin(driver, start, buffers)
 
-    details = Details(start.task, above.title, own_server=above.own_server, replay_of=log.id)
+    details = Details(
+        start.task,
+        above.title,
+        own_server=above.own_server,
+        service=above.service,
+        server=above.server,
+        replay_of=log.id,
+    )
     worker = ReplayWorker(log, refresh)
     return launch.create(details, worker, opening, parent=log.id, at=None if refresh else 0)

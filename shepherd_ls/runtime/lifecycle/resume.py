@@ -47,13 +47,13 @@ def resume(
             changes = replace(changes, prompt=_ON_COMMENTS)
         if (images := read_images(changes.images, project.root)) and not changes.prompt:
             changes = replace(changes, prompt=_ON_IMAGES)
-        spec = inherit.changed(spec or inherit.spec_of(local), changes, settings)
+        spec = inherit.changed(spec or inherit.spec_of(local), changes, settings, record.details)
         launch = Launch(project, spec, settings, listener)
         worker = _next_worker(launch, log, start, changes)
         if images and isinstance(worker, MetaWorker):
             raise UsageError("A meta-agent takes no image midway. Resume one of its attempts.")
         if worker.model:
-            inherit.check_server(log, spec, changes, settings)
+            inherit.check_server(log, launch.destination, changes)
         warnings = inherit.warnings_of(local, spec, changes.prompt)
         jail = undo.enter_context(launch.admit())
         prompt, leads = changes.prompt, isinstance(worker, MetaWorker)

@@ -146,11 +146,11 @@ def _near(root: Path, context: Mapping[str, Any] | None) -> list[str]:
 def _resolve(project: Project, spec: RunSpec) -> tuple[RunSpec, Call]:
     """Find the task, and put into the spec what its signature says."""
     task, prompt, bindings, supervisors = spec.task, spec.prompt, spec.bindings, spec.supervisors
-    if task is None and prompt is None and (spec.provider or spec.meta):
+    provider = None if isinstance(spec.provider, Missing | str) else spec.provider
+    if task is None and prompt is None and (provider or spec.meta):
         prompt = getattr(spec.meta, "prompt", "Follow the instructions that come next.")
     call = prepare(project.root, task, prompt=prompt, args=spec.args, bindings=bindings)
     if call.oversees:
-        provider = None if isinstance(spec.provider, Missing) else spec.provider
         supervisors = (*supervisors, ModelSupervisor(call.prompt, provider))
         task, bindings = call.oversees, call.worker_bindings
         call = prepare(project.root, task, args=call.worker_args, bindings=bindings)

@@ -29,6 +29,8 @@ class Reply:
     usage: dict[str, int] = field(default_factory=dict)
     detail: str = ""
     """Why the model refused, if it said."""
+    cost: float | None = None
+    """What it cost in US dollars, if the server said."""
 
     @property
     def text(self) -> str:

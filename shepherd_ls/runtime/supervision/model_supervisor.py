@@ -26,7 +26,7 @@ What to watch for: """
 class ModelSupervisor:
     instructions: str
     provider: Provider | None = None
-    """By default, the workspace's model."""
+    """By default, the workspace's model, unless the run is on another service."""
     every: int = 3
     """It looks after each step that changes files, and at least once in this many tool steps."""
 
@@ -42,7 +42,7 @@ class ModelSupervisor:
         ]
         text = "\n".join([*lines, json.dumps({"latest_change": change})])
         message = {"role": "user", "content": [{"type": "text", "text": text}]}
-        provider = self.provider or run.workspace.provider()
+        provider = self.provider or run.workspace.provider_beside(run.id)
         reply = provider.complete(Request(_SYSTEM + self.instructions, [message]), Stream())
         return _verdict(reply.text, step) if reply else None
 

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 class Models(Protocol):
     def provider(self, model: str | None = None) -> Provider: ...
+    def provider_beside(self, run: str) -> Provider: ...
 
 
 class SupervisedRun(Protocol):

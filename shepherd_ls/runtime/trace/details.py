@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar
 
+from shepherd_ls.runtime.settings import Service
+
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
 
@@ -62,6 +64,10 @@ class Details:
     """The model that the run last used, which its spec may leave to the settings."""
     own_server: bool = False
     """Whether that model was on a server that the user had named with `base_url`."""
+    service: Service | None = "anthropic"
+    """The `provider` that it was on, or None for a script or a program's own."""
+    server: str | None = None
+    """The host of `base_url`, empty for the service's own. Store format 1 did not keep it."""
     takes_notes: bool = True
     isolation: Isolation | None = None
     replay_of: str | None = None

@@ -45,7 +45,10 @@ class Model:
     stop_reason: str
     model: str
     usage: dict[str, int] = field(default_factory=dict)
+    """Empty if no model was called, and all zero if its server counts nothing."""
     seconds: float = 0.0
+    cost: float | None = None
+    """In US dollars, if the price was known."""
 
 
 @dataclass(frozen=True)
@@ -123,6 +126,7 @@ class Compact:
     kind: ClassVar[str] = "compact"
     text: str
     usage: dict[str, int] = field(default_factory=dict)
+    cost: float | None = None
 
 
 @dataclass(frozen=True)

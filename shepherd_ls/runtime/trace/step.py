@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple, TypedDict, cast
+from typing import NamedTuple, TypedDict
 
 from shepherd_ls.runtime.trace.payloads import Json, Payload, encode
+from shepherd_ls.runtime.trace.usage import usage_of
 from shepherd_ls.runtime.trace.wording import Headline, headline
 
 INTERNAL = {
     "start": ("system", "tools", "call", "situation", "guides", "images"),
-    "model": ("content",),
+    "model": ("content", "cost"),
+    "compact": ("cost",),
     "tool": ("news", "guides", "images"),
     "follow_up": ("images",),
     "accept": ("details",),
@@ -69,8 +71,8 @@ class Step:
     def to_json(self) -> Json:
         internal = INTERNAL.get(self.kind, ())
         shown = {k: v for k, v in encode(self.payload).items() if k not in internal}
-        if usage := shown.get("usage"):
-            shown["usage"] = with_share(usage)
+        if shown.get("usage"):
+            shown["usage"] = usage_of([self.payload])
         common = Shown(
             n=self.n,
             id=self.id,
@@ -103,18 +105,3 @@ class Shown(TypedDict):
     active: bool
     files: list[str]
     headline: Headline
-
-
-class Usage(TypedDict, total=False):
-    input: int
-    output: int
-    cache_read: int
-    cache_write: int
-    cache_share: float | None
-    """The share of the input that the provider read from its cache."""
-
-
-def with_share(usage: dict[str, int]) -> Usage:
-    total = sum(usage.get(key, 0) for key in ("input", "cache_read", "cache_write"))
-    share = round(usage.get("cache_read", 0) / total, 4) if total else None
-    return cast(Usage, {**usage, "cache_share": share})

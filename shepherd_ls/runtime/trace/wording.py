@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, assert_never
 
 from shepherd_ls.runtime.trace import payloads as p
+from shepherd_ls.runtime.trace.usage import usage_of
 
 Tone = Literal["plain", "muted", "user", "good", "warn", "bad"]
 _LONGEST = 300
@@ -21,7 +22,7 @@ class Headline:
     outcome: str = ""
     """What went wrong with a call: `exit 2`, `refused` or `interrupted`."""
     tokens: str = ""
-    """What the model was sent and gave back."""
+    """What the model was sent and gave back, and what that cost."""
 
     def brief(self) -> Headline:
         """With its text on one line, and no longer than a row could show."""
@@ -34,7 +35,7 @@ def headline(it: p.Payload) -> Headline:
         case p.Start():
             return Headline("start", it.task, "muted")
         case p.Model():
-            return Headline("model", it.text, "muted", tokens=tokens(it.usage))
+            return Headline("model", it.text, "muted", tokens=tokens(usage_of([it])))
         case p.ToolRequest():
             return Headline("request", f"{it.tool}: {tool_input(it.input)}", "muted")
         case p.Tool():
@@ -47,7 +48,7 @@ def headline(it: p.Payload) -> Headline:
             return Headline("follow-up", it.prompt, "user")
         case p.Compact():
             return Headline(
-                "compact", "the conversation was summarised", "muted", tokens=tokens(it.usage)
+                "compact", "the conversation was summarised", "muted", tokens=tokens(usage_of([it]))
             )
         case p.Verdict():
             return Headline("verdict", _because(f"{it.verdict} at step {it.on}", it.reason), "warn")
@@ -120,13 +121,22 @@ def duration(seconds: float) -> str:
 
 
 def tokens(usage: Mapping[str, Any] | None) -> str:
-    """Such as `12.4k in (93% cached), 310 out`; empty if no model was called."""
+    """Such as `12.4k in (93% cached), 310 out, $0.14`; empty if no model was called."""
     usage = usage or {}
     taken = sum(usage.get(key, 0) for key in ("input", "cache_read", "cache_write"))
+    cost = usage.get("cost", 0)
+    price = "cost unknown" if cost is None else dollars(cost)
     if not taken and not usage.get("output"):
-        return ""
+        return "" if cost == 0 else f"tokens not counted, {price}"
     share = usage.get("cache_read", 0) * 100 // taken if taken else 0
-    return f"{_short(taken)} in ({share}% cached), {_short(usage.get('output', 0))} out"
+    return f"{_short(taken)} in ({share}% cached), {_short(usage.get('output', 0))} out, {price}"
+
+
+def dollars(amount: float) -> str:
+    """In cents, or finer for an amount that would else look like nothing."""
+    if 0 < amount < 0.0001:
+        return "<$0.0001"
+    return f"${amount:.4f}" if 0 < amount < 0.1 else f"${amount:,.2f}"
 
 
 def _short(number: int) -> str:

@@ -91,7 +91,7 @@ def _copy(driver: Driver, step: Step, *, refresh: bool) -> None:
         case p.Model():
             # Thinking is signed over the outputs that it saw, and those may differ now.
             content = [block for block in payload.content if block["type"] not in THINKING]
-            driver.append(replace(payload, content=content, usage={}, seconds=0.0))
+            driver.append(replace(payload, content=content, usage={}, seconds=0.0, cost=None))
         case p.Revert() if payload.reason:
             driver.append(p.Note(f"An attempt was reverted here: {payload.reason}", "runtime"))
         case p.Note() if payload.files and refresh:
@@ -111,7 +111,7 @@ def _copy(driver: Driver, step: Step, *, refresh: bool) -> None:
         case p.FollowUp() | p.Note() if not refresh and (step.kind != "note" or step.files):
             driver.append(payload, step.state)  # Its files came from outside, not from a call.
         case p.Compact():
-            driver.append(replace(payload, usage={}))
+            driver.append(replace(payload, usage={}, cost=None))
         case p.FollowUp() | p.Note() | p.Verdict():
             driver.append(payload)
         case _:

@@ -10,6 +10,7 @@ from dataclasses import replace
 from typing import Any, NoReturn, Protocol
 
 from shepherd_ls.runtime.errors import LimitError, ModelError, Rewound
+from shepherd_ls.runtime.providers.money import Budget
 from shepherd_ls.runtime.providers.provider import ContextFull, Reply, Request
 from shepherd_ls.runtime.settings import Settings
 from shepherd_ls.runtime.tasks.shape import Misfit
@@ -17,6 +18,7 @@ from shepherd_ls.runtime.trace.payloads import Compact, Json, Model, Note, Paylo
 from shepherd_ls.runtime.trace.step import Step
 from shepherd_ls.runtime.workers.builtin.conversation import Conversation, user_message
 from shepherd_ls.runtime.workers.builtin.prompt import SUMMARISE
+from shepherd_ls.runtime.workers.builtin.window import Window
 
 _NUDGES = {
     "max_tokens": "Your answer hit the output limit, and none of its tool calls ran. "
@@ -25,7 +27,6 @@ _NUDGES = {
     "Make them again.",
 }
 _MISFITS = 3
-_FULL = 0.8
 
 
 class Host(Protocol):
@@ -42,11 +43,14 @@ class Host(Protocol):
 
 
 class Agent:
-    def __init__(self, host: Host, start: Start, model: str, settings: Settings) -> None:
+    def __init__(
+        self, host: Host, start: Start, model: str, settings: Settings, budget: Budget
+    ) -> None:
         self._host = host
         self._start = start
         self._model = model
         self._settings = settings
+        self._budget = budget
         self._turns = self._tokens = self._misfits = 0
 
     def work(self, result_of: Callable[[str], Any]) -> Any:
@@ -54,7 +58,8 @@ class Agent:
         answered, text, misfit = False, None, None
         while True:
             with suppress(Rewound):
-                talk = Conversation(self._host.chain(), self._model)
+                chain = self._host.chain()
+                talk = Conversation(chain, self._model)
                 if talk.answer and talk.answer.stop_reason != "pause_turn":
                     try:
                         if answered:
@@ -64,7 +69,7 @@ class Agent:
                         misfit = self._object(error)
                     continue
                 answered = False
-                turn = self._turn(talk)
+                turn = self._turn(talk, chain)
                 if turn is None:
                     if misfit:
                         raise ModelError(f"The script ended without a result. {misfit}")
@@ -75,24 +80,36 @@ class Agent:
     def request(self, talk: Conversation) -> Request:
         return Request(self._start.system, talk.messages, self._start.tools, talk.breakpoints)
 
-    def _turn(self, talk: Conversation) -> Reply | None:
+    def _turn(self, talk: Conversation, chain: list[Step]) -> Reply | None:
         self._check_limits()
-        if talk.tokens > self._settings.context_tokens * _FULL:
+        request = self.request(talk)
+        window = Window(self._settings.context_tokens, chain, request)
+        if window.is_full:
             self._compact(talk)
         began = time.monotonic()
         try:
-            reply = self._host.ask(self.request(talk))
-        except ContextFull:
-            if not talk.tokens:  # Nothing is left to compact.
-                raise
+            reply = self._host.ask(request)
+        except ContextFull as error:
+            if not window.used:
+                raise ContextFull(
+                    f"{error} Nothing is left to summarise. Use a model with a larger window, or "
+                    "start again with a shorter prompt or AGENTS.md."
+                ) from error
             self._compact(talk)
         if reply:
             self._turns += 1
             self._tokens += sum(reply.usage.values())
             seconds = round(time.monotonic() - began, 3)
+            cost = self._budget.charge(reply.usage, reply.cost)
             self._host.record(
                 Model(
-                    reply.text, reply.content, reply.stop_reason, self._model, reply.usage, seconds
+                    reply.text,
+                    reply.content,
+                    reply.stop_reason,
+                    self._model,
+                    reply.usage,
+                    seconds,
+                    cost,
                 )
             )
         return reply
@@ -113,6 +130,8 @@ class Agent:
     def _compact(self, talk: Conversation) -> NoReturn:
         """Replace the conversation by a summary, and start the turn again."""
         request = self.request(talk)
+        Window(self._settings.context_tokens, self._host.chain(), request).check_room()
+        self._budget.check()
         reply = None
         with suppress(ContextFull):
             messages = [*request.messages, user_message(SUMMARISE)]
@@ -120,7 +139,8 @@ class Agent:
         usage = reply.usage if reply else {}
         self._tokens += sum(usage.values())
         whole = reply is not None and reply.stop_reason == "end_turn" and reply.text.strip()
-        self._host.record(Compact(reply.text if reply and whole else self._outline(), usage))
+        cost = self._budget.charge(usage, reply.cost) if reply else None
+        self._host.record(Compact(reply.text if reply and whole else self._outline(), usage, cost))
         raise Rewound
 
     def _outline(self) -> str:
@@ -145,6 +165,7 @@ class Agent:
         self._host.record(Note(text, "runtime"))
 
     def _check_limits(self) -> None:
+        self._budget.check()
         for used, name in ((self._turns, "max_turns"), (self._tokens, "max_tokens")):
             if used >= (limit := getattr(self._settings, name)):
                 raise LimitError(

@@ -12,6 +12,7 @@ from shepherd_ls.runtime.driver.driver import Driver
 from shepherd_ls.runtime.driver.pending import Pending
 from shepherd_ls.runtime.driver.tool_calls import call_tool
 from shepherd_ls.runtime.errors import ModelError, ShepherdError
+from shepherd_ls.runtime.providers.money import Budget
 from shepherd_ls.runtime.providers.provider import Provider, Reply, Request, Stream
 from shepherd_ls.runtime.providers.scripted import Scripted
 from shepherd_ls.runtime.tasks.call import Call
@@ -46,7 +47,9 @@ class BuiltinWorker:
             turns = settings.max_turns + len(self._provider.remaining)
             settings = replace(settings, max_turns=turns)
         host = self._host or _Host(driver, self._provider)
-        agent = Agent(host, start, self._provider.model, settings)
+        budget, log = Budget.of(self._provider, settings), driver.log
+        budget.carry(step.payload for step in log.steps() if step.run == log.id)
+        agent = Agent(host, start, self._provider.model, settings, budget)
         if start.call is None or (call := Call.from_json(start.call)).has_body:
             return agent.work(lambda text: text)
         return agent.work(lambda text: call.check_result(text, driver.context.try_))
