@@ -30,6 +30,8 @@ OPEN = ("pending", "conflict")
 _SETTLED_RUNS = 8
 """How many fully settled runs are still followed, since an editor's undo can reopen them."""
 _CLOCK_TICK_NS = 20_000_000
+_UNSURE = (0, 0, 0, 0)
+"""A stamp that no file has, so that the next look finds a change."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,7 +160,7 @@ class Folder:
         notable, signal = (_lasting(stamp(self.signals / name)) for name in ("news", "changed"))
         behind = self.is_behind
         if not self.has_store:
-            self._signal, self.seen, self.followed = signal and (), {}, []
+            self._signal, self.seen, self.followed = signal and _UNSURE, {}, []
             return []
         documents = self.documents(held)
         self._report(documents)
@@ -214,7 +216,7 @@ class Folder:
 
 def _lasting(signal: Stamp) -> Stamp:
     """Spoiled if one more write in this tick of the clock would leave the same stamp."""
-    return () if signal and 0 <= time.time_ns() - signal[2] < _CLOCK_TICK_NS else signal
+    return _UNSURE if signal and 0 <= time.time_ns() - signal[2] < _CLOCK_TICK_NS else signal
 
 
 def _paths(run: Run) -> frozenset[str]:

@@ -19,7 +19,10 @@ _FICLONE = 0x40049409
 _CHUNK = 1 << 20
 
 Stamp = tuple[int, ...]
-"""What `stat` says of a file's identity and content. Its first item is the mode."""
+"""What `stat` says of a file's identity and content. Its first item is the mode.
+
+It is a bare tuple, because a walk makes one for every file and the store keeps them with `marshal`.
+"""
 
 
 def stamp(status: os.stat_result) -> Stamp:
@@ -30,7 +33,21 @@ def trusted(seen: Stamp, scan_started: int) -> Stamp:
     """The stamp to remember: spoiled if a later write could carry the same timestamp."""
     changed = seen[3]
     tick = 2_000_000_000 if changed % 1_000_000_000 == 0 else 20_000_000
-    return seen if changed + tick < scan_started else (*seen, 0)
+    return seen if changed + tick < scan_started else spoiled(seen)
+
+
+def spoiled(seen: Stamp) -> Stamp:
+    """A stamp that no file has, so that the file is compared by its content next time."""
+    mode, size, modified, changed, inode = seen
+    return mode, size, modified, -abs(changed), inode
+
+
+def is_spoiled(seen: Stamp) -> bool:
+    return seen[3] < 0
+
+
+def is_folder(seen: Stamp) -> bool:
+    return stat.S_ISDIR(seen[0])
 
 
 def listing(full: str) -> dict[str, Stamp]:

@@ -135,7 +135,7 @@ class Scan:
             role = was if unchanged and same_rules else judge.role(name)
             if not (unchanged and role == was):
                 role = self._store(child(folder.path, name), seen, role, was)
-                if len(seen) > 1:
+                if not disk.is_folder(seen):
                     stamps[name] = disk.trusted(
                         seen, self._started - SETTLED * folder.holds_bytecode
                     )

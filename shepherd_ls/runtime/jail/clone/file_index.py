@@ -42,7 +42,7 @@ class FileIndex:
     def note(self, path: str, seen: disk.Stamp) -> None:
         folder, _, name = path.rpartition("/")
         self.stamps[folder][name] = seen
-        if stat.S_ISDIR(seen[0]):
+        if disk.is_folder(seen):
             self.stamps.setdefault(path, {})
 
     def under(self, top: str) -> list[str]:
@@ -86,7 +86,7 @@ class FileIndex:
                     if old != new:
                         path = child(folder, name)
                         self.strays.add(path)
-                        if old and not (new and len(old) == len(new) == 1):
+                        if old and not (new and disk.is_folder(old) and disk.is_folder(new)):
                             self.forget(path)
                         if new:
                             self.note(path, new)

@@ -175,7 +175,7 @@ class Mirror:
             for path in present:
                 if (seen := index.stamp(path)) and not self._fits(path, seen, wanted.get(path)):
                     self._open(path, opened)
-                    (remove_tree if len(seen) == 1 else os.unlink)(f"{self._root}/{path}")
+                    (remove_tree if disk.is_folder(seen) else os.unlink)(f"{self._root}/{path}")
                     index.forget(path)
             for path in sorted(wanted):
                 mode, origin = wanted[path]
@@ -195,7 +195,7 @@ class Mirror:
         if source is None or stat.S_IFMT(seen[0] ^ source[0]):
             return False
         old, new = self._index.origins.get(path), source[1]
-        if len(seen) == 1:
+        if disk.is_folder(seen):
             return True
         if isinstance(old, str) and isinstance(new, str) and old != new:
             with suppress(OSError):  # A squashed layer holds the very same files.
@@ -204,7 +204,7 @@ class Mirror:
                 )
                 if os.path.samestat(one, other):
                     old = self._index.origins[path] = new
-        return old == new and not (isinstance(new, tuple) and len(new) > 5)  # Or too fresh.
+        return old == new and not (isinstance(new, tuple) and disk.is_spoiled(new))
 
     @contextmanager
     def _opened(self) -> Iterator[set[str]]:
@@ -212,7 +212,7 @@ class Mirror:
         opened: set[str] = set()
         yield opened
         for path in sorted(opened, reverse=True):
-            if (seen := self._index.stamp(path)) and len(seen) == 1:
+            if (seen := self._index.stamp(path)) and disk.is_folder(seen):
                 os.chmod(f"{self._root}/{path}", stat.S_IMODE(seen[0]))
 
     def _open(self, path: str, opened: set[str]) -> bool:

@@ -58,7 +58,7 @@ class Upper:
                     continue
                 seen = disk.stamp(status)
                 now[path] = disk.trusted(seen, started)
-                if old == seen or (old and old[:5] == seen and self._is_stored(below, entry)):
+                if old == seen or (old == disk.spoiled(seen) and self._is_stored(below, entry)):
                     continue
                 if entry.kind == "deleted":
                     draft.delete(path)
