@@ -170,14 +170,15 @@ class Launch:
     def freeze(
         self, driver: Driver, buffers: Buffers, meanwhile: Callable[[], None] = lambda: None
     ) -> Snapshot:
+        """`meanwhile` is called after each thousand files that had to be copied."""
         told = 0
 
         def progress(copied: int) -> None:
             nonlocal told
             driver.mailbox.heed()
-            meanwhile()
             if copied >= told + 1000:
                 told = copied
+                meanwhile()
                 driver.tell(Activity(f"Taking a snapshot: {copied:,} files", "snapshot"))
 
         return self.today(buffers, progress)

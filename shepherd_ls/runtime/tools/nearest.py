@@ -7,8 +7,8 @@ from collections import Counter
 from difflib import SequenceMatcher, get_close_matches
 
 _ALIKE = 0.6
-_COMPARED = 1500
-"""Characters. The comparison is quadratic, and it runs on the host."""
+_COMPARED = 40
+"""Lines. The comparison is slow, and it runs on the host."""
 
 
 def nearest(lines: list[str], wanted: list[str]) -> range | None:
@@ -23,11 +23,10 @@ def nearest(lines: list[str], wanted: list[str]) -> range | None:
         if line := sought[offset]:
             for alike in [line] if line in places else _alike(line, list(places)):
                 votes.update(max(index - offset, 0) for index in places[alike])
-    target = "\n".join(sought)[:_COMPARED]
 
     def likeness(start: int) -> float:
-        text = "\n".join(bare[start : start + len(sought)])[:_COMPARED]
-        return SequenceMatcher(None, text, target, autojunk=False).ratio()
+        pairs = zip(sought[:_COMPARED], bare[start : start + _COMPARED], strict=False)
+        return sum(len(one) * SequenceMatcher(None, one, other).ratio() for one, other in pairs)
 
     best = max((start for start, _ in votes.most_common(5)), key=likeness, default=None)
     return None if best is None else range(best, min(best + len(sought), len(lines)))

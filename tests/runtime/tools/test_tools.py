@@ -1,5 +1,6 @@
 import pytest
 
+from shepherd_ls.runtime.tools.nearest import nearest
 from tests.kit.folders import write
 from tests.kit.scripts import bash, outputs, play, proposed, tools
 
@@ -112,6 +113,11 @@ def test_file_tools_reach_no_further_than_the_shell(ws, project, home, backend):
     run = play(ws, call("view", path="link"), call("create", path="link", content="x"))
     assert "TOKEN" not in outputs(run)[0]
     assert (home / "secret").read_text() == "TOKEN"
+
+
+def test_the_nearest_text_goes_by_the_lines_that_say_the_most():
+    lines = ["def approve(self) -> Run:", "x", "def merge(self, other: Run) -> Run:", "Long. " * 30]
+    assert nearest(lines, ["def merge(self, others: Run):", "pass"]) == range(2, 4)
 
 
 def test_a_failed_replace_shows_the_nearest_text(ws, project):

@@ -51,7 +51,7 @@ def test_the_first_request_says_where_the_agent_is(ws, project, api, configure, 
 
 def test_a_slow_snapshot_overlaps_the_first_request(ws, project, api, monkeypatch):
     monkeypatch.setattr(start, "_SLOW", -1)
-    write(project, {".gitignore": ".env", ".env": ""} | {f"f{n}": "" for n in range(300)})
+    write(project, {".gitignore": ".env", ".env": ""} | {f"f{n}": "" for n in range(1500)})
     api.turns = [use("true")]
     assert (ws.run(prompt="Go.").status, len(api.requests)) == ("done", 2)
     first, second = (unmarked(request["messages"])[0] for request in api.requests)
