@@ -120,11 +120,14 @@ def test_mistakes_and_a_lost_server_get_one_clear_line(nvim, project):
         "trace nosuch": "no run 'nosuch'",
         "stop": "No run is running",
         "run go": "ANTHROPIC_API_KEY",
+        "run --provider=openai go": "OPENAI_API_KEY",
     }.items():
         assert "\n" not in nvim.do(f"Shepherd {line}", says=words)
 
     nvim.propose("echo b > a.txt")
     nvim.sees("~ a\n  b\n")
+    for words in ("fork --provider=openai 0 go", "follow-up --provider=openai go"):
+        nvim.do(f"Shepherd {words}", says="OPENAI_API_KEY")
     os.kill(int((Path.home() / "pid").read_text()), signal.SIGKILL)
     nvim.hears("The server has ended")
     nvim.loses_sight_of("~ a")

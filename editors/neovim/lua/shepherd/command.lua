@@ -60,12 +60,13 @@ end
 
 local RESOLVE =
   { clean = "switch", theirs = "switch", markers = "switch", next = "switch", moved = "switch" }
+local TURNS = { provider = "text", model = "text", script = "text" }
 local TRY = { hunk = "switch", merged = "switch", step = "number" }
 
 local COMMANDS = {
   run = subcommand(start.run, start.FLAGS, "text"),
   edit = subcommand(start.edit, start.FLAGS, "text"),
-  ask = subcommand(start.ask, { model = "text", script = "list" }, "text"),
+  ask = subcommand(start.ask, { provider = "text", model = "text", script = "list" }, "text"),
   exec = subcommand(start.exec, {}, "text"),
 
   review = paced(view(places.review, runs.is_unsettled)),
@@ -83,14 +84,14 @@ local COMMANDS = {
   try = paced(subcommand(try.try, on_run(TRY), "text")),
   toggle = subcommand(require("shepherd.inline").toggle),
 
-  ["follow-up"] = subcommand(steer.follow_up, on_run({ script = "text" }), "text"),
-  resume = subcommand(steer.resume, on_run({ script = "text" }), "run"),
+  ["follow-up"] = subcommand(steer.follow_up, on_run(TURNS), "text"),
+  resume = subcommand(steer.resume, on_run(TURNS), "run"),
   note = subcommand(steer.note, on_run(), "text"),
   allow = subcommand(allow.allow, on_run({ always = "switch" }), "text"),
   stop = subcommand(steer.stop, on_run(), "run"),
   approve = subcommand(steer.approve, on_run(), "run"),
   deny = subcommand(steer.deny, on_run(), "text"),
-  fork = subcommand(steer.fork, on_run({ model = "text", script = "text" }), "text"),
+  fork = subcommand(steer.fork, on_run(TURNS), "text"),
   revert = subcommand(steer.revert, on_run(), "text"),
   replay = subcommand(steer.replay, on_run({ refresh = "switch" }), "run"),
 

@@ -23,7 +23,13 @@ local function has_comments(run)
 end
 
 local function continue(run, prompt, call)
-  local argument = { run = run.id, prompt = prompt, script = flags.script(call.flags.script) }
+  local argument = {
+    run = run.id,
+    prompt = prompt,
+    provider = call.flags.provider,
+    model = call.flags.model,
+    script = flags.script(call.flags.script),
+  }
   start.follow(server.execute("shepherd.resume", argument))
 end
 
@@ -101,6 +107,7 @@ function M.fork(call)
     run = run.id,
     step = step,
     prompt = prompt or not call.rest and flow.optional("Guidance (optional)") or nil,
+    provider = call.flags.provider,
     model = call.flags.model,
     script = flags.script(call.flags.script),
   }))
