@@ -14,7 +14,7 @@ from shepherd_ls.runtime.git.work import GitWork, git_work, notices
 from shepherd_ls.runtime.layers.left_out import index_warnings
 from shepherd_ls.runtime.review.hunks.view import FileReview
 from shepherd_ls.runtime.review.proposal import Proposal
-from shepherd_ls.runtime.trace import allowances
+from shepherd_ls.runtime.trace import allowances, spending
 from shepherd_ls.runtime.trace import payloads as p
 from shepherd_ls.runtime.trace.allowances import RefusedHost
 from shepherd_ls.runtime.trace.details import ACTIVE, Isolation, Json, Rank, Status, Waiting
@@ -87,7 +87,8 @@ def summarise(proposal: Proposal, activity: str, buffers: Mapping[str, str] | No
     log = proposal.log
     record, steps = log.record(), log.steps()
     details = record.details
-    usage = usage_of(step.payload for step in steps if step.run == log.id)
+    leads = details.spec and details.spec.get("meta")
+    usage = usage_of([*spending.own(log, steps), *(spending.of_attempts(log) if leads else ())])
     asked = details.waiting if record.status == "waiting" else None
     warnings = [*details.warnings, *_warnings(record, steps), *undo_log.problems(log)]
     works: list[GitWork] = []

@@ -8,7 +8,7 @@ a later change of price does not rewrite what was spent.
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -85,6 +85,7 @@ class Budget:
         self._tariff, self._cap = tariff, cap
         self._spent = 0.0
         self._uncounted = False
+        self._shared: Callable[[], Iterable[Payload]] = tuple
 
     @classmethod
     def of(cls, provider: Provider, settings: Settings) -> Budget:
@@ -93,12 +94,17 @@ class Budget:
         cap = None if isinstance(provider, Scripted) else settings.max_cost
         return cls(Tariff(seller, provider.model, listed=remote), cap)
 
-    def carry(self, earlier: Iterable[Payload]) -> None:
-        """Count the run's earlier steps. One that had no price then is taken at today's."""
-        for step in earlier:
-            if self._cap is not None and isinstance(step, Model | Compact):
-                cost = self._tariff.cost(step.usage) if step.cost is None else step.cost
-                self._spent += cost or 0
+    def carry(self, earlier: Iterable[Payload], shared: Callable[[], Iterable[Payload]]) -> None:
+        """Count the run's earlier steps, and at each check those of runs that share its cap."""
+        if self._cap is not None:
+            self._spent += self._total(earlier)
+            self._shared = shared
+
+    def _total(self, steps: Iterable[Payload]) -> float:
+        """A step that had no price when it was made is taken at today's."""
+        turns = (step for step in steps if isinstance(step, Model | Compact))
+        costs = (self._tariff.cost(t.usage) if t.cost is None else t.cost for t in turns)
+        return sum(filter(None, costs))
 
     def charge(self, usage: Mapping[str, int], billed: float | None = None) -> float | None:
         cost = self._tariff.cost(usage, billed)
@@ -114,8 +120,8 @@ class Budget:
                 "The model's server reports no token counts, so `max_cost` cannot be kept. The "
                 "run's work so far is kept: remove `max_cost`, and resume it."
             )
-        if self._spent >= self._cap:
+        if (spent := self._spent + self._total(self._shared())) >= self._cap:
             raise LimitError(
-                f"The run has cost {dollars(self._spent)}, and its limit is {dollars(self._cap)}. "
+                f"The run has cost {dollars(spent)}, and its limit is {dollars(self._cap)}. "
                 "Its work so far is kept: raise `max_cost`, and resume it."
             )

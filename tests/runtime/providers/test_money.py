@@ -72,6 +72,14 @@ def test_the_cap_ends_a_run_with_its_work_and_holds_across_resumes(ws, chat):
     assert run.resume().status == "done"
 
 
+def test_attempts_count_towards_their_run_and_share_its_cap(ws, chat):
+    settings(MINE + "max_cost = 4")
+    chat.turns = [use("touch a", usage=DOLLAR) for _ in range(10)]
+    run = ws.run(prompt="Go.", meta=sp.BestOf(2, "true"))
+    assert run.to_json()["usage"]["cost"] == len(chat.requests) in (4, 5)
+    assert ["`max_cost`" in each.error for each in run.attempts] == [True, True]
+
+
 def test_a_cap_that_cannot_be_kept_is_refused(ws, chat):
     settings(MINE + "max_cost = 5")
     with pytest.raises(sp.UsageError, match=r'price of other is not known.*prices\."other"'):

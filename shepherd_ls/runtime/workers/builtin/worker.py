@@ -16,7 +16,9 @@ from shepherd_ls.runtime.providers.money import Budget
 from shepherd_ls.runtime.providers.provider import Provider, Reply, Request, Stream
 from shepherd_ls.runtime.providers.scripted import Scripted
 from shepherd_ls.runtime.tasks.call import Call
+from shepherd_ls.runtime.trace import spending
 from shepherd_ls.runtime.trace.events import Activity, Text
+from shepherd_ls.runtime.trace.log import Log
 from shepherd_ls.runtime.trace.payloads import Json, Payload, Start
 from shepherd_ls.runtime.trace.step import Step
 from shepherd_ls.runtime.workers.builtin.conversation import first_message
@@ -48,7 +50,8 @@ class BuiltinWorker:
             settings = replace(settings, max_turns=turns)
         host = self._host or _Host(driver, self._provider)
         budget, log = Budget.of(self._provider, settings), driver.log
-        budget.carry(step.payload for step in log.steps() if step.run == log.id)
+        leader = Log(log.store, log.record().details.attempt_of or log.id)
+        budget.carry(spending.own(log, log.steps()), lambda: spending.of_attempts(leader, log.id))
         agent = Agent(host, start, self._provider.model, settings, budget)
         if start.call is None or (call := Call.from_json(start.call)).has_body:
             return agent.work(lambda text: text)
