@@ -18,10 +18,17 @@ from shepherd_ls.runtime.trace import allowances, spending
 from shepherd_ls.runtime.trace import payloads as p
 from shepherd_ls.runtime.trace.allowances import RefusedHost
 from shepherd_ls.runtime.trace.details import ACTIVE, Isolation, Json, Rank, Status, Waiting
-from shepherd_ls.runtime.trace.log import Record
+from shepherd_ls.runtime.trace.log import Log, Record
 from shepherd_ls.runtime.trace.step import Step
 from shepherd_ls.runtime.trace.usage import Usage, usage_of
 from shepherd_ls.runtime.trace.wording import count, tokens
+
+_NOTHING_KEPT = ", and none of its changes were kept"
+_EFFECT_FATES = {
+    **dict.fromkeys(("waiting", "denied"), " before it was approved, so it was not done"),
+    **dict.fromkeys(("firing", "cut_short"), ", and may have taken effect"),
+    "fired": " just after it took effect",
+}
 
 
 @dataclass(frozen=True)
@@ -124,7 +131,7 @@ def summarise(proposal: Proposal, activity: str, buffers: Mapping[str, str] | No
         ranking=details.ranking,
         activity=activity,
         waiting=Waiting(effect=asked["effect"], input=asked["input"]) if asked else None,
-        resumable=_is_resumable(record, steps),
+        resumable=_is_resumable(record, steps) and not _lost_its_race(log, record, steps),
         usage=usage,
         tokens=tokens(usage),
         progress=_progress(files),
@@ -155,13 +162,23 @@ def _is_resumable(record: Record, steps: Sequence[Step]) -> bool:
     return bool(record.details.model) or (unrun and not record.details.had_input)
 
 
+def _lost_its_race(log: Log, record: Record, steps: Sequence[Step]) -> bool:
+    """Every attempt finished and none passed, so a resume would only rank them again."""
+    if record.status != "failed" or not record.details.ranking:
+        return False
+    followed_up = any(step.kind in ("follow_up", "model") for step in steps)
+    return not followed_up and all(each.status == "done" for each in log.attempts())
+
+
 def _warnings(record: Record, steps: Sequence[Step]) -> list[str]:
     last = next((step.payload for step in reversed(steps) if step.kind != "effect"), None)
     found = list(last.warnings) if isinstance(last, p.Revert) else []
     inside = (step.payload for step in reversed(steps) if not isinstance(step.payload, p.OUTSIDE))
     match None if record.status in ACTIVE else next(inside, None):
         case p.ToolRequest() as request if record.head != record.forked_at:
-            found.append(f"`{request.summary}` was interrupted, and none of its changes were kept.")
+            made = max(step.n for step in steps if step.kind == "tool_request")
+            fate = _EFFECT_FATES.get(undo_log.effect_state(steps[made:]), _NOTHING_KEPT)
+            found.append(f"`{request.summary}` was interrupted{fate}.")
         case p.Tool(interrupted=True) as call:
             request = p.ToolRequest(call.call, call.tool, call.input)
             found.append(f"`{request.summary}` was interrupted before it ended.")

@@ -110,8 +110,18 @@ def test_the_agent_learns_that_an_effect_which_still_waited_was_not_done(ws, pro
     run = ws.start(prompt="Go.", provider=turns, effects=["mail"], attended=True, detach=True)
     until(lambda: run.status == "waiting")
     run.stop() if end == "stop" else os.kill(*owners(project), signal.SIGKILL)
-    assert tools(run.wait().resume())[0].output.startswith("[This was not done")
+    assert "so it was not done" in run.wait().summary().warnings[0]
+    assert tools(run.resume())[0].output.startswith("[This was not done")
     assert not (project / "mail").exists()
+
+
+def test_an_effect_whose_owner_died_under_it_may_have_happened(ws, project, tmp_path):
+    write(config_home(), {"host.py": HOST})
+    turns = script({"tool": "hang", "input": {"sign": str(tmp_path / "hangs")}})
+    run = ws.start(prompt="Go.", provider=turns, effects=["hang"], detach=True)
+    until((tmp_path / "hangs").exists)
+    os.kill(*owners(project), signal.SIGKILL)
+    assert "may have taken effect" in run.wait().summary().warnings[0]
 
 
 def test_a_stop_gets_through_after_passing_trouble_with_the_store(ws, project, monkeypatch):

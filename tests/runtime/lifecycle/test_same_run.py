@@ -79,7 +79,9 @@ def test_a_resumed_best_of_fails_if_nothing_passes_and_so_does_a_follow_up(ws, p
     run = stopped_in(ws, sp.BestOf(2, "grep 2 n", scripts), "sleep")
     with sp.open(project) as later:
         again = later.get(run.id)
+        assert again.summary().resumable
         assert "No attempt passes" in again.resume().error
+        assert not again.summary().resumable
         assert "`grep 2 n` fails" in again.resume("Mend.", provider=script("echo 3 >n")).error
         assert again.resume("Mend.", provider=script("echo 2 >n")).status == "done"
 
