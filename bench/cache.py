@@ -50,7 +50,7 @@ def llama(model: str) -> Iterator[str]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     template = Path(__file__).parent / "llama" / "tools.jinja"
-    options = f"--host 127.0.0.1 --port {port} -t 1 -c 16384 -np 1 --temp 0 --offline --no-ui"
+    options = f"--host 127.0.0.1 --port {port} -t 1 -c 8192 -np 1 --temp 0 --offline --no-ui"
     command = ["llama-server", "-m", model, *options.split(), "--chat-template-file", template]
     server = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     try:
