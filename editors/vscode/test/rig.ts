@@ -193,6 +193,8 @@ export class Rig {
       if (stack.includes("trace.js")) this.errors.push(stack);
     });
     await page.goto(`${url() ?? ""}/?folder=${this.project}`);
+    // Spinners, drawn in software, would take more time than all that is tested.
+    await page.addStyleTag({ content: "* { animation: none !important }" });
     const workbench = new Workbench(page);
     await workbench.status("Shepherd").waitFor({ timeout: 3 * PATIENCE });
     return workbench;

@@ -1,4 +1,4 @@
-/** Takes the manual's pictures into the folder given; with --all, in each theme. The model is scripted. */
+/** Takes the manual's pictures into the folder given; with --all, in light too. The model is scripted. */
 
 import { join } from "node:path";
 import { KEY, Rig, bash, obstacle, say } from "./rig";
@@ -35,43 +35,38 @@ class CartTest(unittest.TestCase):
         self.assertEqual(cart.total(), 10)
 `;
 
-const THEMES = {
-  dark: ["Dark Modern", "vs-dark"],
-  light: ["Light Modern", "vs"],
-  contrast: ["Default High Contrast", "hc-black"],
-} as const;
-
 async function main(folder: string, all: boolean): Promise<void> {
   const rig = new Rig();
-  const look = (theme: string) =>
-    rig.settings({
-      "workbench.colorTheme": theme,
-      "breadcrumbs.enabled": false,
-      "window.commandCenter": false,
-      "workbench.layoutControl.enabled": false,
-      "window.title": "${rootName}",
-      "editor.minimap.enabled": false,
-      "editor.stickyScroll.enabled": false,
-    });
+  rig.settings({
+    "workbench.colorTheme": "Dark Modern",
+    "breadcrumbs.enabled": false,
+    "window.commandCenter": false,
+    "workbench.layoutControl.enabled": false,
+    "window.title": "${rootName}",
+    "editor.minimap.enabled": false,
+    "editor.stickyScroll.enabled": false,
+  });
   rig.write("cart.py", CART);
   rig.write("test_cart.py", TEST);
-  look(THEMES.dark[0]);
   try {
     const ui = await rig.start({ ANTHROPIC_API_KEY: KEY }, 1.5);
     const { page } = ui;
-    const shoot = async (name: string) => {
+    const take = async (name: string) => {
       await page.mouse.move(200, 600);
-      for (const [tag, [theme, marker]] of Object.entries(THEMES)
-        .slice(0, all ? 3 : 1)
-        .reverse()) {
-        look(theme);
-        await page.locator(`.monaco-workbench.${marker}`).waitFor();
-        // Colours and highlighting settle without any event to wait for.
-        await page.waitForTimeout(2500);
-        await page.screenshot({
-          path: join(folder, `vscode-${name}${tag === "dark" ? "" : `-${tag}`}.png`),
-        });
-      }
+      // Colours and highlighting settle without any event to wait for.
+      await page.waitForTimeout(2500);
+      await page.screenshot({ path: join(folder, `vscode-${name}.png`) });
+    };
+    const turn = async (theme: string) => {
+      await ui.command("Preferences: Toggle between Light/Dark Themes");
+      await page.locator(`.monaco-workbench.${theme}`).waitFor();
+    };
+    const shoot = async (name: string) => {
+      await take(name);
+      if (!all) return;
+      await turn("vs");
+      await take(`${name}-light`);
+      await turn("vs-dark");
     };
 
     await ui.command("View: Show Shepherd");

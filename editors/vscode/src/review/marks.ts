@@ -30,7 +30,7 @@ const afterLine = { rangeBehavior: DecorationRangeBehavior.ClosedClosed };
 /** The start of what a hunk would put in, to stand beside the user's line. */
 function glimpse({ hunk }: Placed): string {
   if (hunk.label) return hunk.label;
-  if (!hunk.new.length) return `− ${count(hunk.old.length, "line")}`;
+  if (!hunk.new.length) return "→ nothing";
   const first = oneLine(hunk.new.find((line) => line.trim()) ?? "", 100) || "(blank line)";
   const more = hunk.new.length > 1 ? `  … ${count(hunk.new.length, "line")}` : "";
   return `${hunk.old.length ? "→" : "+"} ${first}${more}`;
