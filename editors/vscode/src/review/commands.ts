@@ -106,7 +106,8 @@ export function reviewCommands(parts: ReviewParts): Table {
   const undo = async (given: unknown) => {
     if (isTarget(given)) return review.undo(given.run);
     if (given === "latest") return review.latest && review.undo(review.latest);
-    if (activeView() !== "file" || keys.areHeld || keys.undoable) return review.undoHere();
+    if (activeView() !== "file" || keys.areHeld || keys.undoable)
+      return review.undoHere(given === "key");
     const none = "Nothing has been accepted or discarded yet.";
     return review.undo((await runs.pick("Undo in which run?", isDecided, none)).id);
   };

@@ -68,11 +68,11 @@ export class Decisions {
     return verb === "accept" ? this.accept(choice, chosen) : this.send(verb, choice, chosen);
   }
 
-  /** Gives the ids of the hunks that came back. */
-  async undo(run: string): Promise<string[]> {
+  /** Gives the ids of the hunks that came back. `recent` spares decisions made before a restart. */
+  async undo(run: string, recent: boolean): Promise<string[]> {
     await this.settled();
     try {
-      const { undone, message } = await this.runs.command("undo", { run });
+      const { undone, message } = await this.runs.command("undo", { run, recent });
       if (message) mention(message);
       return undone?.hunks ?? [];
     } catch (error) {

@@ -141,12 +141,12 @@ export class Review {
   }
 
   /** The same for the run in front, and never for another. */
-  undoHere(): Promise<void> {
+  undoHere(recent: boolean): Promise<void> {
     const shown = reviewedIn(activeTab())?.run ?? this.keys.undoable;
     if (activeView() === "file") this.keys.hold(true);
     return this.inTurn(async (press) => {
       const run = this.current?.run ?? shown;
-      const back = run && (await this.takeBack(run));
+      const back = run && (await this.takeBack(run, recent));
       if (back) await this.turnTo(back, press);
     });
   }
@@ -245,8 +245,8 @@ export class Review {
   }
 
   /** Gives a hunk that came back, in the file in front if there is one. */
-  private async takeBack(id: string): Promise<Target | undefined> {
-    const hunks = new Set(await this.decisions.undo(id));
+  private async takeBack(id: string, recent = false): Promise<Target | undefined> {
+    const hunks = new Set(await this.decisions.undo(id, recent));
     const run = this.runs.get(id);
     const back = entries(run)
       .filter(({ hunk }) => hunks.has(hunk.id))
