@@ -76,6 +76,19 @@ async def test_a_burst_is_carried_out_in_order(plugin, project):
     assert plugin.text("a") == numbered(16, _0="new 0\n", _4="new 4\n", _8="new 8\n")
 
 
+async def test_a_hunk_that_is_undone_in_an_unsaved_buffer_can_be_discarded(plugin, project):
+    write(project, {"a": "1\n"})
+    plugin.open("a")
+    run = await plugin.propose("echo 2 > a")
+    await plugin.command("accept", run=run["id"])
+    write(project, {"a": plugin.text("a")})
+    await plugin.command("undo")
+
+    discarded = await plugin.command("discard", run=run["id"])
+
+    assert [each["state"] for each in hunks(discarded)] == ["discarded"]
+
+
 async def test_undo_goes_back_through_all_runs_and_then_stops(plugin, project):
     write(project, {"a": numbered(9)})
     one, other = [await plugin.propose(f"sed -i '{n}s/line/new/' a") for n in (1, 9)]

@@ -54,7 +54,8 @@ async def accept(turn: Turn, given: arguments.Accept) -> Json:
 @in_turn
 async def discard(turn: Turn, given: arguments.Choice) -> Json:
     folder, run = await turn.editor.folders.find(given.run)
-    done = await off_loop(run.proposal.discard, *given.chosen())
+    buffers = turn.editor.buffers(folder)
+    done = await off_loop(run.proposal.discard, *given.chosen(), buffers=buffers)
     return await _result(turn.editor, folder, run, done)
 
 

@@ -139,10 +139,16 @@ class Proposal:
             plan = self.plan_accept(paths, hunks, resolve=resolve, moved=moved, buffers=buffers)
             return commit(self._heads, plan, plan.edits, plan.hunks)
 
-    def discard(self, paths: Names | None = None, hunks: Names | None = None) -> Plan:
+    def discard(
+        self,
+        paths: Names | None = None,
+        hunks: Names | None = None,
+        *,
+        buffers: Buffers | None = None,
+    ) -> Plan:
         """Turn down hunks that are pending or conflict. No file is touched."""
         with journal.exclusive(self.log.store):
-            status = self._status(self.head(), None)
+            status = self._status(self.head(), buffers)
             plan = plans.discard(status, plans.choose(status, paths, hunks))
             if not plan.hunks:
                 return plan
