@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 
-.PHONY: demo test lint test-python test-vscode vsix bench clean
+.PHONY: demo test lint bytecode test-python test-vscode vsix bench clean
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -34,10 +34,14 @@ lint: .venv/.dev
 	@$(call with,stylua,cd editors/neovim && stylua --check . ../../tests/editors/neovim)
 	@$(call with,selene,cd editors/neovim && selene .)
 
-test-python: .venv/.dev
+# The tests start thousands of processes, and some machines tell Python to keep no bytecode.
+bytecode: .venv/.dev
+	$(BIN)/python -m compileall -q -x demo-project shepherd_ls
+
+test-python: bytecode
 	$(BIN)/pytest -q -n auto --dist worksteal
 
-test-vscode: .venv/.dev
+test-vscode: bytecode
 	@$(call with,npm,$(MAKE) vsix && cd editors/vscode && npm run check && npm test)
 
 vsix: .venv/.installed editors/vscode/node_modules/.installed
@@ -47,6 +51,7 @@ vsix: .venv/.installed editors/vscode/node_modules/.installed
 
 bench: .venv/.dev
 	$(BIN)/python -m bench
+	for part in toolchains paths review placement; do $(BIN)/python -m bench.$$part || exit; done
 
 clean:
 	rm -rf .venv .tools dist editors/vscode/node_modules editors/vscode/*.vsix
