@@ -102,6 +102,7 @@ describe("review at a user's pace in VS Code", { skip: obstacle() }, () => {
 
       const others = () => new Set(MANY.slice(1).map((name) => rig.read(`${name}.txt`)));
       let typed = "1.\n";
+      await ui.keys(["Control+Home"]); // The editor remembers where the cursor last was.
       await ui.page.keyboard.type(typed);
       const typeThrough = async (button: string, done: string, word: string) => {
         await ui.press(ui.item("many*"), button);

@@ -164,7 +164,10 @@ export class Workbench {
 
   /** The lines that the active editor shows, as the user reads them. */
   async lines(): Promise<string[]> {
-    const lines = this.page.locator(".editor-instance > .monaco-editor .view-lines > .view-line");
+    // A card holds an editor of its own.
+    const lines = this.page.locator(
+      ".editor-instance > .monaco-editor .view-lines > .view-line:not(.review-widget *)",
+    );
     const placed = await lines.evaluateAll(
       (all: { style: { top: string }; textContent: string }[]) =>
         all.map((line) => ({ top: parseInt(line.style.top), text: line.textContent })),

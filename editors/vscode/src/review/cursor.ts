@@ -49,10 +49,10 @@ export class Cursor {
   }
 
   /** Whatever becomes of the editors and their cursors meanwhile is not the user's doing. */
-  async whileOpening(open: () => Promise<void>): Promise<void> {
+  async whileOpening(open: (sendingTo: (line: number) => void) => Promise<void>): Promise<void> {
     this.opening += 1;
     try {
-      await open();
+      await open((line) => this.sentTo.add(line));
     } finally {
       this.opening -= 1;
     }

@@ -28,7 +28,26 @@ export function reviewedIn(tab: Tab | undefined): Target | undefined {
   return uri && uri.scheme === REVIEW ? addressOf(uri) : undefined;
 }
 
+/** While one review tab gives way to the next, another tab may be in front for a moment. */
+let turningIn: View | undefined;
+
+/** Opening a tab can finish before the news of its editor has reached us. */
+function comesToFront(uri: Uri): Promise<void> {
+  return new Promise((resolve) => {
+    const look = () => String(window.activeTextEditor?.document.uri) === String(uri) && done();
+    const done = () => {
+      listener.dispose();
+      clearTimeout(timer);
+      resolve();
+    };
+    const listener = window.onDidChangeActiveTextEditor(look);
+    const timer = setTimeout(done, 2000);
+    look();
+  });
+}
+
 export function activeView(): View {
+  if (turningIn) return turningIn;
   const shown = reviewedIn(activeTab());
   return !shown ? "file" : shown.path ? "tab" : "all";
 }
@@ -61,7 +80,12 @@ export class Editors {
   ) {}
 
   /** A file that cannot be reviewed in place gets a tab. */
-  async show(view: View, target: Target, options: TextDocumentShowOptions = {}): Promise<void> {
+  async show(
+    view: View,
+    target: Target,
+    options: TextDocumentShowOptions | undefined,
+    sendingTo: (line: number) => void,
+  ): Promise<void> {
     const run = this.runs.get(target.run);
     const file = this.fileOf(target);
     if (view === "file" && (await opensExactly(file))) {
@@ -72,14 +96,21 @@ export class Editors {
     const preview = await this.previews.get({ run: run.id, path: file.path });
     const line = preview?.hunks.find(({ id }) => id === target.hunk)?.preview_start ?? 0;
     const { originalUri, modifiedUri } = sides(run, file);
+    sendingTo(line);
     if (view === "all") return this.showAll(run, modifiedUri, line);
 
     const title = `${basename(file.path)} (${this.nameOf(run)})`;
     const how = { selection: new Range(line, 0, line, 0), ...options };
-    // A diff against nothing would begin with a red line that no file ever had.
-    if (file.change === "added" && file.state === "pending")
-      await commands.executeCommand("vscode.open", modifiedUri, how, title);
-    else await commands.executeCommand("vscode.diff", originalUri, modifiedUri, title, how);
+    if (activeView() === "tab") turningIn = "tab";
+    try {
+      // A diff against nothing would begin with a red line that no file ever had.
+      if (file.change === "added" && file.state === "pending")
+        await commands.executeCommand("vscode.open", modifiedUri, how, title);
+      else await commands.executeCommand("vscode.diff", originalUri, modifiedUri, title, how);
+      if (!file.binary && !options?.preserveFocus) await comesToFront(modifiedUri);
+    } finally {
+      turningIn = undefined;
+    }
   }
 
   async openFile(target: Target): Promise<void> {

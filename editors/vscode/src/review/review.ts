@@ -260,7 +260,9 @@ export class Review {
       // A file must be saved while it is in front, and must not be opened while it is written.
       if (this.view === "file") await this.decisions.settled();
       if (press.moves !== this.moves) return;
-      await this.cursor.whileOpening(() => this.editors.show(this.view, target, how));
+      await this.cursor.whileOpening((sendingTo) =>
+        this.editors.show(this.view, target, how, sendingTo),
+      );
     }
     this.placedAt = press.moves;
     void this.placeCursor(true);
