@@ -71,8 +71,9 @@ export class Workbench {
     return this.page.locator(".notification-toast", { hasText: text }).first();
   }
 
+  /** Not the picture of its last lenses, with no link, that the editor draws as a file reopens. */
   lens(text: string | RegExp): Locator {
-    return this.page.locator(".codelens-decoration > :visible", { hasText: text });
+    return this.page.locator(".codelens-decoration:has(> a) > :visible", { hasText: text });
   }
 
   item(text: string | RegExp): Locator {
@@ -104,6 +105,7 @@ export class Workbench {
   }
 
   async open(path: string): Promise<void> {
+    await this.page.mouse.move(0, 0); // Else the hover of what was clicked last covers the file.
     await this.quickly(path, path);
     await until(`${path} to open`, async () => (await this.tab.innerText()).trim() === path);
     await this.page
