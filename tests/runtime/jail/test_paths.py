@@ -216,8 +216,8 @@ def test_replace_finds_what_view_shows(ws, project, backend):
 
 @linux
 def test_a_background_program_that_uses_tmp_is_at_rest_for_each_checkpoint(ws, clone):
-    loop = 'import os\nopen("/tmp/a", "w")\nwhile True: os.rename("/tmp/a", "/tmp/b"); '
-    loop += 'os.rename("/tmp/b", "/tmp/a")'
-    start = f"{PYTHON} -c '{loop}' & pid=$!; until [ -e /tmp/b ]; do :; done"
+    loop = 'import os\nopen("/tmp/a", "w")\nopen("/tmp/started", "w")\n'
+    loop += 'while True: os.rename("/tmp/a", "/tmp/b"); os.rename("/tmp/b", "/tmp/a")'
+    start = f"{PYTHON} -c '{loop}' & pid=$!; until [ -e /tmp/started ]; do :; done"
     run = play(ws, start, *["true"] * 8, "kill $pid")
     assert succeeded(run) == [""] * 10

@@ -110,13 +110,20 @@ def _at_rest(pid: int) -> bool:
 
 
 def _is_stopped(thread: str) -> bool:
-    """One that a debugger holds is. One whose call the broker, our parent, redirects will go on."""
+    """One that a debugger holds is. One whose call the broker redirects will go on."""
     if (state := _status(thread)[0]) != "t":
         return state in "TZX"
     with suppress(OSError), open(f"{thread}/status", "rb") as file:
         tracer = int(file.read().partition(b"\nTracerPid:")[2].split()[0])
-        return tracer > 0 and not os.path.exists(f"/proc/{os.getppid()}/task/{tracer}")
+        return _is_below(tracer)  # The broker's thread is not, and may have ended by now.
     return True
+
+
+def _is_below(pid: int) -> bool:
+    while pid := parent(pid):
+        if pid == os.getpid():
+            return True
+    return False
 
 
 def pause() -> set[int]:
