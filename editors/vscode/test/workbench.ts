@@ -105,8 +105,8 @@ export class Workbench {
   }
 
   async open(path: string): Promise<void> {
-    await this.page.mouse.move(0, 0); // Else the hover of what was clicked last covers the file.
     await this.quickly(path, path);
+    await this.page.mouse.move(0, 0); // Else the hover of the tab under it covers the file.
     await until(`${path} to open`, async () => (await this.tab.innerText()).trim() === path);
     await this.page
       .locator(`.editor-instance > .monaco-editor[data-uri$="/${path}"].focused`)

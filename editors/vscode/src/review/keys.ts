@@ -7,6 +7,8 @@
  * - Ctrl+Z alone, in a file whose text is as a decision left it.
  *
  * The editor learns of this a moment late. A key that reaches us by mistake is handed back.
+ * The bindings do not ask `inputFocus`: as one file gives way to the next it stays true, though
+ * nothing has the focus, and keys would be lost.
  */
 
 import { TextDocumentSaveReason, window, workspace } from "vscode";

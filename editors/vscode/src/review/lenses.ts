@@ -1,6 +1,6 @@
 /** The buttons on each hunk. */
 
-import { CodeLens, EventEmitter, Range, commands, languages } from "vscode";
+import { CodeLens, EventEmitter, Range, commands, languages, window } from "vscode";
 import type { CancellationToken, Command, Disposable, TextDocument } from "vscode";
 import type { Runs } from "../runs";
 import { count, joined, noIcons, oneLine } from "../words";
@@ -11,6 +11,7 @@ import type { Editors } from "./editors";
 import type { Placed, Placement } from "./placement";
 
 const TALL = 20;
+const OPENING_MS = 300;
 
 /** A lens drops an ordinary space after its icon. */
 const spaced = (title: string) => title.replace(/^(\$\([\w-]+\)) /, "$1\u00a0");
@@ -53,6 +54,8 @@ export class Lenses {
       languages.registerCodeLensProvider([{ scheme: "file" }, { scheme: REVIEW }], this),
       this.placement.changed.event(() => this.redraw.fire()),
       this.decisions.changed.event(() => this.redraw.fire()),
+      // An editor that loses the focus as it opens never asks, and keeps a picture of old lenses.
+      window.onDidChangeVisibleTextEditors(() => setTimeout(() => this.redraw.fire(), OPENING_MS)),
     ];
   }
 
