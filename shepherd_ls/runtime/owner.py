@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import json
 import os
 import signal
@@ -23,6 +24,7 @@ IDLE_SECONDS = 300
 
 
 def main(root: str) -> None:
+    gc.set_threshold(50_000)  # A model's SDK is thousands of classes, and none is garbage.
     line = Connection(os.dup(0))
     with open(os.devnull) as nothing:  # An effect that reads its input must not get an order.
         os.dup2(nothing.fileno(), 0)
@@ -34,6 +36,7 @@ def main(root: str) -> None:
             line.send_bytes(TAKEN)
             _serve(workspace, order, line)
             line.send_bytes(IDLE)
+    gc.freeze()  # Spares the exit a sweep of every module.
 
 
 def _serve(workspace: Workspace, order: Order, line: Connection) -> None:

@@ -121,7 +121,9 @@ class Run:
     def wait(self, timeout: float | None = None) -> Run:
         """Return once the run has ended. Raises TimeoutError if it has not by then."""
         deadline = None if timeout is None else time.monotonic() + timeout
-        while self.status in ACTIVE or self.local.live_driver:
+        if driver := self.local.live_driver:
+            driver.ended.wait(timeout)
+        while self.local.live_driver or self.status in ACTIVE:
             if deadline is not None and time.monotonic() > deadline:
                 raise TimeoutError(f"Run {self.id} is still {self.status} after {timeout:g} s.")
             self._pause()

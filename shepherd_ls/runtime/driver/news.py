@@ -37,13 +37,16 @@ def new_guides(
     jail: Jail, chain: Sequence[Step], request: p.ToolRequest, made: Changes
 ) -> dict[str, str]:
     """By path, the guides of the folders that a call touched, less those that the agent has."""
-    known: set[str] = set()
-    for step in chain:
-        if isinstance(step.payload, p.Compact):
-            known = set(getattr(chain[0].payload, "guides", ()))
-        known.update(getattr(step.payload, "guides", ()))
     touched = [*_paths(jail, request), *(each.path for each in made.files)][:_MOST_PATHS]
     found = guides_on_the_way(jail.layer_store, jail.base, touched)
+    known: set[str] = set()
+    for step in reversed(chain):
+        if found.keys() <= known:
+            break
+        if isinstance(step.payload, p.Compact):
+            known.update(getattr(chain[0].payload, "guides", ()))
+            break
+        known.update(getattr(step.payload, "guides", ()))
     return {path: quoted(path, text) for path, text in found.items() if path not in known}
 
 

@@ -108,9 +108,10 @@ class LayerStore:
         """What the tree's layers hold at a path. Paths that show through have no entry."""
         # The path alone comes first, since asking for the folders above it costs by its depth.
         sql = f"SELECT * FROM entries WHERE layer IN ({_marks(tree.layers)}) AND path = ?"
-        said = _entries(self.store.query(sql, (*tree.layers, os.fsencode(path))))
-        found = max(said, key=lambda entry: tree.layers.index(entry.layer), default=None)
-        if found is None or found.kind == "deleted":
+        if not (said := self.store.query(sql, (*tree.layers, os.fsencode(path)))):
+            return None
+        (found,) = _entries([max(said, key=lambda row: tree.layers.index(row[0]))])
+        if found.kind == "deleted":
             return None
         above = tree.layers[tree.layers.index(found.layer) + 1 :]
         return None if above and "/" in path and self.history(above, path) else found

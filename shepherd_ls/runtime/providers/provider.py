@@ -13,7 +13,7 @@ from shepherd_ls.runtime.trace.payloads import Json
 
 @dataclass(frozen=True)
 class Request:
-    """A conversation in the shape of the Messages API."""
+    """A conversation in the shape of the Messages API. Later requests share its messages."""
 
     system: str
     messages: list[Json]

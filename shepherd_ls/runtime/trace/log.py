@@ -60,6 +60,7 @@ class Log:
         self.store = store
         self.id = run
         self._steps: list[Step] = []  # Steps never change, so they are read once.
+        self._chain: list[Step] = []  # The last that was asked for, which the next one extends.
         self._mutex = threading.Lock()
 
     @staticmethod
@@ -205,12 +206,13 @@ class Log:
             fresh = self._read(start, head)
             with self._mutex:
                 self._steps += fresh[len(self._steps) - start :]
-        chain = []
+        known, added = self._chain, []
         at = head if n is None else self.step(n).n
-        while at is not None:
-            chain.append(self._steps[at])
+        while at is not None and not (known and known[-1].n == at):
+            added.append(self._steps[at])
             at = self._steps[at].parent
-        return chain[::-1]
+        self._chain = chain = ([] if at is None else known) + added[::-1]
+        return chain.copy()
 
     def snapshots(self, step: Step) -> tuple[Snapshot, Snapshot]:
         """The user's files as the run saw them, and the run's files just after the step."""

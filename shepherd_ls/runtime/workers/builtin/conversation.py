@@ -20,7 +20,10 @@ _SUMMARY = "The conversation was too long and has been replaced by this summary 
 
 
 class Conversation:
-    def __init__(self, chain: Iterable[Step], model: str = "") -> None:
+    def __init__(
+        self, chain: Iterable[Step], model: str = "", after: Conversation | None = None
+    ) -> None:
+        """`after` holds the steps before these, of which the first is then a model's turn."""
         self.messages: list[Json] = []
         self.answer: p.Model | None = None
         """The model's last turn, if nothing has come after it."""
@@ -30,6 +33,8 @@ class Conversation:
         self._anchors: list[int] = []
         self._results: dict[str, Json] = {}
         self._notes: list[Json] = []
+        if after:
+            self.messages, self._anchors = after.messages.copy(), after._anchors[-3:]
         for step in chain:
             self._add(step.payload)
         self._flush()
@@ -120,6 +125,29 @@ class Conversation:
     def _say(self, message: Json) -> None:
         self.messages.append(message)
         self.answer = None
+
+
+class Fold:
+    """The conversation of a growing chain, at the cost of its latest turn.
+
+    Nothing is left open when a model's turn begins, so the fold can be taken up from there.
+    """
+
+    def __init__(self, model: str) -> None:
+        self._model = model
+        self._before: Conversation | None = None
+        self._turn: tuple[int, str] = (0, "")
+        """The place in the chain, and the id, of the turn that follows `_before`."""
+
+    def of(self, chain: Sequence[Step]) -> Conversation:
+        at, key = self._turn
+        if at >= len(chain) or chain[at].id != key:
+            self._before, at = None, 0
+        last = next((n for n in range(len(chain) - 1, at, -1) if chain[n].kind == "model"), at)
+        if last > at:
+            self._before = Conversation(chain[at:last], self._model, self._before)
+        self._turn = last, chain[last].id
+        return Conversation(chain[last:], self._model, self._before)
 
 
 def first_message(start: p.Start) -> Json:

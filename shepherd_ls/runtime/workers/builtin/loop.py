@@ -16,7 +16,7 @@ from shepherd_ls.runtime.settings import Settings
 from shepherd_ls.runtime.tasks.shape import Misfit
 from shepherd_ls.runtime.trace.payloads import Compact, Json, Model, Note, Payload, Start, Tool
 from shepherd_ls.runtime.trace.step import Step
-from shepherd_ls.runtime.workers.builtin.conversation import Conversation, user_message
+from shepherd_ls.runtime.workers.builtin.conversation import Conversation, Fold, user_message
 from shepherd_ls.runtime.workers.builtin.prompt import SUMMARISE
 from shepherd_ls.runtime.workers.builtin.window import Window
 
@@ -49,6 +49,7 @@ class Agent:
         self._host = host
         self._start = start
         self._model = model
+        self._fold = Fold(model)
         self._settings = settings
         self._budget = budget
         self._turns = self._tokens = self._misfits = 0
@@ -59,7 +60,7 @@ class Agent:
         while True:
             with suppress(Rewound):
                 chain = self._host.chain()
-                talk = Conversation(chain, self._model)
+                talk = self._fold.of(chain)
                 if talk.answer and talk.answer.stop_reason != "pause_turn":
                     try:
                         if answered:
@@ -119,7 +120,7 @@ class Agent:
             cause = f": {turn.detail.rstrip('.')}" if turn.detail else ""
             raise ModelError(f"The model declined{cause}. Reword the task, or try another model.")
         if turn.stop_reason == "model_context_window_exceeded":
-            self._compact(Conversation(self._host.chain(), self._model))
+            self._compact(self._fold.of(self._host.chain()))
         elif turn.stop_reason in _NUDGES:
             self._tell(_NUDGES[turn.stop_reason])
         else:

@@ -8,7 +8,7 @@ at a price. The run then uses what room there is, and ends with the true cause.
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from shepherd_ls.runtime.errors import LimitError
 from shepherd_ls.runtime.providers.blocks import without_images
@@ -22,13 +22,13 @@ _FULL = 0.8
 class Window:
     def __init__(self, size: int, chain: Sequence[Step], request: Request) -> None:
         self._size, self._request = size, request
-        turns = [step.payload for step in chain if isinstance(step.payload, Model | Compact)]
+        last, opening = _first_turn(reversed(chain)), _first_turn(chain)
         self.used = 0
         """The last request and its answer in tokens, or 0 if there is nothing to summarise."""
-        if turns and isinstance(turns[-1], Model) and turns[-1].usage:
-            counted = sum(turns[-1].usage.values())
+        if isinstance(last, Model) and last.usage:
+            counted = sum(last.usage.values())
             self.used = counted or self._characters(len(request.messages)) // 4
-        first = turns[0].usage if turns else {}
+        first = opening.usage if opening else {}
         self._first = sum(first.values()) - first.get("output", 0)
 
     @property
@@ -61,3 +61,7 @@ class Window:
         request = self._request
         said = without_images(request.messages[:messages])
         return len(json.dumps([request.system, request.tools, said]))
+
+
+def _first_turn(steps: Iterable[Step]) -> Model | Compact | None:
+    return next((s.payload for s in steps if isinstance(s.payload, Model | Compact)), None)
