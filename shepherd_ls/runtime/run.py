@@ -67,7 +67,7 @@ class Run:
 
     @property
     def status(self) -> Status:
-        return self.log.record().status
+        return self.log.status()
 
     @property
     def head(self) -> int | None:

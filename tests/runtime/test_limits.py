@@ -25,10 +25,11 @@ def test_a_file_cannot_grow_past_its_limit(ws, configure, backend):
     assert outputs(run)[1].strip() == str(MB)
 
 
-def test_a_run_cannot_write_past_its_limit(ws, configure, backend):
+@pytest.mark.parametrize("then", ["", "; sleep 0.5"], ids=["seen at its end", "seen midway"])
+def test_a_run_cannot_write_past_its_limit(ws, configure, backend, then):
     configure(max_run_bytes=3 * MB)
     fill = f"head -c {2 * MB} /dev/zero >"
-    run = play(ws, fill + "a", fill + "/tmp/b", "echo 1 >c")
+    run = play(ws, fill + "a", f"{fill}/tmp/b{then}", "echo 1 >c")
     assert [step.exit_code for step in tools(run)] == [0, 1, 0]
     assert "raise `max_run_bytes`" in outputs(run)[1]
     assert set(proposed(run)) == {"a", "c"} and ws.usage().runs < 3 * MB
@@ -76,3 +77,10 @@ def test_a_gigabyte_of_output_takes_no_more_memory_than_a_megabyte(ws, project):
 
     assert peak(10**9) < peak(10**6) * 1.1
     assert os.path.getsize(ws.store.path / "trace.db") < 40 * MB
+
+
+def test_less_is_kept_of_binary_output_than_of_text(ws):
+    names = ws.exec(["sh", "-c", "seq 100000 | tr '\\n' '\\0'"]).result
+    assert names.count("\0") == 100_000
+    zeros = ws.exec(["head", "-c", "1000000", "/dev/zero"]).result
+    assert zeros.strip("\0") == "\n[... 934,464 of 1,000,000 bytes cut here ...]\n"

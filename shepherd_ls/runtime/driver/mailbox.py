@@ -73,7 +73,7 @@ class Mailbox:
                 continue
 
     def _look(self, on_allow: Callable[[], None]) -> None:
-        self._log.head()
+        self._log.status()  # It raises if the run is gone.
         with self._mutex:
             letters = self._log.mail()
             urgent = any(isinstance(each, mail.Stop | mail.Revert) for _, each in letters)

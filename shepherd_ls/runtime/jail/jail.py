@@ -231,7 +231,9 @@ class Jail:
             notice += os.fsencode(f"\n[{cause}]\n")
         if notice and (sink := stdio.on_error or watch.on_output):
             sink(notice)
-        return replace(outcome, output=shown + notice)
+        # Past `max_run_bytes` the status is the same whether we looked in time to kill it or not.
+        code = 1 if self._limits.overdrawn else outcome.exit_code
+        return replace(outcome, output=shown + notice, exit_code=code)
 
     def _floor(self, area: str) -> int:
         return len(self.base.tree(area).layers)

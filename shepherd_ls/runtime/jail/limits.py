@@ -26,7 +26,7 @@ class Limits:
         self._settings = settings
         self._spent = 0
         self._folder = ""
-        self._since = self._first = self._free = 0
+        self._since = self._first = self._free = self._taken = 0
         self._next_look = 0.0
         self.overdrawn = False
         """Whether a command was seen to write more than the run has left."""
@@ -61,15 +61,19 @@ class Limits:
     def start(self, folder: str) -> None:
         """From now on, what is written in this folder is the next step's."""
         self._folder, self.overdrawn = folder, False
-        self._since, self._free = time.time_ns(), max(self._free, self._free_space())
+        self._since = time.time_ns()
+        self._note_free_space()
         self._first = self._first or self._since
         self._next_look = time.monotonic() + _LOOK_EVERY
 
     def is_overdrawn(self) -> bool:
         """Cheap while the disk as a whole has not lost as much as the run has left."""
-        if (began := time.monotonic()) > self._next_look:
+        if not self.overdrawn and (began := time.monotonic()) > self._next_look:
             left = self._settings.max_run_bytes - self._spent
-            self.overdrawn = self._free - self._free_space() > left and self._written() > left
+            self._note_free_space()
+            if self._taken > left:
+                self._taken = self._written()
+                self.overdrawn = self._taken > left
             self._next_look = time.monotonic() + max(_LOOK_EVERY, 4 * (time.monotonic() - began))
         return self.overdrawn
 
@@ -98,9 +102,11 @@ class Limits:
         names = list(layers)
         return sum(size for _, size in self._layer_store.sizes(names).values()) if names else 0
 
-    def _free_space(self) -> int:
+    def _note_free_space(self) -> None:
+        """Only losses are summed: what another program frees must not hide what the run writes."""
         status = os.statvfs(self._folder)
-        return status.f_bfree * status.f_frsize
+        free = status.f_bfree * status.f_frsize
+        self._taken, self._free = self._taken + max(0, self._free - free), free
 
     def _written(self) -> int:
         size = 0

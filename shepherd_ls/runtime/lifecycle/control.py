@@ -26,11 +26,11 @@ def stop(local: LocalRun) -> None:
         driver.stop()
         if not driver.is_current:
             driver.ended.wait()
-    elif log.record().status in ACTIVE:
+    elif log.status() in ACTIVE:
         signal_owner(log.store, log.id, signal.SIGCONT)  # Suspended, it may hold the database.
         number = log.post(mail.Stop())
         patience, killed = time.monotonic() + STOP_SECONDS, False
-        while log.record().status in ACTIVE:
+        while log.status() in ACTIVE:
             if time.monotonic() > patience and not killed:
                 killed = signal_owner(log.store, log.id, signal.SIGKILL)
             time.sleep(0.02)
@@ -62,7 +62,7 @@ def allow(log: Log, host: str, *, always: bool) -> None:
     with log.editing() as details:
         if new := host not in details.allowed:
             details.allowed += [] if always else [host]
-    if log.record().status in ACTIVE and _deliver(log, mail.Allow()):
+    if log.status() in ACTIVE and _deliver(log, mail.Allow()):
         details = log.record().details
         if new and details.model and details.takes_notes:
             log.post(mail.Note(f"I have allowed {host}. Commands can reach it from now on."))
@@ -116,7 +116,7 @@ def _deliver(log: Log, request: mail.Request) -> bool:
     """Hand a request to the run's owner and wait until it is done. False if nobody took it."""
     number = log.post(request)
     while any(letter.number == number for letter in log.mail()):
-        if log.record().status not in ACTIVE:
+        if log.status() not in ACTIVE:
             return not log.dismiss(number)
         time.sleep(0.01)
     return True

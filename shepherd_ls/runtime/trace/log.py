@@ -103,7 +103,7 @@ class Log:
         """Become the owner, unless one is at work."""
         name = f"run-{self.id}"
         # A status probe, or an owner that has just finished, holds the lock only for a moment.
-        while not (lock := self.store.try_lock(name)) and self.record().status not in ACTIVE:
+        while not (lock := self.store.try_lock(name)) and self.status() not in ACTIVE:
             time.sleep(0.002)
         return lock
 
@@ -123,11 +123,16 @@ class Log:
 
     def record(self) -> Record:
         record = self._row()
-        if record.status in ACTIVE and not self.store.is_locked(f"run-{self.id}"):
+        if self._is_ownerless(record.status):
             record = self._row()  # The owner may have finished between the two looks.
-            if record.status in ACTIVE and not self.store.is_locked(f"run-{self.id}"):
+            if self._is_ownerless(record.status):
                 return replace(record, status="interrupted")
         return record
+
+    def status(self) -> Status:
+        """For loops that wait. It leaves the details unread, which may hold a large result."""
+        status: Status = self._select("status")[0]
+        return self.record().status if self._is_ownerless(status) else status
 
     @contextmanager
     def editing(self, status: Status | None = None) -> Iterator[Details]:
@@ -244,6 +249,9 @@ class Log:
         if not rows:
             raise RunGone(f"Run {run or self.id} no longer exists. See `shepherd-ls list`.")
         return rows[0]
+
+    def _is_ownerless(self, status: Status) -> bool:
+        return status in ACTIVE and not self.store.is_locked(f"run-{self.id}")
 
     def _head(self) -> int | None:
         head: int | None = self._select("head")[0]
