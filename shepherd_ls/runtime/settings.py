@@ -12,6 +12,7 @@ from typing import Any, Literal, get_args, get_type_hints
 
 from shepherd_ls.runtime import trust
 from shepherd_ls.runtime.errors import UsageError
+from shepherd_ls.runtime.machine import memory_bytes
 from shepherd_ls.runtime.mcp_settings import McpServer, checked_servers
 from shepherd_ls.runtime.plainfile import decode, read_plain
 
@@ -60,6 +61,7 @@ class Settings:
     max_file_bytes: int = 16_000_000_000
     max_run_bytes: int = 32_000_000_000
     max_image_bytes: int = 256_000_000
+    max_memory_bytes: int = field(default_factory=lambda: memory_bytes() // 2)
     max_processes: int = 2048
     max_parallel_runs: int = 32
 

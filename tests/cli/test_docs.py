@@ -6,6 +6,7 @@ from dataclasses import asdict
 import pytest
 
 from shepherd_ls.cli.app import command_tree
+from shepherd_ls.runtime.machine import memory_bytes
 from shepherd_ls.runtime.settings import Settings
 from tests.kit.cli import shepherd
 from tests.kit.manual import DOCS, blocks, follow
@@ -64,4 +65,7 @@ def test_every_command_and_option_is_documented():
 def test_every_setting_is_documented_with_its_default():
     for key, default in asdict(Settings()).items():
         shown = " " if default is None else f" `{json.dumps(default)}` "
+        if key == "max_memory_bytes":
+            assert default == memory_bytes() // 2
+            shown = " half of the machine's "
         assert f"| `{key}` |{shown}|" in PAGE

@@ -53,6 +53,39 @@ def test_too_many_processes_are_ended_and_the_run_goes_on(ws, configure, backend
     assert "raise `max_processes`" in outputs(run)[1] and outputs(run)[2] == "alive\n"
 
 
+HOG = "perl -e '$x = 1; $x x= %d; sleep 100'"
+MODEST = """
+import mmap, os, time
+reserved = mmap.mmap(-1, 1 << 40, mmap.MAP_PRIVATE | 0x4000)  # MAP_NORESERVE
+shared = b"x" * (30 << 20)
+for _ in range(3):
+    os.fork()
+time.sleep(0.5)
+"""
+
+
+def test_the_process_that_takes_too_much_memory_is_ended_and_no_other(ws, configure, backend):
+    configure(max_memory_bytes=60 * MB)
+    run = play(ws, "sleep 100 & small=$!", HOG % (80 * MB), "kill -0 $small")
+    assert [step.exit_code for step in tools(run)] == [0, 137, 0]
+    assert "the largest one was ended. Use less, or raise `max_memory_bytes`" in outputs(run)[1]
+    assert outputs(run)[2] == ""
+
+
+def test_memory_is_summed_over_processes(ws, configure, backend):
+    configure(max_memory_bytes=60 * MB)
+    run = ws.exec(["bash", "-c", f"for n in 1 2 3 4 5 6 7; do {HOG % (10 * MB)} & done; wait -n"])
+    assert run.summary().exit_code == 137 and "raise `max_memory_bytes`" in run.result
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
+def test_memory_that_is_reserved_or_shared_is_not_held(ws, configure, backend):
+    configure(max_memory_bytes=100 * MB)
+    run = ws.exec([sys.executable, "-c", MODEST])
+    assert (run.status, run.result) == ("done", "")
+    assert int(ws.exec(["cat", "/proc/self/oom_score_adj"]).result) >= 500
+
+
 def test_one_run_too_many_is_refused_before_it_exists(ws, project):
     write(project, {".shepherd/config.toml": "max_parallel_runs = 2"})
     first, _ = (ws.start(command=["sleep", "100"]) for _ in range(2))
@@ -63,7 +96,9 @@ def test_one_run_too_many_is_refused_before_it_exists(ws, project):
     assert ws.exec(["true"]).status == "done"
 
 
-@pytest.mark.parametrize("name", ["file_bytes", "run_bytes", "processes", "parallel_runs"])
+@pytest.mark.parametrize(
+    "name", ["file_bytes", "run_bytes", "memory_bytes", "processes", "parallel_runs"]
+)
 def test_a_project_cannot_raise_a_limit(ws, project, name):
     write(project, {".shepherd/config.toml": f"max_{name} = {10**15}"})
     with pytest.raises(sp.UsageError, match="consent"):

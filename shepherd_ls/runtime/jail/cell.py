@@ -114,6 +114,7 @@ class Cell:
             timed_out,
             bool(ended.get("crowded")),
             streams.input_bytes,
+            int(ended.get("oversized", 0)),
         )
 
     def start(

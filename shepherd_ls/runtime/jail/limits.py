@@ -1,4 +1,4 @@
-"""What one run may take of the disk and of the process table."""
+"""What one run may take of the disk, of memory and of the process table."""
 
 from __future__ import annotations
 
@@ -34,7 +34,11 @@ class Limits:
     @property
     def of_cell(self) -> dict[str, int]:
         """What the cell itself enforces."""
-        return {"file": self._settings.max_file_bytes, "processes": self._settings.max_processes}
+        return {
+            "file": self._settings.max_file_bytes,
+            "processes": self._settings.max_processes,
+            "memory": self._settings.max_memory_bytes,
+        }
 
     @property
     def image_room(self) -> int:
@@ -86,6 +90,12 @@ class Limits:
             words = (
                 f"The jail had more than {settings.max_processes:,} processes, so all were ended. "
                 "Start fewer, or raise `max_processes`."
+            )
+        elif outcome.oversized:
+            ended = "one was" if outcome.oversized == 1 else f"{outcome.oversized} were"
+            words = (
+                f"The jail's processes held more than {settings.max_memory_bytes:,} bytes of "
+                f"memory, so the largest {ended} ended. Use less, or raise `max_memory_bytes`."
             )
         elif outcome.exit_code == 128 + signal.SIGXFSZ or (
             outcome.exit_code and _TOO_LARGE.search(outcome.output)

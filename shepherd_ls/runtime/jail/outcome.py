@@ -15,3 +15,5 @@ class Outcome:
     """The jail had too many processes, so all of them were ended."""
     input_bytes: int = 0
     """How much the command took of an input that was passed on live."""
+    oversized: int = 0
+    """How many processes were ended, since the last command, for taking too much memory."""

@@ -15,6 +15,7 @@ from contextlib import suppress
 from shepherd_ls.runtime.jail.launcher import processes, wire
 from shepherd_ls.runtime.jail.launcher.criu.images import Unfit
 from shepherd_ls.runtime.jail.launcher.facilities import Facilities
+from shepherd_ls.runtime.jail.launcher.memory_guard import MemoryGuard
 from shepherd_ls.runtime.jail.launcher.spawning import spawn, spawn_on_terminal
 
 _ORPHANS_LEAVE = sys.platform == "darwin"
@@ -38,6 +39,8 @@ class CellInit:
         self._limits: dict[str, int] = {}
         self._crowded = False
         self._next_count = 0.0
+        self._memory: MemoryGuard | None = None
+        self._oversized = 0
 
     def serve(self) -> None:
         """Answer the host until it hangs up, which raises EOFError."""
@@ -59,6 +62,8 @@ class CellInit:
                 self._renames.answer()
             if self._limits and time.monotonic() > self._next_count:
                 self._count()
+            if self._memory:
+                self._oversized += self._memory.enforce()
 
     def _answer(self, request: wire.Message, fds: list[int]) -> None:
         match request["do"]:
@@ -130,6 +135,7 @@ class CellInit:
     def _limit(self, limits: dict[str, int]) -> None:
         if limits and not self._limits:
             self._limits, self._next_count = limits, time.monotonic() + _COUNT_EVERY
+            self._memory = MemoryGuard(limits["memory"])
             _lower(resource.RLIMIT_FSIZE, limits["file"])
             if os.getpid() == 1:  # Only a namespace has a count of its own. It includes threads.
                 _lower(resource.RLIMIT_NPROC, 16 * limits["processes"])
@@ -144,8 +150,10 @@ class CellInit:
         self._next_count = time.monotonic() + _COUNT_EVERY
 
     def _report(self, code: int) -> None:
-        wire.send(self._host, {"exit": code, "crowded": self._crowded})
-        self._command, self._crowded = None, False
+        wire.send(
+            self._host, {"exit": code, "crowded": self._crowded, "oversized": self._oversized}
+        )
+        self._command, self._crowded, self._oversized = None, False, 0
 
     def _reap(self) -> bool:
         """Collect the dead. Returns whether any child is left."""

@@ -11,6 +11,7 @@ from contextlib import suppress
 from shepherd_ls.runtime.jail.launcher import clone_cell, darwin, overlay_cell, processes, wire
 from shepherd_ls.runtime.jail.launcher.cell_init import CellInit
 from shepherd_ls.runtime.jail.launcher.facilities import Facilities
+from shepherd_ls.runtime.jail.launcher.memory_guard import yield_to_others
 
 _CONFINE = {
     "overlay": overlay_cell.confine,
@@ -25,6 +26,7 @@ def main() -> None:
     # A namespace's first process is deaf to signals from inside only if it has no handler.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    yield_to_others()
     spare: socket.socket | None = None
     overlays = 0
     with suppress(EOFError):
