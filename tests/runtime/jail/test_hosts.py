@@ -25,7 +25,7 @@ CONFINEMENT = "reached or refuses or absent or no_network or kill or server"
         (OTHER, "overlay"),
         (OTHER, "clone"),
         ("user no-namespaces landlock-4", "clone"),  # Ubuntu 24.04.
-        ("root container landlock-4", f"clone and ({CONFINEMENT})"),
+        ("root container landlock-1", f"clone and ({CONFINEMENT})"),  # On Ubuntu 22.04.
         ("root landlock-4", f"overlay and ({CONFINEMENT})"),
     ],
 )
@@ -131,14 +131,13 @@ def test_without_namespaces_clone_is_used_and_reported(project):
     assert "user namespaces are denied" in report["backends"][0]["problem"]
 
 
-@pytest.mark.parametrize("version", [0, 2])
-def test_without_landlock_too_nothing_runs(project, version):
-    host = f"no-namespaces landlock-{version}"
+def test_without_landlock_too_nothing_runs(project):
+    host = "no-namespaces landlock-0"
     done = shepherd_on(host, project, "exec", "touch", "ran")
     (line,) = done.stderr.splitlines()
     assert done.returncode == 125
     assert "user namespaces are denied" in line
-    assert "Linux 6.2" in line
+    assert "Linux 5.13" in line
     assert os.listdir(project) == []
     report = shepherd_on(host, project, "doctor")
     assert report.returncode == 1

@@ -43,6 +43,12 @@ _LINUX_GAPS = (
     "Ports are the host's: its programs can connect to the jail's servers. There is no UDP.",
     "/dev/shm is the host's: a file there can be read and written by whoever knows its name.",
 )
+_OLD_LANDLOCK_GAPS = {
+    landlock.JUDGES_TRUNCATION: "Before Linux 6.2, `openat2` is absent, and so is O_TRUNC on a "
+    "file that is not opened for writing.",
+    landlock.JUDGES_MOVES: "Before Linux 5.19, the broker alone judges renames and links between "
+    "folders, without Landlock behind it. A signal can, rarely, make one report a false error.",
+}
 _SHARED_MEMORY = "/dev/shm"
 
 
@@ -73,7 +79,10 @@ class Clone:
 
     @property
     def gaps(self) -> tuple[str, ...]:
-        return _GAPS + (seatbelt.GAPS if sys.platform == "darwin" else _LINUX_GAPS)
+        if sys.platform == "darwin":
+            return _GAPS + seatbelt.GAPS
+        older = (gap for closed, gap in _OLD_LANDLOCK_GAPS.items() if self._landlock < closed)
+        return (*_GAPS, *_LINUX_GAPS, *older)
 
     @property
     def env(self) -> Mapping[str, str]:
@@ -305,11 +314,11 @@ def _plain(folder: WorkFolder) -> str:
 def _required_landlock() -> int:
     if not seccomp.SUPPORTED:
         raise JailError(f"It has no seccomp filter for {os.uname().machine}; use `overlay`.")
-    if (version := landlock.abi()) < 3:
-        found = f"only version {version}" if version else "none"
+    if not (version := landlock.abi()):
         raise JailError(
-            f"It needs Landlock version 3, and this kernel offers {found}. Use Linux 6.2 or later "
-            "with `landlock` in the `lsm=` boot option; in a container, allow the Landlock calls."
+            "It needs Landlock, and this kernel offers none. Use Linux 5.13 or later with "
+            "`landlock` in the `lsm=` boot option. A container needs Docker 23 or later, or a "
+            "seccomp profile that allows the Landlock calls; gVisor has none."
         )
     return version
 

@@ -10,6 +10,7 @@ from a second thread of the init, which loads the same rules and more when the f
 from __future__ import annotations
 
 import _thread
+import errno
 import os
 import select
 import signal
@@ -18,7 +19,9 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from shepherd_ls.runtime.jail.launcher import filters, processes, wire
+from shepherd_ls.runtime.jail.launcher.broker import files
 from shepherd_ls.runtime.jail.launcher.broker.broker import Broker
+from shepherd_ls.runtime.jail.launcher.broker.names import Names
 from shepherd_ls.runtime.jail.launcher.broker.places import Places
 from shepherd_ls.runtime.jail.launcher.broker.sockets import Sockets
 from shepherd_ls.runtime.jail.launcher.broker.working_folder import WorkingFolder
@@ -40,15 +43,20 @@ def confine(host: socket.socket, plan: wire.Message) -> Facilities:
     partly = plan["shared"], plan["listable"]
     linux.drop_privileges(namespaced=False)
     linux.adopt_orphans()
+    names = Names(rights, plan["shared"], moves=version < landlock.JUDGES_MOVES)
+    truncation = ["truncate"] if version < landlock.JUDGES_TRUNCATION else []
+    judged = [*files.METADATA, *names.calls, *truncation]
     # The broker is confined too. The cell lies one level deeper, so it cannot trace the broker.
     landlock.restrict(version, readable, [*writable, "/dev/pts"], *partly)
     ours, theirs = socket.socketpair()
     if init := os.fork():
         theirs.close()
-        broker = Broker(init, rights, Sockets(rights, plan["proxy"]))
+        broker = Broker(init, rights, Sockets(rights, plan["proxy"]), names, judged)
         try:
             with suppress(EOFError):  # The init has told the host why.
-                broker.start(wire.receive(ours)[1][0])
+                loaded, (listener,) = wire.receive(ours)
+                broker.is_interruptible = loaded["interruptible"]
+                broker.start(listener)
                 _thread.start_new_thread(_await_redirection, (ours, broker, plan))
                 _keep(host, init)
         finally:
@@ -60,33 +68,42 @@ def confine(host: socket.socket, plan: wire.Message) -> Facilities:
     linux.die_with_parent()
     linux.adopt_orphans()
     landlock.restrict(version, readable, writable, *partly)
-    scoped = version >= landlock.SCOPED
-    rules = list(filters.clone(os.getpid(), scoped=scoped, guarded=bool(rights.guarded)))
-    redirected = _Redirected(theirs, rules)
-    _load(theirs, rules)
+    rules = list(filters.clone(os.getpid(), version, judged))
+    redirected = _Redirected(theirs, rules, version)
+    _load(theirs, rules, version)
     linux.shield()
     return Facilities(redirected=redirected.start)
 
 
 class _Redirected:
-    def __init__(self, broker: socket.socket, rules: list[seccomp.Rule]) -> None:
-        self._broker, self._rules = broker, rules
+    def __init__(self, broker: socket.socket, rules: list[seccomp.Rule], version: int) -> None:
+        self._broker, self._rules, self._version = broker, rules, version
         self._thread = OwnThread()
         self._is_filtered = False
 
     def start(self, launch: Callable[[], int]) -> int:
         def filtered() -> int:
             if not self._is_filtered:
-                _load(self._broker, [*self._rules, *filters.redirecting()])
+                _load(self._broker, [*self._rules, *filters.redirecting()], self._version)
                 self._is_filtered = True
             return launch()
 
         return self._thread.run(filtered)
 
 
-def _load(broker: socket.socket, rules: list[seccomp.Rule]) -> None:
-    listener = seccomp.load(seccomp.assemble(rules), seccomp.LISTENED | seccomp.UNINTERRUPTED)
-    wire.send(broker, {}, [listener])
+def _load(broker: socket.socket, rules: list[seccomp.Rule], version: int) -> None:
+    # Linux 5.19 brought this flag and Landlock 2, so a cap on the one stands for the other too.
+    flags = seccomp.UNINTERRUPTED if version >= landlock.JUDGES_MOVES else 0
+    try:
+        listener = seccomp.load(seccomp.assemble(rules), seccomp.LISTENED | flags)
+    except OSError as error:
+        if error.errno == errno.EBUSY:
+            raise OSError(errno.EBUSY, "another program listens to its system calls") from error
+        if error.errno != errno.EINVAL or not flags:
+            raise
+        _load(broker, rules, 1)  # A vendor's kernel may have a newer Landlock than seccomp.
+        return
+    wire.send(broker, {"interruptible": not flags}, [listener])
     os.close(listener)
 
 

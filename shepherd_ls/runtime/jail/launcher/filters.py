@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from errno import EACCES, EAFNOSUPPORT, ENOENT, ENOSYS, ENOTTY, EPERM
+from os import O_RDONLY, O_TRUNC
 from socket import AF_INET, AF_INET6, AF_UNIX, IPPROTO_TCP, SOCK_DGRAM, SOCK_SEQPACKET, SOCK_STREAM
 
 from shepherd_ls.runtime.jail.launcher.broker import files, redirect, renames, system_v
-from shepherd_ls.runtime.jail.launcher.kernel import linux
+from shepherd_ls.runtime.jail.launcher.kernel import landlock, linux
 from shepherd_ls.runtime.jail.launcher.kernel.seccomp import ALLOW, BROKER, Rule, equals, fail
 
 _NETLINK, _FAST_OPEN = 16, 0x20000000
 _PTRACE_SETOPTIONS, _PTRACE_SECCOMP_GET_FILTER, _SUSPEND_SECCOMP = 0x4200, 0x420C, 1 << 21
 _SOL_SOCKET, _SO_PASSCRED, _SO_PASSSEC = 1, 16, 34
 _F_SETOWN, _F_SETOWN_EX = 8, 15
+_ACCESS_MODE = _NEITHER = 3  # With both bits, a file is opened for neither reading nor writing.
 _TIOCSTI, _TIOCLINUX, _TIOCGPTPEER = 0x5412, 0x541C, 0x5441
 _FIOSETOWN, _SIOCSPGRP = 0x8901, 0x8902
 _HARMLESS_FILE_CONTROLS = (
@@ -58,19 +60,19 @@ def dumping() -> Iterator[Rule]:
         yield "getsockopt", fail(0), equals(1, _SOL_SOCKET), equals(2, option)
 
 
-def clone(init: int, *, scoped: bool, guarded: bool) -> Iterator[Rule]:
-    """`scoped`: Landlock keeps signals in. `guarded`: a read-only path lies in a writable one."""
+def clone(init: int, version: int, judged: Iterable[str]) -> Iterator[Rule]:
+    """For this version of Landlock. `judged` are the calls on files that the broker answers."""
     yield from ((name, fail(ENOSYS)) for name in (*_UNDIVIDED, *_SHARED_WITH_THE_HOST))
-    yield from ((name, BROKER) for name in (*files.METADATA, *system_v.CALLS))
-    if guarded:
-        yield from ((name, BROKER) for name in files.NAMES)
+    yield from ((name, BROKER) for name in (*judged, *system_v.CALLS))
+    if version < landlock.JUDGES_TRUNCATION:
+        yield from _truncating_opens()
     # In new namespaces, paths and process ids would mean something else than to the broker.
     yield "clone3", fail(ENOSYS)
     yield "setns", fail(EPERM)
     for name in ("clone", "unshare"):
         yield name, fail(EPERM), equals(0, linux.NEWUSER, linux.NEWUSER)
     yield from _sockets()
-    yield from _processes(init, scoped=scoped)
+    yield from _processes(init, scoped=version >= landlock.SCOPED)
     yield from _controls()
 
 
@@ -82,6 +84,14 @@ def redirecting() -> Iterator[Rule]:
             yield name, BROKER, equals(0, files.HERE & 0xFFFFFFFF)
         else:
             yield name, BROKER
+
+
+def _truncating_opens() -> Iterator[Rule]:
+    """An old Landlock judges only opening to write, but O_TRUNC empties a file in any mode."""
+    for name, flags in (("open", 1), ("openat", 2)):
+        for mode in (O_RDONLY, _NEITHER):
+            yield name, fail(EACCES), equals(flags, O_TRUNC | mode, O_TRUNC | _ACCESS_MODE)
+    yield "openat2", fail(ENOSYS)  # Its flags lie in memory, where no filter can look.
 
 
 def _sockets() -> Iterator[Rule]:
@@ -105,10 +115,12 @@ def _sockets() -> Iterator[Rule]:
 
 
 def _processes(init: int, *, scoped: bool) -> Iterator[Rule]:
+    """`scoped`: Landlock keeps signals in."""
     for target in (init, -init, -1):  # A stray `pkill python` must not end the cell.
         yield "kill", fail(EPERM), equals(0, target & 0xFFFFFFFF)
     yield "pidfd_send_signal", fail(ENOSYS)
     if not scoped:
+        yield "kill", ALLOW, equals(0, 0), equals(1, 0)
         for name in ("kill", "tkill", "tgkill", "rt_sigqueueinfo", "rt_tgsigqueueinfo"):
             yield name, BROKER
         yield "fcntl", BROKER, equals(1, _F_SETOWN)

@@ -65,6 +65,11 @@ ATTEMPTS = {
     "create": lambda: Path(OUT, "new").touch(),
     "truncate": lambda: os.truncate(f"{OUT}/truncate", 0),
     "truncate on opening": lambda: os.open(f"{OUT}/open", os.O_RDONLY | os.O_TRUNC),
+    "truncate on opening for neither use": lambda: os.open(f"{OUT}/open", 3 | os.O_TRUNC),
+    "truncate by openat2": lambda: checked(
+        libc.syscall(437, -100, f"{OUT}/open".encode(), struct.pack("3Q", os.O_TRUNC, 0, 0), 24)
+    ),
+    "truncate through a link": lambda: os.truncate(linked(os.symlink, "truncate"), 0),
     "delete": lambda: os.unlink(f"{OUT}/delete"),
     "rename": lambda: os.rename(f"{OUT}/rename", f"{OUT}/renamed"),
     "rename into the grant": lambda: os.rename(f"{OUT}/take", "taken"),

@@ -5,30 +5,38 @@ from __future__ import annotations
 import _thread
 import errno
 import os
-import select
-import signal
+from collections.abc import Callable, Collection
 from contextlib import suppress
 
 from shepherd_ls.runtime.jail.launcher import processes
-from shepherd_ls.runtime.jail.launcher.broker import files, redirect, system_v
+from shepherd_ls.runtime.jail.launcher.broker import children, files, redirect, system_v
 from shepherd_ls.runtime.jail.launcher.broker.call import Call, refusal, signed, wake_at_once
+from shepherd_ls.runtime.jail.launcher.broker.names import Names
 from shepherd_ls.runtime.jail.launcher.broker.places import Places
+from shepherd_ls.runtime.jail.launcher.broker.repeats import Repeats
 from shepherd_ls.runtime.jail.launcher.broker.sockets import Sockets
+from shepherd_ls.runtime.jail.launcher.broker.tracer import Tracer
 from shepherd_ls.runtime.jail.launcher.broker.working_folder import WorkingFolder
-from shepherd_ls.runtime.jail.launcher.kernel import linux
+from shepherd_ls.runtime.jail.launcher.kernel import ptrace
 from shepherd_ls.runtime.jail.launcher.rights import Rights
 
-_ENDING = (signal.SIGHUP, signal.SIGINT, signal.SIGKILL, signal.SIGTERM)
 _TARGET_ARGUMENT = {"fcntl": 2, "setpriority": 1, "ioprio_set": 1}
 
 
 class Broker:
-    def __init__(self, init: int, rights: Rights, sockets: Sockets) -> None:
+    def __init__(
+        self, init: int, rights: Rights, sockets: Sockets, names: Names, judged: Collection[str]
+    ) -> None:
+        """`judged`: the calls on files that Landlock cannot be left to answer."""
         self._init = init
         self._rights = rights
         self._sockets = sockets
-        judged = ("connect", *files.METADATA, *(files.NAMES if rights.guarded else ()))
-        self._unjudged = {*redirect.PATHS, "getcwd"}.difference(judged)
+        self._names = names
+        self._repeats = Repeats()
+        self._tracer = Tracer()
+        self.is_interruptible = False
+        """Whether a signal can take a caller away from a call that we have received."""
+        self._unjudged = {*redirect.PATHS, "getcwd"} - {"connect", *judged}
         """Calls that come only to be redirected. Landlock judges them."""
         self._system_v = system_v.SystemV()
 
@@ -60,23 +68,29 @@ class Broker:
                 except OSError:
                     pass
             elif call.name == "connect":  # It may block on a listener that is waiting for us.
-                try:
-                    _thread.start_new_thread(self._answer, (call,))
-                except RuntimeError:
-                    with suppress(OSError):
-                        call.answer(error=errno.EAGAIN)
+                _aside(self._answer, call)
+            elif self.is_interruptible and ptrace.SUPPORTED and children.is_ended_by(call):
+                _aside(self._end_child, call)
             else:
                 self._answer(call)
+
+    def _end_child(self, call: Call) -> None:
+        if not self._tracer.amend(call, lambda: children.end_while_stopped(call)):
+            self._answer(call)
 
     def _answer(self, call: Call) -> None:
         value, error, proceed = 0, 0, False
         try:
             if call.name in self._unjudged:
                 proceed = True
+            elif (earlier := self._repeats.result_of(call)) is not None:
+                value = earlier
+            elif call.name == "truncate":
+                files.truncate(call, self._rights)
             elif call.name in files.METADATA:
                 files.change_metadata(call, self._rights)
-            elif call.name in files.NAMES:
-                files.change_name(call, self._rights)
+            elif call.name in self._names.calls:
+                proceed = not self._names.change(call)
             elif call.name == "connect":
                 self._sockets.connect(call)
             elif call.name == "socket":
@@ -88,8 +102,9 @@ class Broker:
                 value, proceed = result or 0, result is None
             elif call.name == "ioctl":
                 value = files.open_terminal(call)
-            elif _ends_own_child(call):
-                _end_child(call)
+            elif not self.is_interruptible and children.is_ended_by(call):
+                call.confirm()
+                children.end(call)
             else:
                 # These may go on in the kernel, as they are judged by a process id in a register,
                 # which unlike memory cannot change. A signal must come from its real sender.
@@ -97,8 +112,11 @@ class Broker:
                 proceed = True
         except Exception as failure:  # Whatever went wrong, the caller must not wait for ever.
             error = getattr(failure, "errno", None) or errno.EINVAL
-        with suppress(OSError):
+        try:
             call.answer(value, error, proceed=proceed)
+        except OSError:
+            if not (error or proceed):
+                self._repeats.keep(call, value)
 
     def _check_target(self, call: Call) -> None:
         pid = signed(call.args[_TARGET_ARGUMENT.get(call.name, 0)])
@@ -122,20 +140,12 @@ class Broker:
         return processes.descendants().keys() - {self._init}
 
 
-def _ends_own_child(call: Call) -> bool:
-    ending = call.name == "kill" and signed(call.args[1]) in _ENDING
-    return ending and processes.parent(signed(call.args[0])) == call.pid
-
-
-def _end_child(call: Call) -> None:
-    """Answer once it is dead. In a shell's `kill a b`, its SIGCHLD would fail the next call."""
-    pid = signed(call.args[0])
-    child = call.hold(linux.pidfd_open(pid))
-    if processes.parent(pid) != call.pid:
-        raise refusal(errno.ESRCH)
-    call.confirm()
-    linux.pidfd_send_signal(child, signed(call.args[1]))
-    select.select([child], [], [], 0.05)
+def _aside(answer: Callable[[Call], None], call: Call) -> None:
+    try:
+        _thread.start_new_thread(answer, (call,))
+    except RuntimeError:
+        with suppress(OSError):
+            call.answer(error=errno.EAGAIN)
 
 
 def _group(pid: int) -> int | None:

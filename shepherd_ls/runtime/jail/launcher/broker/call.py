@@ -39,6 +39,7 @@ class Call:
         fcntl.ioctl(listener, _RECEIVE, notice)
         self._listener = listener
         self._held: list[int] = []
+        self._seen: list[tuple[int, bytes]] = []
         self._id, pid, _, number, _, _, *args = struct.unpack("QIIiIQ6Q", notice)
         self.pid: int = pid
         self.name = _NAMES[number]
@@ -58,8 +59,21 @@ class Call:
         """Raises if the caller died, since its process id may be another's by now."""
         fcntl.ioctl(self._listener, _STILL_WAITS, struct.pack("Q", self._id))
 
+    def is_waiting(self) -> bool:
+        with suppress(FileNotFoundError):
+            self.confirm()
+            return True
+        return False
+
+    def repeats(self, earlier: Call) -> bool:
+        """Whether it has the same registers, and the same data where that one's was read."""
+        return (self.name, self.args) == (earlier.name, earlier.args) and all(
+            self.read(address, len(data)) == data for address, data in earlier._seen
+        )
+
     def read(self, address: int, size: int) -> bytes:
         data = memory.read(self.pid, address, size)
+        self._seen.append((address, data))
         self.confirm()
         return data
 
@@ -69,6 +83,7 @@ class Call:
 
     def text(self, address: int) -> bytes:
         data = memory.text(self.pid, address)
+        self._seen.append((address, data + b"\0"))
         self.confirm()
         return data
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import errno
 import os
+import resource
 import struct
 
 from shepherd_ls.runtime.jail.launcher.broker.call import Call, refusal, signed
@@ -15,7 +16,7 @@ from shepherd_ls.runtime.jail.launcher.kernel import linux, seccomp
 from shepherd_ls.runtime.jail.launcher.rights import Rights
 
 HERE = -100
-_NO_FOLLOW, _REMOVE_FOLDER, _FOLLOW, _EMPTY_PATH = 0x100, 0x200, 0x400, 0x1000
+NO_FOLLOW, _EMPTY_PATH = 0x100, 0x1000
 
 # Each call's action, how it names its file, and which of its arguments holds flags.
 METADATA: dict[str, tuple[str, str, int | None]] = {
@@ -38,8 +39,6 @@ METADATA: dict[str, tuple[str, str, int | None]] = {
     "lremovexattr": ("remove", "link", None),
     "fremovexattr": ("remove", "fd", None),
 }
-NAMES = ("unlink", "rmdir", "unlinkat", "rename", "renameat", "renameat2", "link", "linkat")
-"""A guarded path has no write bits, but its name, or a second one, lies in a writable folder."""
 
 
 def own(fd: int) -> str:
@@ -62,7 +61,7 @@ def resolve(call: Call, start: int, path: bytes, flags: int = 0) -> int:
         except FileNotFoundError:
             raise refusal(errno.EBADF) from None
     if path or found is None:
-        follow = os.O_NOFOLLOW if flags & _NO_FOLLOW else 0
+        follow = os.O_NOFOLLOW if flags & NO_FOLLOW else 0
         found = call.hold(os.open(path, os.O_PATH | follow, dir_fd=found))
     call.confirm()
     return found
@@ -71,7 +70,7 @@ def resolve(call: Call, start: int, path: bytes, flags: int = 0) -> int:
 def change_metadata(call: Call, rights: Rights) -> None:
     action, style, flags_at = METADATA[call.name]
     args = call.args
-    flags = _NO_FOLLOW if style == "link" else 0 if flags_at is None else args[flags_at]
+    flags = NO_FOLLOW if style == "link" else 0 if flags_at is None else args[flags_at]
     if style == "fd" or (style == "at" and action.endswith("seconds") and not args[1]):
         fd = resolve(call, args[0], b"", _EMPTY_PATH)
     elif style == "at":
@@ -95,28 +94,20 @@ def change_metadata(call: Call, rights: Rights) -> None:
         case "remove":
             os.removexattr(path, call.text(first))
         case _:
-            _call("utimensat", HERE, path.encode(), _times(call, action, first), 0)
+            make_call("utimensat", HERE, path.encode(), _times(call, action, first), 0)
 
 
-def change_name(call: Call, rights: Rights) -> None:
-    args, name = call.args, call.name
-    if "at" not in name:
-        args = [HERE, args[0], _REMOVE_FOLDER if name == "rmdir" else 0]
-        if name in ("rename", "link"):
-            args[2:] = [HERE, call.args[1], 0]
-    path = call.text(args[1])
-    if name.startswith(("unlink", "rmdir")):
-        _call("unlinkat", *_entry(call, rights, args[0], path), signed(args[2]))
-        return
-    target = _entry(call, rights, args[2], call.text(args[3]))
-    flags = 0 if name == "renameat" else signed(args[4])
-    if name.startswith("rename"):
-        _call("renameat2", *_entry(call, rights, args[0], path), *target, flags)
-        return
-    source = own(resolve(call, args[0], path, flags | (0 if flags & _FOLLOW else _NO_FOLLOW)))
-    if not rights.allows(os.readlink(source)):
-        raise refusal(errno.EXDEV)  # As Landlock says, and tools then copy.
-    _call("linkat", HERE, source.encode(), *target, _FOLLOW)
+def truncate(call: Call, rights: Rights) -> None:
+    """By path. Landlock judges that itself from version 3."""
+    path = own(resolve(call, HERE, call.text(call.args[0])))
+    if not rights.allows(os.readlink(path)):
+        raise refusal()
+    if (size := call.args[1]) >> 63:
+        raise refusal(errno.EINVAL)
+    limit = resource.prlimit(call.pid, resource.RLIMIT_FSIZE)[0]
+    if 0 <= limit < size:
+        raise refusal(errno.EFBIG)
+    os.truncate(path, size)
 
 
 def open_terminal(call: Call) -> int:
@@ -129,20 +120,6 @@ def open_terminal(call: Call) -> int:
     if call.facts(master).get("tty-index") != index:  # Closed meanwhile, and given to another.
         raise refusal(errno.EIO)
     return call.give(fd, call.args[2])
-
-
-def _entry(call: Call, rights: Rights, start: int, path: bytes) -> tuple[int, bytes]:
-    """A folder and a name in it that the caller may change."""
-    if not path:
-        raise refusal(errno.ENOENT)
-    bare = path.rstrip(b"/")
-    above, slash, name = bare.rpartition(b"/")
-    folder = resolve(call, start, above + slash or b".")
-    place = f"{os.readlink(own(folder))}/{os.fsdecode(name)}"
-    if not name or not rights.allows(place) or rights.pins(place):
-        os.lstat(name, dir_fd=folder)  # `rm -f` expects to hear that it is not there.
-        raise refusal()
-    return folder, name + path[len(bare) :]
 
 
 def _times(call: Call, unit: str, address: int) -> bytes | None:
@@ -159,5 +136,5 @@ def _times(call: Call, unit: str, address: int) -> bytes | None:
     return struct.pack("4q", read, read_part * 1000, written, written_part * 1000)
 
 
-def _call(name: str, *args: int | bytes | None) -> None:
-    linux.syscall(name, seccomp.NUMBERS[name], *args)
+def make_call(name: str, *args: int | bytes | None) -> int:
+    return linux.syscall(name, seccomp.NUMBERS[name], *args)

@@ -19,6 +19,7 @@ from contextlib import suppress
 from shepherd_ls.runtime.jail.launcher.broker import files
 from shepherd_ls.runtime.jail.launcher.broker.call import Call, signed
 from shepherd_ls.runtime.jail.launcher.broker.places import Places
+from shepherd_ls.runtime.jail.launcher.broker.tracer import Tracer
 from shepherd_ls.runtime.jail.launcher.broker.working_folder import WorkingFolder
 from shepherd_ls.runtime.jail.launcher.kernel import memory, ptrace
 
@@ -58,11 +59,11 @@ class Redirector:
         self._folder = folder
         self._answer = answer
         self._glance = memory.Glance(_GLANCE)
-        self._traced: set[int] = set()
+        self._tracer = Tracer()
 
     def takes(self, call: Call) -> bool:
         """If so, the call comes back with its new path, and then needs the usual answer."""
-        if call.pid in self._traced:
+        if call.pid in self._tracer.traced:
             return False
         try:
             if self._folder.answers(call, self._glance):
@@ -114,20 +115,8 @@ class Redirector:
         return {}
 
     def _redirect(self, call: Call, arguments: dict[int, ptrace.Argument]) -> None:
-        with suppress(OSError):  # The caller was killed.
-            try:
-                tracee = ptrace.Tracee(call.pid)
-            except PermissionError:  # A debugger has it.
-                self._answer(call)
-                return
-            self._traced.add(call.pid)
-            try:
-                call.answer(error=ptrace.RESTART)
-                if tracee.wait_for_restart():
-                    tracee.call_with(arguments)
-            finally:
-                self._traced.discard(call.pid)
-                tracee.release()
+        if not self._tracer.amend(call, lambda: arguments):
+            self._answer(call)
 
 
 def _pointers(call: Call, address: int) -> list[int]:

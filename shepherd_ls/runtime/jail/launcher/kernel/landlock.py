@@ -13,8 +13,16 @@ _CREATE, _ADD_RULE, _RESTRICT = 444, 445, 446
 _EXECUTE, _WRITE_FILE, _READ_FILE, _READ_DIR = 1, 2, 4, 8
 _MAKE_CHAR, _MAKE_BLOCK = 1 << 6, 1 << 11
 _REFER, _TRUNCATE, _IOCTL_DEV, _RESOLVE_UNIX = 1 << 13, 1 << 14, 1 << 15, 1 << 16
+JUDGES_MOVES = 2
+"""Before this version, no file can be renamed or linked into another folder."""
+JUDGES_TRUNCATION = 3
 JUDGES_SOCKETS = 9
-_SINCE = {_REFER: 2, _TRUNCATE: 3, _IOCTL_DEV: 5, _RESOLVE_UNIX: JUDGES_SOCKETS}
+_SINCE = {
+    _REFER: JUDGES_MOVES,
+    _TRUNCATE: JUDGES_TRUNCATION,
+    _IOCTL_DEV: 5,
+    _RESOLVE_UNIX: JUDGES_SOCKETS,
+}
 _READ = _EXECUTE | _READ_FILE | _READ_DIR
 _OF_FILES = _EXECUTE | _WRITE_FILE | _READ_FILE | _TRUNCATE | _IOCTL_DEV | _RESOLVE_UNIX
 _REMOVE_FILE, _MAKE_FILE = 1 << 5, 1 << 8
@@ -54,7 +62,8 @@ def restrict(
             except (FileNotFoundError, PermissionError):
                 continue  # What we cannot reach needs no rule.
             fitting = rights if stat.S_ISDIR(os.fstat(fd).st_mode) else rights & _OF_FILES
-            syscall("landlock_add_rule", _ADD_RULE, ruleset, 1, struct.pack("=Qi", fitting, fd), 0)
+            rule = struct.pack("=Qi", fitting & handled, fd)
+            syscall("landlock_add_rule", _ADD_RULE, ruleset, 1, rule, 0)
             os.close(fd)
     syscall("landlock_restrict_self", _RESTRICT, ruleset, 0)
     os.close(ruleset)

@@ -40,11 +40,20 @@ class Tracee:
     """Only the thread that makes this may use it. When that thread ends, the tracee is free."""
 
     def __init__(self, tid: int) -> None:
-        """The tracee stops as soon as its present call returns."""
+        """From here on, the tracee takes no signal without stopping first."""
         self._tid = tid
         self._signal = 0
         self._request(_SEIZE, 0, _MARK_CALLS | _STOP_AT_EXEC)
+
+    def interrupt(self) -> None:
+        """The tracee stops as soon as its present call returns."""
         self._request(_INTERRUPT)
+
+    def abandon(self) -> None:
+        """Only a stopped thread can be released."""
+        self.interrupt()
+        self._wait()
+        self.release()
 
     def wait_for_restart(self) -> bool:
         """False if a signal came first. The call is then made again after its handler."""
