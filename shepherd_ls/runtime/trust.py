@@ -95,15 +95,15 @@ def is_trusted(root: Path, path: Path | str, data: bytes) -> bool:
 
 
 def _record(root: Path) -> Path | None:
-    root = root.resolve()
-    home = store_home()
-    if home.is_relative_to(root):  # There a project could ship its own consent.
+    real, home = os.path.realpath(root), store_home()
+    within = f"{real.rstrip('/')}/"
+    if f"{home}/".startswith(within):  # There a project could ship its own consent.
         import platformdirs
 
         home = platformdirs.user_state_path("shepherd-ls").resolve()
-    if home.is_relative_to(root):
+    if f"{home}/".startswith(within):
         return None
-    return home / "consent" / f"{digest(os.fsencode(root))}.json"
+    return home / f"consent/{digest(os.fsencode(real))}.json"
 
 
 def _writable_record(root: Path) -> Path:

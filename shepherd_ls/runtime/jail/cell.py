@@ -57,7 +57,10 @@ class Process(NamedTuple):
 class Cell:
     """Its processes die when it is closed, and when the host does."""
 
-    def __init__(self, plan: dict[str, Any]) -> None:
+    def __init__(
+        self, plan: dict[str, Any], on_listener: Callable[[Cell], None] | None = None
+    ) -> None:
+        """`on_listener` is called once `listener` is there, while the cell is still being built."""
         self._socket = launcher.request(plan)
         self._sending = threading.Lock()
         self._backend = plan["backend"]
@@ -67,9 +70,12 @@ class Cell:
         """The proxy's port on the cell's own loopback, if it has one."""
         self.watchers: list[socket.socket] = []
         """Raw sockets of that network. Whoever takes `listener` closes these too."""
+        self.chore: Callable[[], None] = lambda: None
+        """Work for the host to do once a command is under way, when it would only wait."""
         try:
-            while not self._receive().get("ready"):
-                pass
+            while not (message := self._receive()).get("ready"):
+                if on_listener and "listener" in message:
+                    on_listener(self)
         except BaseException:
             self.close()
             raise
@@ -102,6 +108,7 @@ class Cell:
             streams.add_pipe(channel.add)
             self._send({**request, "limits": limits, "redirected": redirected}, streams.theirs)
             streams.sent()
+            self.chore()
             timed_out = self._attend(streams, watch)
             ended = self._receive()
             for fd in streams.sinks:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import accumulate
 from typing import Any, BinaryIO
 
@@ -25,6 +26,14 @@ class LayerStore:
         self.last_frozen: dict[str, tuple[tuple[str, ...], float]] = {}
         """By area, the layers that this process last froze it to, and the monotonic time."""
         self.folder_dates = FolderDates()
+        self.litter: list[str] = []
+        """Scratch folders that hold no data any more. Closing the store removes them too."""
+
+    def clear_litter(self) -> None:
+        """Removing folders is slow, so it is left for a moment at which nobody waits."""
+        with suppress(IndexError):
+            while True:
+                remove_tree(self.litter.pop())
 
     def seal(self, folder: str, entries: Sequence[Entry]) -> str:
         """Move a finished folder into the store. It is durable when its id is returned."""

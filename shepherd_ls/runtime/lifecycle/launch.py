@@ -132,6 +132,8 @@ class Launch:
                     log.post(mail.Start(encode(start)))
             store.announce()
             local = self.project.local(log.id)
+            if parent and at is not None:
+                local.log.inherit(self.project.local(parent).log, at)
             undo.pop_all()
         self.drive(local, jail, lock, worker, opening)
         return local

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
+from functools import cache
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar
 
 from shepherd_ls.runtime.settings import Service
@@ -19,7 +20,12 @@ R = TypeVar("R", bound="DataclassInstance")
 
 def from_json(kind: type[R], values: Mapping[str, Any]) -> R:
     """A record from its stored fields. Those that a later release added are passed over."""
-    return kind(**{each.name: values[each.name] for each in fields(kind) if each.name in values})
+    return kind(**{name: values[name] for name in values.keys() & _names(kind)})
+
+
+@cache
+def _names(kind: type[DataclassInstance]) -> frozenset[str]:
+    return frozenset(each.name for each in fields(kind))
 
 
 class Isolation(TypedDict):

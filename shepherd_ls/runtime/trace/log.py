@@ -82,6 +82,12 @@ class Log:
         store.announce()
         return log, lock
 
+    def inherit(self, parent: Log, n: int) -> None:
+        """Take the steps up to a fork's own first from its parent, which has read them."""
+        parent.chain(n)
+        with self._mutex:
+            self._steps += parent._steps[len(self._steps) : n + 1]
+
     def attempts(self) -> list[Record]:
         """The runs that a meta-agent forked for this one, oldest first."""
         sql = "SELECT * FROM runs WHERE json_extract(details, '$.attempt_of') = ? ORDER BY rowid"

@@ -11,6 +11,7 @@ import pytest
 
 from shepherd_ls.runtime.jail.launcher_process import launcher
 from tests.kit.cli import COMMAND
+from tests.kit.folders import write
 from tests.kit.hosts import REPOSITORY, on
 from tests.kit.scripts import until
 
@@ -75,6 +76,21 @@ def test_a_spare_cell_that_died_is_done_without(ws):
     os.kill(int(spare), signal.SIGKILL)
     until(lambda: not children(pid))
     assert ws.exec(["echo", "fine"]).result == "fine\n"
+
+
+def test_a_cell_made_ahead_shows_todays_tools_and_hides_a_secret_that_was_replaced(
+    ws, home, configure
+):
+    tools, read = home / ".cargo", ["sh", "-c", "cd ~/.cargo; cat version credentials.toml"]
+    configure(backend="overlay", toolchain=[str(tools)])
+    for version in ("one", "two"):
+        if tools.exists():
+            tools.rename(home / "old")
+        write(tools, {"version": version, "credentials.toml": "token"})
+        assert [ws.exec(read).result for _ in range(4)] == [version] * 4
+    write(tools, {"new": "another token"})
+    (tools / "new").replace(tools / "credentials.toml")
+    assert ws.exec(read).result == "two"
 
 
 def passes_on(kinds, file, selection):

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import errno
 import fcntl
 import os
 import socket
-import stat
 import struct
 from collections.abc import Iterator
 from contextlib import suppress
@@ -15,23 +13,60 @@ from shepherd_ls.runtime.jail.launcher import filters, wire
 from shepherd_ls.runtime.jail.launcher.broker.renames import Renames
 from shepherd_ls.runtime.jail.launcher.criu.imager import CAPABILITIES, Imager
 from shepherd_ls.runtime.jail.launcher.facilities import Facilities
+from shepherd_ls.runtime.jail.launcher.frame import ROOT, Frame, bind
 from shepherd_ls.runtime.jail.launcher.kernel import landlock, linux, seccomp
-from shepherd_ls.runtime.jail.launcher.kernel.linux import BIND, NODEV, NOEXEC, NOSUID, RDONLY, REC
+from shepherd_ls.runtime.jail.launcher.kernel.linux import NODEV, NOSUID, RDONLY, REC
 
 _FILTER = seccomp.assemble(filters.overlay())
 _WITH_RENAMES = seccomp.assemble((*filters.overlay(), *filters.renaming()))
-_DEVICES = ("null", "zero", "full", "random", "urandom", "tty")
-_DEVICE_LINKS = {
-    "fd": "/proc/self/fd",
-    "stdin": "/proc/self/fd/0",
-    "stdout": "/proc/self/fd/1",
-    "stderr": "/proc/self/fd/2",
-    "ptmx": "pts/ptmx",
-}
 
 
-def isolate(line: socket.socket) -> None:
-    """What needs no plan. Returns in a new process, the first of its PID namespace."""
+class Groundwork:
+    """All of a cell that needs no snapshot. It returns in the first process of new namespaces."""
+
+    def __init__(self, line: socket.socket, ahead: wire.Message | None = None) -> None:
+        """`ahead` is the frame that the plan is likely to ask for."""
+        _isolate(line)
+        # Only this process holds the mounts, so they are gone when its handle says that it is.
+        linux.unshare(linux.NEWNS)
+        linux.mount("", "/", flags=REC | linux.PRIVATE)
+        self._frame = Frame(ahead) if ahead else None
+        self._listener = socket.socket()
+        self._watchers = list(_watch_connections())
+        self._renames = _filter_calls() if seccomp.SUPPORTED else None
+
+    def confine(self, host: socket.socket, plan: wire.Message) -> Facilities:
+        wire.send(host, {}, [handle := linux.pidfd_open(os.getpid())])
+        with self._listener as listener:  # Now, so that the host sets up its proxy meanwhile.
+            listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            listener.bind(("127.0.0.1", plan["proxy"]))
+            listener.listen()
+            wire.send(host, {"listener": True}, [listener.fileno(), *self._watchers])
+        for fd in (handle, *self._watchers):
+            os.close(fd)
+        if not (self._frame and self._frame.fits(plan["frame"])):
+            if self._frame:
+                self._frame.remove()
+            Frame(plan["frame"])
+        _build_root(plan)
+        last_pid = _open_last_pid() if plan["criu"] else None
+        linux.pivot_into(ROOT)
+        linux.drop_privileges(namespaced=True, keep=0 if last_pid is None else CAPABILITIES)
+        if plan["landlock"]:
+            landlock.restrict(plan["landlock"], ["/"], [*plan["writable"], "/dev"])
+        linux.shield()
+        imager = None if last_pid is None else Imager(plan["criu"], last_pid)
+        linux.set_capabilities(0)
+        mounts = [target for _, target, _ in (*plan["frame"]["binds"], *plan["binds"])]
+        return Facilities(imager, None if self._renames is None else Renames(self._renames, mounts))
+
+
+def confine(host: socket.socket, plan: wire.Message) -> Facilities:
+    """Returns in a confined process that is the first of its PID namespace."""
+    return Groundwork(host).confine(host, plan)
+
+
+def _isolate(line: socket.socket) -> None:
     uid, gid = os.geteuid(), os.getegid()
     maps = {"setgroups": "deny", "uid_map": f"{uid} {uid} 1", "gid_map": f"{gid} {gid} 1"}
     try:
@@ -49,38 +84,11 @@ def isolate(line: socket.socket) -> None:
     _raise_loopback()
 
 
-def confine(host: socket.socket, plan: wire.Message) -> Facilities:
-    """Returns in a confined process that is the first of its PID namespace."""
-    if not plan.get("isolated"):
-        isolate(host)
-    wire.send(host, {}, [handle := linux.pidfd_open(os.getpid())])
-    os.close(handle)
-    # Only this process holds the mounts, so they are gone when its handle says that it is.
-    linux.unshare(linux.NEWNS)
-    linux.mount("", "/", flags=REC | linux.PRIVATE)
-    _build_root(plan)
-    with socket.create_server(("127.0.0.1", plan["proxy"])) as listener:
-        watchers = list(_watch_connections())
-        wire.send(host, {"listener": True}, [listener.fileno(), *watchers])
-    for fd in watchers:
-        os.close(fd)
-    last_pid = _open_last_pid() if plan["criu"] else None
-    linux.pivot_into(plan["root"])
-    linux.drop_privileges(namespaced=True, keep=0 if last_pid is None else CAPABILITIES)
-    if plan["landlock"]:
-        landlock.restrict(plan["landlock"], ["/"], [*plan["writable"], "/dev"])
-    renames = _filter_calls(plan) if seccomp.SUPPORTED else None
-    linux.shield()
-    imager = None if last_pid is None else Imager(plan["criu"], last_pid)
-    linux.set_capabilities(0)
-    return Facilities(imager, renames)
-
-
-def _filter_calls(plan: wire.Message) -> Renames | None:
+def _filter_calls() -> int | None:
     """The second flag needs Linux 5.19. Where an outer sandbox listens, nobody else may."""
     for flags in (seccomp.LISTENED | seccomp.UNINTERRUPTED, seccomp.LISTENED):
         with suppress(OSError):
-            return Renames(seccomp.load(_WITH_RENAMES, flags), [bind[1] for bind in plan["binds"]])
+            return seccomp.load(_WITH_RENAMES, flags)
     seccomp.load(_FILTER)
     return None
 
@@ -101,36 +109,18 @@ def _open_last_pid() -> int | None:
 
 
 def _build_root(plan: wire.Message) -> None:
-    root = plan["root"]
     os.chdir(plan["layers"])  # Mount options hold one page, so layers go by short relative names.
     for overlay in plan["overlays"]:
+        os.mkdir(overlay["at"])
         try:
             _mount_overlay(overlay)
         except OSError:
             if not overlay.get("optional"):
                 raise
             _mount_overlay(overlay | {"live": None})  # A cache that holds a mount starts empty.
-    linux.mount("tmpfs", root, "tmpfs", NOSUID | NODEV, "mode=755")
-    _mount_kernel_folders(root)
-    for name, target in plan["links"].items():
-        os.symlink(target, root + name)
-    for source, target, writable in plan["binds"]:
-        place = root + target
-        # A layer may hold a link where a mount should go; mounting would follow it.
-        if os.path.realpath(place) != place:
-            raise OSError(errno.ELOOP, f"{target} is a link")
-        if not os.path.exists(place):
-            _make_mount_point(place, folder=os.path.isdir(source))
-        if not (source in plan["screened"] and _mount_screened(source, place, plan["empty"])):
-            linux.mount(source, place, flags=BIND | REC)
-        linux.restrict_mount(place, NOSUID | NODEV | (0 if writable else RDONLY))
-    linux.restrict_mount(root, RDONLY, recursive=False)
-
-
-def _make_mount_point(place: str, *, folder: bool) -> None:
-    os.makedirs(place if folder else os.path.dirname(place), exist_ok=True)
-    if not folder:
-        os.mknod(place, stat.S_IFREG | 0o600)
+    for each in plan["binds"]:
+        bind(*each)
+    linux.restrict_mount(ROOT, RDONLY, recursive=False)
 
 
 def _mount_overlay(overlay: wire.Message) -> None:
@@ -145,37 +135,6 @@ def _mount_overlay(overlay: wire.Message) -> None:
     linux.mount("overlay", overlay["at"], "overlay", NOSUID | NODEV, options)
     if live is not None:
         os.close(live)
-
-
-def _mount_screened(source: str, place: str, empty: str) -> bool:
-    """Through an overlay, a folder's sockets and FIFOs lead nowhere. Through a bind they work."""
-    fd = os.open(source, os.O_PATH)
-    try:
-        linux.mount("overlay", place, "overlay", RDONLY, f"lowerdir=/proc/self/fd/{fd}:{empty}")
-    except OSError:
-        return False  # It is a file, or holds a mount.
-    finally:
-        os.close(fd)
-    return True
-
-
-def _mount_kernel_folders(root: str) -> None:
-    for folder in ("proc", "sys", "dev", "dev/pts", "dev/shm"):
-        os.mkdir(f"{root}/{folder}")
-    # Read-only: user 0 may write the host's sysctls and chmod its devices with no capability.
-    linux.mount("proc", f"{root}/proc", "proc", NOSUID | NODEV | NOEXEC)
-    linux.restrict_mount(f"{root}/proc", RDONLY)  # Apart, or CRIU meets an error that it minds.
-    with suppress(PermissionError):
-        linux.mount("sysfs", f"{root}/sys", "sysfs", RDONLY | NOSUID | NODEV | NOEXEC)
-    for name in _DEVICES:
-        if os.path.exists(f"/dev/{name}"):
-            os.mknod(f"{root}/dev/{name}", stat.S_IFREG)
-            linux.mount(f"/dev/{name}", f"{root}/dev/{name}", flags=BIND)
-            linux.restrict_mount(f"{root}/dev/{name}", RDONLY)
-    for name, target in _DEVICE_LINKS.items():
-        os.symlink(target, f"{root}/dev/{name}")
-    linux.mount("devpts", f"{root}/dev/pts", "devpts", NOSUID, "newinstance,ptmxmode=666")
-    linux.mount("tmpfs", f"{root}/dev/shm", "tmpfs", NOSUID | NODEV, "mode=1777")
 
 
 def _raise_loopback() -> None:

@@ -3,35 +3,32 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from pathlib import Path
-from typing import NamedTuple
 
 from shepherd_ls.runtime.jail.cell import Cell
 from shepherd_ls.runtime.jail.launcher.criu.images import Unfit
+from shepherd_ls.runtime.jail.launcher.frame import PLACE
 from shepherd_ls.runtime.jail.launcher.kernel import landlock, seccomp
 from shepherd_ls.runtime.jail.launcher.rights import holds
 from shepherd_ls.runtime.jail.network.proxy import PORT, Proxy
 from shepherd_ls.runtime.jail.overlay import masks
 from shepherd_ls.runtime.jail.overlay.caches import CacheMounts
 from shepherd_ls.runtime.jail.overlay.criu import find_criu
+from shepherd_ls.runtime.jail.overlay.frame_plan import Bind, FramePlan
 from shepherd_ls.runtime.jail.overlay.upper import Upper
 from shepherd_ls.runtime.jail.policy import Policy
-from shepherd_ls.runtime.jail.toolchains.folders import SYSTEM, system_secrets
+from shepherd_ls.runtime.jail.toolchains.folders import system_secrets
 from shepherd_ls.runtime.jail.toolchains.selection import Toolchains
 from shepherd_ls.runtime.jail.toolchains.view import View
 from shepherd_ls.runtime.jail.translation import Translation
 from shepherd_ls.runtime.layers.snapshot import PRIVATE, WORKSPACE, Snapshot, Tree, inside
 from shepherd_ls.runtime.layers.store import LayerStore
 from shepherd_ls.runtime.settings import Settings
-from shepherd_ls.runtime.store import digest, remove_tree
+from shepherd_ls.runtime.store import new_id, remove_tree
 
-
-class _Bind(NamedTuple):
-    source: str
-    target: str
-    writable: bool = False
+_VIEWS = f"{PLACE}/view-"
+"""Where a cell mounts its overlays, before they are bound to their paths."""
 
 
 class Overlay:
@@ -54,8 +51,9 @@ class Overlay:
         self._scratch = str(layer_store.store.scratch())
         self._uppers: dict[str, Upper] = {}
         self._caches = CacheMounts(layer_store, self._scratch)
-        for name in ("root", "empty"):
-            os.mkdir(f"{self._scratch}/{name}")
+        self._home = self.toolchains.home
+        self._cell_folder = ""
+        """What overlayfs needs on disk for the last cell: its upper and work folders."""
 
     @property
     def gaps(self) -> tuple[str, ...]:
@@ -81,58 +79,63 @@ class Overlay:
         self._caches.forget_writes()
 
     def enter(self, snapshot: Snapshot) -> Cell:
-        mounts = f"{self._scratch}/mounts"
-        remove_tree(mounts)
-        trees = snapshot.with_tree(snapshot.tree(PRIVATE)).trees
-        folders = {tree.area: f"{mounts}/{number}" for number, tree in enumerate(trees)}
-        private = f"{folders[PRIVATE]}/view"
-        binds = [
-            _Bind(f"{private}/tmp", "/tmp", writable=True),
-            _Bind(f"{private}/tmp", "/var/tmp", writable=True),
-            _Bind(f"{private}/home", os.path.realpath(Path.home()), writable=True),
-        ]
-        binds = [bind for bind in binds if bind.target != "/"]
-        links = {path: os.readlink(path) for path in SYSTEM if os.path.islink(path)}
+        self._drop_cell_folder()
+        os.mkdir(folder := f"{self._scratch}/{new_id(8)}")
+        self._cell_folder = folder
         view = self.toolchains.view(snapshot)
         self._env = view.moved | view.env
-        caches = {f"{mounts}/cache-{number}": shown for number, shown in enumerate(view.caches)}
-        tools = [path for path in view.readable if not view.is_cached(path)]
-        binds += (_Bind(path, path) for path in tools if path not in links)
-        binds += (_Bind(f"{at}/view", shown.target, True) for at, shown in caches.items())
+        trees = snapshot.with_tree(snapshot.tree(PRIVATE)).trees
+        names = {tree.area: str(number) for number, tree in enumerate(trees)}
+        caches = {f"cache-{number}": shown for number, shown in enumerate(view.caches)}
+        private = _VIEWS + names[PRIVATE]
+        own = [
+            Bind(f"{private}/tmp", "/tmp", writable=True),
+            Bind(f"{private}/tmp", "/var/tmp", writable=True),
+            *([Bind(f"{private}/home", self._home, writable=True)] if self._home != "/" else []),
+        ]
+        frame = FramePlan(view, (str(self._layer_store.store.path.parent), *system_secrets()))
+        later = [Bind(_VIEWS + name, shown.target, True) for name, shown in caches.items()]
         for number, path in enumerate(view.homes_elsewhere()):
-            os.makedirs(own := f"{mounts}/home-{number}")
-            binds.append(_Bind(own, path, writable=True))
-        binds += self._covers(view, [path for path in tools if path not in links])
-        for tree in trees:
-            if tree.area != PRIVATE:
-                binds += self._grant_binds(tree, f"{folders[tree.area]}/view")
+            os.mkdir(home := f"{folder}/upper-home-{number}")
+            later.append(Bind(home, path, writable=True))
+        granted = [
+            bind
+            for tree in trees
+            if tree.area != PRIVATE
+            for bind in self._grant_binds(tree, _VIEWS + names[tree.area])
+        ]
+        binds = [*own, *frame.tools, *later, *frame.covers, *granted]
         binds.sort(key=lambda bind: bind.target.split("/"))
-        stored = {shown.slot: f"{at}/upper" for at, shown in caches.items() if shown.cache.stored}
+        changing = tuple(f"{bind.target.rstrip('/')}/" for bind in (*own, *later, *granted))
+        waiting = [bind for bind in binds if f"{bind.target}/".startswith(changing)]
+        ahead = [bind for bind in binds if not f"{bind.target}/".startswith(changing)]
+        stored = {c.slot: f"{folder}/upper-{name}" for name, c in caches.items() if c.cache.stored}
         self._uppers = {
-            area: Upper(self._layer_store, f"{at}/upper", stored if area == PRIVATE else {})
-            for area, at in folders.items()
+            area: Upper(
+                self._layer_store, f"{folder}/upper-{name}", stored if area == PRIVATE else {}
+            )
+            for area, name in names.items()
         }
-        overlays = [self._overlay(tree, folders[tree.area], binds, view) for tree in trees]
-        overlays += (self._caches.plan(c, snapshot.tree(PRIVATE), at) for at, c in caches.items())
+        skeleton = self._skeleton(f"{private}/", waiting, frame, view)
+        overlays = [self._overlay(tree, names[tree.area], skeleton) for tree in trees]
+        for name, shown in caches.items():
+            plan = self._caches.plan(shown, snapshot.tree(PRIVATE), folder, name)
+            overlays.append(plan | {"at": _VIEWS + name})
         cell = Cell(
             {
                 "backend": self.name,
+                "frame": frame.with_binds(ahead, masks.empty(self._layer_store)),
                 "layers": self._layer_store.path,
-                "root": f"{self._scratch}/root",
                 "overlays": overlays,
-                "links": links,
-                "screened": [path for path in tools if path not in SYSTEM],
-                "empty": os.path.relpath(f"{self._scratch}/empty", self._layer_store.path),
-                "binds": binds,
-                "writable": [bind.target for bind in binds if bind.writable],
+                "binds": waiting,
+                "writable": [bind.target for bind in waiting if bind.writable],
                 "landlock": self._landlock,
                 "proxy": PORT,
                 "criu": self._criu,
-            }
+            },
+            self._serve,
         )
-        if cell.listener:
-            self.proxy.serve(cell.listener)
-            self.proxy.serve_ports(cell.new_socket, cell.watchers)
+        cell.chore = self._layer_store.clear_litter
         return cell
 
     def capture(self, snapshot: Snapshot, *, running: bool) -> dict[str, str]:
@@ -157,73 +160,73 @@ class Overlay:
         return text
 
     def close(self) -> None:
-        remove_tree(self._scratch)
+        self._drop_cell_folder()
+        self._caches.forget_writes()
+        self._layer_store.litter.append(self._scratch)
 
-    def _overlay(
-        self, tree: Tree, folder: str, binds: list[_Bind], view: View
-    ) -> dict[str, object]:
-        for name in ("upper", "work", "view"):
-            os.makedirs(f"{folder}/{name}")
-        real = self._real(tree.area)
-        if tree.area == PRIVATE:
-            bottom = self._skeleton(f"{folder}/view/", binds, view)
-        else:
-            bottom = masks.live_mask(self._layer_store, tree, real)
-        near = os.path.relpath(folder, self._layer_store.path)
+    def _serve(self, cell: Cell) -> None:
+        assert cell.listener
+        self.proxy.serve(cell.listener)
+        self.proxy.serve_ports(cell.new_socket, cell.watchers)
+
+    def _drop_cell_folder(self) -> None:
+        """What a cell wrote goes at once, since the disk may be full."""
+        folder, self._cell_folder = self._cell_folder, ""
+        with suppress(FileNotFoundError):
+            for name in os.listdir(folder) if folder else ():
+                if name.startswith("upper-") and not _is_empty(f"{folder}/{name}"):
+                    remove_tree(f"{folder}/{name}")
+        if folder:
+            self._layer_store.litter.append(folder)
+
+    def _overlay(self, tree: Tree, name: str, skeleton: str) -> dict[str, object]:
+        upper, work = (f"{self._cell_folder}/{part}-{name}" for part in ("upper", "work"))
+        os.mkdir(upper)
+        os.mkdir(work)
+        real, is_private = self._real(tree.area), tree.area == PRIVATE
+        bottom = skeleton if is_private else masks.live_mask(self._layer_store, tree, real)
         return {
             "lowers": [*reversed(tree.layers), bottom],
             "live": real if tree.live else None,
-            "upper": f"{near}/upper",
-            "work": f"{near}/work",
-            "at": f"{folder}/view",
+            "upper": masks.near(self._layer_store, upper),
+            "work": masks.near(self._layer_store, work),
+            "at": _VIEWS + name,
         }
 
-    def _skeleton(self, private: str, binds: list[_Bind], view: View) -> str:
+    def _skeleton(self, private: str, binds: list[Bind], frame: FramePlan, view: View) -> str:
         folders = ["tmp", "home"]
         files = {view.slot(path): text for path, text in view.files.items() if view.is_own(path)}
-        for number, bind in enumerate(binds):
-            holder = next(
-                (b for b in reversed(binds[:number]) if holds(b.target, bind.target)), None
-            )
-            if holder and holder.source.startswith(private):
+        holders: list[Bind] = []
+        for bind in binds:  # Each comes right after those that hold it.
+            while holders and not holds(holders[-1].target, bind.target):
+                holders.pop()
+            if holders and (holder := holders[-1]).source.startswith(private):
                 path = holder.source.removeprefix(private) + bind.target.removeprefix(holder.target)
-                if os.path.isfile(bind.source):
+                if frame.is_file(bind.source):
                     files[path] = b""
                 else:
                     folders.append(path)
+            holders.append(bind)
         return masks.skeleton(self._layer_store, folders, files)
 
-    def _covers(self, view: View, tools: list[str]) -> Iterator[_Bind]:
-        """Stand-ins for the secrets in shown folders, and for configuration outside the home."""
-        shown = {path: os.path.realpath(path) for path in tools}
-        shown |= {each.target: each.source for each in view.caches}
-        closed = (str(self._layer_store.store.path.parent), *system_secrets())
-        for secret, text in (view.secrets | dict.fromkeys(closed, b"")).items():
-            for path, real in shown.items():  # A link to a folder shows it under a second name.
-                if holds(real, secret):
-                    cover = f"{self._scratch}/empty" if os.path.isdir(secret) else self._file(text)
-                    yield _Bind(cover, path + secret[len(real) :])
-        for path, text in view.files.items():
-            if not (view.is_own(path) or any(holds(each, path) for each in (*shown, *SYSTEM))):
-                yield _Bind(self._file(text), path)
-
-    def _file(self, text: bytes) -> str:
-        path = f"{self._scratch}/file-{digest(text)[:16]}"
-        if not os.path.exists(path):
-            Path(path).write_bytes(text)
-        return path
-
-    def _grant_binds(self, tree: Tree, view: str) -> list[_Bind]:
+    def _grant_binds(self, tree: Tree, view: str) -> list[Bind]:
         """The tree, then each path in it whose rights differ from those of its surroundings."""
         policy = self._policy
         whole = policy.allows_write(WORKSPACE if tree.git else tree.area)
-        binds = [_Bind(view, self._real(tree.area), whole)]
+        binds = [Bind(view, self._real(tree.area), whole)]
         for path in {*policy.writable, *policy.readonly, *policy.hidden}:
             inner = inside(tree.area, path)
             writable = policy.allows_write(path)
             if inner and writable != policy.allows_write(f"{path}/.."):
-                binds.append(_Bind(f"{view}/{inner}", self._real(path), writable))
+                binds.append(Bind(f"{view}/{inner}", self._real(path), writable))
         return binds
 
     def _real(self, path: str) -> str:
-        return os.path.normpath(self._root / path)
+        return os.path.normpath(os.path.join(self._root, path))
+
+
+def _is_empty(folder: str) -> bool:
+    try:
+        return not os.listdir(folder)
+    except PermissionError:
+        return False

@@ -10,6 +10,7 @@ from __future__ import annotations
 import os
 
 from shepherd_ls.runtime.jail.limits import CACHES
+from shepherd_ls.runtime.jail.overlay.masks import empty, near
 from shepherd_ls.runtime.jail.toolchains.view import ShownCache
 from shepherd_ls.runtime.layers.snapshot import Tree
 from shepherd_ls.runtime.layers.store import LayerStore
@@ -19,15 +20,15 @@ from shepherd_ls.runtime.store import digest, remove_tree
 class CacheMounts:
     def __init__(self, layer_store: LayerStore, scratch: str) -> None:
         self._layer_store = layer_store
-        self._scratch = scratch
         self._written = f"{scratch}/{CACHES}"
 
     def forget_writes(self) -> None:
-        remove_tree(self._written)
+        if os.access(self._written, os.F_OK):
+            remove_tree(self._written)
 
-    def plan(self, shown: ShownCache, private: Tree, folder: str) -> dict[str, object]:
-        """The mount, which appears at `view` in a folder that lasts as long as the cell."""
-        upper, lowers = f"{folder}/upper", list[str]()
+    def plan(self, shown: ShownCache, private: Tree, folder: str, name: str) -> dict[str, object]:
+        """The mount. `folder` lasts as long as the cell, and `name` is unique in it."""
+        upper, work, lowers = f"{folder}/upper-{name}", f"{folder}/work-{name}", list[str]()
         if shown.cache.stored:
             history = self._layer_store.history(private.layers, shown.slot)
             holders = {entry.layer for entry in history if entry.path == shown.slot}
@@ -36,20 +37,16 @@ class CacheMounts:
             ]
         else:
             upper = f"{self._written}/{digest(os.fsencode(shown.target))[:16]}"
-        for path in (upper, f"{folder}/work", f"{folder}/view"):
+        for path in (upper, work):
             os.makedirs(path, exist_ok=True)
         exists = os.path.isdir(shown.source)
         return {
-            "lowers": [*map(_escaped, lowers), self._near(f"{self._scratch}/empty")],
+            "lowers": [*map(_escaped, lowers), near(self._layer_store, empty(self._layer_store))],
             "live": shown.source if exists else None,
-            "upper": self._near(upper),
-            "work": self._near(f"{folder}/work"),
-            "at": f"{folder}/view",
+            "upper": near(self._layer_store, upper),
+            "work": near(self._layer_store, work),
             "optional": True,
         }
-
-    def _near(self, path: str) -> str:
-        return os.path.relpath(path, self._layer_store.path)
 
 
 def _escaped(path: str) -> str:

@@ -35,6 +35,18 @@ def skeleton(layer_store: LayerStore, folders: Iterable[str], files: Mapping[str
     return _build(layer_store, ways - files.keys(), files, ())
 
 
+def empty(layer_store: LayerStore) -> str:
+    """For an overlay that needs a second layer. CRIU fails on one that spans file systems."""
+    if not os.access(path := f"{layer_store.store.path}/empty", os.F_OK):
+        os.makedirs(path, exist_ok=True)
+    return path
+
+
+def near(layer_store: LayerStore, path: str) -> str:
+    """A path in the store as a mount's options name it: from the layers' folder."""
+    return ".." + path.removeprefix(str(layer_store.store.path))
+
+
 def _build(
     layer_store: LayerStore, folders: Iterable[str], files: Mapping[str, bytes], gone: Iterable[str]
 ) -> str:

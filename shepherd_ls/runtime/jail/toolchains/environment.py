@@ -7,6 +7,7 @@ from pathlib import Path
 
 from shepherd_ls.runtime.jail.policy import Policy
 from shepherd_ls.runtime.jail.toolchains import git
+from shepherd_ls.runtime.jail.toolchains.folders import home
 from shepherd_ls.runtime.jail.toolchains.table import TABLE
 from shepherd_ls.runtime.settings import Settings
 
@@ -19,7 +20,7 @@ _PASSED = (
 
 def environment(root: Path, settings: Settings, policy: Policy) -> dict[str, str]:
     env = {
-        "HOME": os.path.realpath(Path.home()),
+        "HOME": home(),
         "PATH": _search_path(root),
         "LANG": "C.UTF-8",
         "TMPDIR": "/tmp",

@@ -7,9 +7,10 @@ import re
 import stat
 import sys
 from collections.abc import Iterable, Iterator
-from functools import cache, lru_cache
+from functools import lru_cache
 from pathlib import Path
 
+from shepherd_ls.runtime.jail.launcher.kernel.linux import realpath
 from shepherd_ls.runtime.jail.launcher.rights import holds
 from shepherd_ls.runtime.layers.disk import read_small
 from shepherd_ls.runtime.layers.snapshot import parents
@@ -27,7 +28,7 @@ def toolchain(root: Path, programs: Iterable[str], asked: Iterable[str]) -> list
     """Existing paths, outermost only, as they are spelled and as they really are."""
     found = (*programs, *_discover(os.environ.get("PATH", "")), *_project_interpreter(root))
     named = _resolved(tuple(os.path.expanduser(path) for path in asked))
-    system = filter(os.path.exists, SYSTEM)
+    system = (path for path in SYSTEM if os.access(path, os.F_OK))
     return outermost((*system, *guessed(root, found), *(path for path, _ in named)))
 
 
@@ -35,10 +36,18 @@ def guessed(root: Path, paths: Iterable[str]) -> list[str]:
     """A folder that was only guessed must not bring the user's other files with it."""
     if not (pairs := _resolved(tuple(dict.fromkeys(paths)))):
         return []
-    home = os.path.realpath(Path.home())
-    private = (home, str(root), "/tmp", "/var/tmp", "/run", "/proc", "/dev", "/sys")
-    holders = {"/", *private, *(way for path in private for way in parents(path))}
-    return [path for path, real in pairs if real not in holders and not holds(str(root), real)]
+    holders, workspace = _holders(home(), str(root)), f"{root}/"
+    return [path for path, real in pairs if real not in holders and not real.startswith(workspace)]
+
+
+def home() -> str:
+    return realpath(os.path.expanduser("~"))
+
+
+@lru_cache(maxsize=8)
+def _holders(*private: str) -> set[str]:
+    private += ("/tmp", "/var/tmp", "/run", "/proc", "/dev", "/sys")
+    return {"/", *private, *(way for path in private for way in parents(path))}
 
 
 def outermost(paths: Iterable[str]) -> list[str]:
@@ -63,17 +72,10 @@ def system_secrets() -> tuple[str, ...]:
 
 
 def _resolved(paths: tuple[str, ...]) -> list[tuple[str, str]]:
-    @cache  # Most of the paths share their folders, and every run waits for this.
-    def resolve(path: str) -> str:
-        folder, _, name = path.rpartition("/")
-        if not folder or name in ("", ".", "..") or os.path.islink(path):
-            return os.path.realpath(path)
-        return f"{resolve(folder).rstrip('/')}/{name}"
-
     pairs: list[tuple[str, str]] = []
     for path in paths:
         if path.startswith("/") and os.access(path, os.F_OK):
-            real = resolve(path)
+            real = realpath(path)
             pairs += {(os.path.normpath(path), real), (real, real)}
     return pairs
 

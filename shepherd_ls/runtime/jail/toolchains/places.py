@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 
@@ -30,13 +30,31 @@ def locate(template: str, variables: Mapping[str, str], home: str) -> Place:
 
 
 def expand(template: str, variables: Mapping[str, str], home: str) -> str:
+    names = _names(template)
+    if variables.keys().isdisjoint(names):  # Every cell asks for dozens, and few are ever moved.
+        return _usual(template, home)
+    return _expanded(template, variables, home)
+
+
+@lru_cache(maxsize=1024)
+def _usual(template: str, home: str) -> str:
+    return _expanded(template, {}, home)
+
+
+def _expanded(template: str, variables: Mapping[str, str], home: str) -> str:
     name, default, rest = split(template)
     if name:
         value = variables.get(name, "").partition(":")[0]  # Of a list, tools write to the first.
         if not value.startswith(("/", "~/")):
-            value = expand(default, variables, home)
+            value = _expanded(default, variables, home)
         rest = value + rest
     return os.path.normpath(home + rest[1:] if rest.startswith("~") else rest)
+
+
+@cache
+def _names(template: str) -> tuple[str, ...]:
+    name, default, _ = split(template)
+    return (name, *_names(default)) if name else ()
 
 
 @cache

@@ -11,15 +11,16 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from pathlib import Path
 
 from shepherd_ls.runtime.errors import UsageError
+from shepherd_ls.runtime.jail.launcher.kernel.linux import realpath
 from shepherd_ls.runtime.jail.launcher.rights import holds
 from shepherd_ls.runtime.jail.toolchains import credentials
 from shepherd_ls.runtime.jail.toolchains.custom import all_rows
 from shepherd_ls.runtime.jail.toolchains.folders import (
     base_interpreter,
     guessed,
+    home,
     outermost,
     toolchain,
 )
@@ -45,7 +46,7 @@ class Toolchains:
         """`more` is what the run may read beside the `toolchain` setting."""
         self._layer_store = layer_store
         self._root = layer_store.store.root
-        self._home = os.path.realpath(Path.home())
+        self.home = home()
         self._variables = dict(os.environ) | settings.env
         self._set_by_user = {*settings.env, *filter(os.environ.get, settings.pass_env)}
         self._rows = all_rows(settings)
@@ -78,15 +79,15 @@ class Toolchains:
 
     def view_of(self, projects: Mapping[str, set[str]], snapshot: Snapshot) -> View:
         """`projects` gives the folders that hold each marker file."""
-        view = View(self._home, list(self.programs))
+        view = View(self.home, list(self.programs))
         called = {name for name, _ in self.calls}
         for row in self._rows:
             folders = {folder for name in row.markers for folder in projects.get(name, ())}
-            installed = any(os.path.exists(self._expand(path)) for path in row.installed)
+            installed = any(os.access(self._expand(path), os.F_OK) for path in row.installed)
             if folders or installed or not called.isdisjoint(row.commands):
                 self._add_row(view, row, sorted({*folders, str(self._root)}))
         view.pointers = self._git.pointers
-        view.files |= {f"{self._home}/.gitconfig": self._git.global_config, **view.pointers}
+        view.files |= {f"{self.home}/.gitconfig": self._git.global_config, **view.pointers}
         view.readable += guessed(self._root, self._git.readable(snapshot))
         self._settle(view, snapshot)
         self._cover_secrets(view)
@@ -98,14 +99,14 @@ class Toolchains:
         view.rows.append(row)
         variables = self._variables
         for _ in range(2 if row.keys else 1):  # One file can say where the next one lies.
-            places = [locate(config.path, variables, self._home) for config in row.configs]
+            places = [locate(config.path, variables, self.home) for config in row.configs]
             texts = [_read(place.source) for place in places]
             shown = [
                 credentials.without_credentials(text, config) if text else ""
                 for text, config in zip(texts, row.configs, strict=True)
             ]
             variables = _settings_in("".join(shown), row.keys) | self._variables
-        folders = [locate(cache.path, variables, self._home) for cache in row.caches]
+        folders = [locate(cache.path, variables, self.home) for cache in row.caches]
         targets = [place.target for place in folders]
         for cache, place in zip(row.caches, folders, strict=True):
             if self._add_cache(view, row, cache, place, projects) and place.variable:
@@ -119,7 +120,7 @@ class Toolchains:
                 harmless = credentials.holds_only_what_stays(text, config)
                 view.configs.append(ShownConfig(row, config, place.source, place.target, harmless))
         for path in row.programs:
-            place = locate(path, variables, self._home)
+            place = locate(path, variables, self.home)
             view.moved.update([place.variable] if place.variable else [])
         for name, value in os.environ.items() if row.passed else ():
             if re.fullmatch(row.passed, name) and (kept := credentials.clean_value(value)):
@@ -136,7 +137,7 @@ class Toolchains:
         if self._unfit(place.source):
             return False
         for project, name in _children(place.source, cache.child, projects):
-            source = os.path.realpath(f"{place.source}/{name}")
+            source = realpath(f"{place.source}/{name}")
             target = os.path.normpath(f"{place.target}/{name}")
             slot = view.slot(target)
             # Where the user has none, the jail's home does just as well at storing what is written.
@@ -148,10 +149,10 @@ class Toolchains:
 
     def _unfit(self, folder: str) -> str | None:
         """Why a folder cannot be shown as a cache."""
-        real = os.path.realpath(folder)
+        real = realpath(folder)
         stores = str(self._layer_store.store.path.parent)
         held = {
-            self._home: "your home folder",
+            self.home: "your home folder",
             str(self._root): "the workspace",
             stores: "the store",
         }
@@ -191,20 +192,20 @@ class Toolchains:
         within = tuple(f"{folder}/" for folder in folders)
         for row in self._rows:
             for path in map(self._expand, row.secrets):
-                if os.access(path, os.F_OK) and (real := os.path.realpath(path)).startswith(within):
+                if os.access(path, os.F_OK) and (real := realpath(path)).startswith(within):
                     view.secrets[real] = b""
             for config in row.configs:
                 path = self._expand(config.path)
-                if os.access(path, os.F_OK) and (real := os.path.realpath(path)).startswith(within):
+                if os.access(path, os.F_OK) and (real := realpath(path)).startswith(within):
                     view.secrets |= _stand_in(real, config)
 
     def _expand(self, template: str) -> str:
-        return expand(template, self._variables, self._home)
+        return expand(template, self._variables, self.home)
 
 
 def _read(path: str) -> str:
     """Configuration is often a link into a folder of dotfiles."""
-    data = read_small(os.path.realpath(path)) if os.path.exists(path) else None
+    data = read_small(realpath(path)) if os.path.exists(path) else None
     return (data or b"").decode("utf-8-sig", "replace")
 
 

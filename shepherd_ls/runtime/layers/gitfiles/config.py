@@ -7,6 +7,7 @@ import re
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 from shepherd_ls.runtime.layers.disk import read_small
@@ -62,7 +63,7 @@ def is_true(value: str | None) -> bool:
 
 
 def xdg_folder() -> Path:
-    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "git"
+    return Path(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"), "git")
 
 
 def _unquoted(raw: str) -> str:
@@ -82,13 +83,18 @@ def _unquoted(raw: str) -> str:
 def _user_files() -> list[Path]:
     files = []
     if not is_true(os.environ.get("GIT_CONFIG_NOSYSTEM", "")):
-        # Git keeps its system file under its own prefix, as Homebrew's does.
-        prefix = Path(shutil.which("git") or "/bin/git").parent.parent
-        system = Path("/" if prefix == Path("/usr") else prefix, "etc/gitconfig")
-        files.append(Path(os.environ.get("GIT_CONFIG_SYSTEM", system)))
+        given = os.environ.get("GIT_CONFIG_SYSTEM")
+        files.append(_system_file(os.environ.get("PATH")) if given is None else Path(given))
     if (only := os.environ.get("GIT_CONFIG_GLOBAL")) is not None:
         return [*files, Path(only)]
-    return [*files, xdg_folder() / "config", Path.home() / ".gitconfig"]
+    return [*files, xdg_folder() / "config", Path(os.path.expanduser("~/.gitconfig"))]
+
+
+@lru_cache(maxsize=8)
+def _system_file(search_path: str | None) -> Path:
+    """Git keeps it under its own prefix, as Homebrew's does."""
+    prefix = Path(shutil.which("git", path=search_path) or "/bin/git").parent.parent
+    return Path("/" if prefix == Path("/usr") else prefix, "etc/gitconfig")
 
 
 def _read(files: Sequence[Path], git: Path | None) -> list[Entry]:

@@ -6,6 +6,7 @@ import ctypes
 import os
 import signal
 import struct
+import sys
 
 NEWNS, NEWIPC, NEWUSER = 0x00020000, 0x08000000, 0x10000000
 NEWPID, NEWNET = 0x20000000, 0x40000000
@@ -21,6 +22,8 @@ _PIDFD_SEND_SIGNAL, _PIDFD_OPEN, _MOUNT_SETATTR = 424, 434, 442
 _PIVOT_ROOT = {"x86_64": 155, "aarch64": 41, "riscv64": 41, "ppc64le": 203, "s390x": 217}
 
 _libc = ctypes.CDLL(None, use_errno=True)
+_realpath = _libc.realpath
+_realpath.restype = ctypes.c_void_p
 
 
 def _checked(result: int, what: str) -> int:
@@ -77,8 +80,24 @@ def pivot_into(root: str) -> None:
     """Make `root` the root and let go of the old one, so that nothing else can be named."""
     os.chdir(root)
     syscall("pivot_root", _PIVOT_ROOT[os.uname().machine], b".", b".")
-    _checked(_libc.umount2(b".", 2), "umount")
+    detach(".")
     os.chdir("/")
+
+
+def detach(target: str) -> None:
+    """Take away a mount, with all those below it."""
+    _checked(_libc.umount2(os.fsencode(target), 2), "umount")
+
+
+def realpath(path: str) -> str:
+    """As `os.path.realpath`, which takes ten times as long, and a cell asks for dozens."""
+    found = ctypes.create_string_buffer(4096)
+    if sys.platform == "linux" and "\0" not in path and _realpath(os.fsencode(path), found):
+        return os.fsdecode(found.value)
+    folder, _, name = path.rpartition("/")
+    if name in ("", ".", "..") or os.path.islink(path) or not path.startswith("/"):
+        return os.path.realpath(path)
+    return f"{realpath(folder or '/').rstrip('/')}/{name}"
 
 
 def drop_privileges(*, namespaced: bool, keep: int = 0) -> None:
