@@ -45,10 +45,12 @@ PANELS = {
         "revert": "commands.steer:revert",
         "replay": "commands.steer:replay",
         "note": "commands.steer:note",
+        "answer": "commands.steer:answer",
         "allow": "commands.allow:allow",
         "approve": "commands.steer:approve",
         "deny": "commands.steer:deny",
         "stop": "commands.steer:stop",
+        "rename": "commands.steer:rename",
         "undo-effects": "commands.steer:undo_effects",
     },
     "Set up": {

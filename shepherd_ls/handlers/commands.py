@@ -3,27 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
-from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
+from shepherd_ls.handlers import housekeeping
 from shepherd_ls.handlers.apply import decisions
 from shepherd_ls.handlers.apply.turn import Turn
+from shepherd_ls.handlers.conversation.context import quoted, with_paths
 from shepherd_ls.handlers.features import progress
 from shepherd_ls.handlers.protocol import arguments
 from shepherd_ls.handlers.protocol.parse import parse
 from shepherd_ls.handlers.protocol.wire import Json, off_loop
-from shepherd_ls.handlers.state.documents import path_of, real
 from shepherd_ls.handlers.state.editor import Editor
 from shepherd_ls.handlers.state.folder import Folder
 from shepherd_ls.runtime.driver.options import argv_of, provider_of
-from shepherd_ls.runtime.errors import UsageError
+from shepherd_ls.runtime.errors import ConsentNeeded, UsageError
 
 if TYPE_CHECKING:
     from shepherd_ls.runtime.run import Run
 
 Handler = Callable[[Editor, Any], Awaitable[Any]]
-
-_SEVERITIES = {1: "error", 2: "warning", 3: "information", 4: "hint"}
 
 
 async def execute(editor: Editor, name: str, given: tuple[object, ...]) -> Any:
@@ -32,13 +30,17 @@ async def execute(editor: Editor, name: str, given: tuple[object, ...]) -> Any:
         given = ({"prompt": " ".join(map(str, given))},)
     if len(given) > 1:
         raise UsageError(f"{name} takes one object, not {len(given)} arguments.")
-    return await handler(editor, parse(kind, given[0] if given else None, name))
+    argument = parse(kind, given[0] if given else None, name)
+    try:
+        return await handler(editor, argument)
+    except ConsentNeeded as error:
+        raise await housekeeping.with_trust_request(editor, argument, error) from None
 
 
 async def start(editor: Editor, given: arguments.Start) -> Json:
     context = given.context or arguments.Context()
-    folder = await editor.folders.containing(given.folder or context.uri)
-    buffers, seen_by_agent = editor.buffers(folder), _context(folder, context)
+    folder = await editor.folders.containing(given.uri)
+    buffers, seen_by_agent = editor.buffers(folder), with_paths(folder, context)
 
     def begin() -> Run:
         return folder.workspace.launch(
@@ -94,6 +96,8 @@ async def fork(editor: Editor, given: arguments.Fork) -> Json:
         lambda: run.fork(
             given.step,
             given.prompt,
+            replace=given.replace,
+            images=given.images or (),
             provider=provider_of(given.script, given.provider),
             model=given.model,
             attended=True,
@@ -104,13 +108,17 @@ async def fork(editor: Editor, given: arguments.Fork) -> Json:
 
 
 async def revert(editor: Editor, given: arguments.Revert) -> Json:
+    from shepherd_ls.runtime.trace.reverts import last_move
+
     folder, run = await editor.folders.find(given.run)
     provider = await off_loop(provider_of, given.script, None)
     await off_loop(run.revert, given.step, given.prompt or "")
+    move = await off_loop(last_move, run.log, given.step)
+    told = {"message": move.words(done=True), "back": move.back}
     if provider is None:
-        return await _changed(editor, folder, run)
+        return await _changed(editor, folder, run) | told
     await off_loop(run.resume, provider=provider, attended=True, **_unwaited(editor))
-    return await _started(editor, folder, run)
+    return await _started(editor, folder, run) | told
 
 
 async def replay(editor: Editor, given: arguments.Replay) -> Json:
@@ -128,6 +136,8 @@ async def resume(editor: Editor, given: arguments.Resume) -> Json:
     resumed = await off_loop(
         run.resume,
         given.prompt,
+        task=given.task,
+        args=given.args,
         images=given.images or (),
         provider=provider,
         model=given.model,
@@ -136,6 +146,53 @@ async def resume(editor: Editor, given: arguments.Resume) -> Json:
         **_unwaited(editor),
     )
     return await _started(editor, folder, resumed)
+
+
+async def say(editor: Editor, given: arguments.Say) -> Json:
+    """An answer, a note or a follow-up: whichever fits the run by the time that it arrives."""
+    from shepherd_ls.handlers.conversation.view import mode_of
+
+    folder, run = await editor.folders.find(given.run)
+    text = given.text + quoted(with_paths(folder, given.context or arguments.Context()))
+    images = given.images or []
+    if not (given.text.strip() or images or given.task):
+        raise UsageError("The message is empty. Say what the agent should do.")
+
+    def tell_live_run() -> bool:
+        while (mode := mode_of(run.log.record())) != "follow_up":
+            if given.task or given.model or given.provider:
+                raise UsageError("A run at work keeps its task and model. Stop it to change them.")
+            try:
+                if mode == "answer" and not images:
+                    run.answer(text)
+                else:
+                    run.note(text if text.strip() else "Look at this.", images=images)
+                    if mode == "answer":
+                        run.answer("See my next message.")
+                return True
+            except UsageError:
+                if mode_of(run.log.record()) == mode:
+                    raise
+        return False
+
+    if await off_loop(tell_live_run):
+        return await _changed(editor, folder, run)
+    more = {name: getattr(given, name) for name in ("script", "provider", "model", "task", "args")}
+    return await resume(
+        editor, arguments.Resume(run.id, text.strip() and text, images=images, **more)
+    )
+
+
+async def answer(editor: Editor, given: arguments.Note) -> Json:
+    return await _tell(editor, given, lambda run: run.answer(given.text))
+
+
+async def retry(editor: Editor, given: arguments.OnRun) -> Json:
+    return await _tell(editor, given, lambda run: run.retry())
+
+
+async def rename(editor: Editor, given: arguments.Rename) -> Json:
+    return await _tell(editor, given, lambda run: run.rename(given.title))
 
 
 async def note(editor: Editor, given: arguments.Note) -> Json:
@@ -173,6 +230,12 @@ COMMANDS: dict[str, tuple[type[Any], Handler]] = {
     "shepherd.replay": (arguments.Replay, replay),
     "shepherd.resume": (arguments.Resume, resume),
     "shepherd.note": (arguments.Note, note),
+    "shepherd.say": (arguments.Say, say),
+    "shepherd.answer": (arguments.Note, answer),
+    "shepherd.retry": (arguments.OnRun, retry),
+    "shepherd.rename": (arguments.Rename, rename),
+    "shepherd.clear": (arguments.Clear, housekeeping.clear),
+    "shepherd.trust": (arguments.Trust, housekeeping.trust),
     "shepherd.allow": (arguments.Allow, allow),
     "shepherd.stop": (arguments.OnRun, stop),
     "shepherd.approve": (arguments.OnRun, approve),
@@ -201,30 +264,3 @@ async def _started(editor: Editor, folder: Folder, run: Run) -> Json:
 def _unwaited(editor: Editor) -> Json:
     """How an editor's command sets a run going."""
     return {"detach": editor.client.options.detach, "wait": False}
-
-
-def _context(folder: Folder, given: arguments.Context) -> Json:
-    """The client's context, with paths in place of URIs."""
-
-    def name(uri: str | None) -> str | None:
-        path = path_of(uri) if uri else None
-        return folder.relative(real(path)) if path else None
-
-    context: Json = {}
-    if path := given.path or name(given.uri):
-        context["path"] = path
-    if given.selection:
-        context["selection"] = asdict(given.selection)
-    for raw in given.diagnostics or ():
-        problem = parse(arguments.Problem, raw, "A diagnostic")
-        level = problem.severity
-        fields = {
-            "path": problem.path or name(problem.uri) or path or "",
-            "line": problem.line,
-            "message": problem.message,
-            "severity": _SEVERITIES.get(level) if isinstance(level, int) else level,
-            "source": problem.source,
-        }
-        known = {key: value for key, value in fields.items() if value is not None}
-        context.setdefault("diagnostics", []).append(known)
-    return context

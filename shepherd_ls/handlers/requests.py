@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 from collections.abc import Awaitable, Callable
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from shepherd_ls.handlers.protocol import arguments
@@ -49,11 +50,48 @@ async def tasks(editor: Editor, given: arguments.InFolder) -> list[Json]:
 
 
 async def check_options(editor: Editor, given: arguments.Start) -> Json:
-    try:
-        given.check_values()
-    except UsageError as error:
-        return {"problem": str(error)}
-    return {"problem": None}
+    from shepherd_ls.handlers.conversation.checks import first_problem
+
+    folder = await editor.folders.containing(given.uri)
+    return await off_loop(first_problem, folder.root, given)
+
+
+async def choices(editor: Editor, given: arguments.InFolder) -> Json:
+    from shepherd_ls.handlers.conversation.choices import choices
+
+    folder = await editor.folders.containing(given.folder)
+    uri = editor.folders.uri(folder.root)
+    return asdict(await off_loop(lambda: choices(folder.workspace, uri)))
+
+
+async def conversation(editor: Editor, given: arguments.Trace) -> Json:
+    from shepherd_ls.handlers.conversation.view import conversation
+
+    folder, found = await editor.folders.find(given.run)
+    await editor.catch_up()
+    summary, uri = (await _seen(editor, folder, found)).summary, editor.folders.uri(folder.root)
+    return await off_loop(lambda: conversation(found, summary, max(given.since, 0), uri).plain())
+
+
+async def images(editor: Editor, given: arguments.AtStep) -> list[str]:
+    from shepherd_ls.runtime.trace.images import data_url
+
+    _, found = await editor.folders.find(given.run)
+    step = await off_loop(found.step, given.step)
+    return [data_url(block) for block in getattr(step.payload, "images", ())]
+
+
+async def check_revert(editor: Editor, given: arguments.AtStep) -> Json:
+    from shepherd_ls.runtime.effects.undo_log import left_in_force
+    from shepherd_ls.runtime.trace.reverts import Move
+
+    _, found = await editor.folders.find(given.run)
+
+    def words() -> str:
+        move = Move.of(found.log, given.step, found.head or 0)
+        return " ".join([move.words(done=False), *left_in_force(found.log, given.step)])
+
+    return {"message": await off_loop(words)}
 
 
 async def trace(editor: Editor, given: arguments.Trace) -> list[Json]:
@@ -114,6 +152,10 @@ REQUESTS: dict[str, tuple[type[Any], Handler]] = {
     "shepherd/run": (arguments.OnRun, run),
     "shepherd/tasks": (arguments.InFolder, tasks),
     "shepherd/checkOptions": (arguments.Start, check_options),
+    "shepherd/choices": (arguments.InFolder, choices),
+    "shepherd/conversation": (arguments.Trace, conversation),
+    "shepherd/images": (arguments.AtStep, images),
+    "shepherd/checkRevert": (arguments.AtStep, check_revert),
     "shepherd/trace": (arguments.Trace, trace),
     "shepherd/diff": (arguments.Diff, diff),
     "shepherd/content": (arguments.Content, content),

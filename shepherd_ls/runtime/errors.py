@@ -13,6 +13,10 @@ class RunGone(UsageError):
     """A run was dropped, or its store deleted, after it had been found."""
 
 
+class ConsentNeeded(UsageError):
+    """A file of the project asks for more than the user has consented to."""
+
+
 class ConflictError(ShepherdError):
     """The user's text and the proposal overlap. Nothing was written."""
 

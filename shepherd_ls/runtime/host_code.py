@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import re
 import sys
 import types
 from pathlib import Path
 from typing import Any
 
 from shepherd_ls.runtime import trust
-from shepherd_ls.runtime.errors import UsageError
+from shepherd_ls.runtime.errors import ConsentNeeded, UsageError
 from shepherd_ls.runtime.plainfile import decode, read_plain
 from shepherd_ls.runtime.settings import config_home
 from shepherd_ls.runtime.store import digest
@@ -23,13 +24,25 @@ def load(root: Path, name: str) -> Any:
         if (data := read_plain(path)) is None:
             continue
         if path != own and not trust.is_trusted(root, path, data):
-            raise UsageError(
+            raise ConsentNeeded(
                 f"{PROJECT_FILE} runs outside the jail, and is new or has changed. "
                 "Read it, then run `shepherd-ls trust`."
             )
         if callable(found := getattr(_module(path, data), name, None)):
             return found
-    raise UsageError(f"No function {name!r} is in {PROJECT_FILE} or in {own}. Define it there.")
+    raise _undefined(name)
+
+
+def check_named(root: Path, name: str) -> None:
+    """Refuse a name that neither file could define, without running them."""
+    texts = (read_plain(path) or b"" for path in (config_home() / "host.py", root / PROJECT_FILE))
+    if not any(re.search(rb"\b%b\b|import \*" % re.escape(name.encode()), it) for it in texts):
+        raise _undefined(name)
+
+
+def _undefined(name: str) -> UsageError:
+    own = config_home() / "host.py"
+    return UsageError(f"No function {name!r} is in {PROJECT_FILE} or in {own}. Define it there.")
 
 
 def _module(path: Path, data: bytes) -> types.ModuleType:

@@ -63,7 +63,7 @@ def _begin(workspace: Workspace, order: Order) -> LocalRun:
     with local.log.held():
         match order.do:
             case "fork":
-                return fork(local, order.step, spec, None, None)
+                return fork(local, order.step, spec, None, None, rewords=order.rewords)
             case "replay":
                 return replay(local, order.buffers, None, refresh=order.refresh)
             case "resume":

@@ -17,7 +17,7 @@ from shepherd_ls.runtime.lifecycle import control
 from shepherd_ls.runtime.lifecycle.project import LocalRun, Project
 from shepherd_ls.runtime.review.proposal import Proposal
 from shepherd_ls.runtime.summary import Summary, summarise
-from shepherd_ls.runtime.trace import payloads
+from shepherd_ls.runtime.trace import mail, payloads
 from shepherd_ls.runtime.trace.details import ACTIVE, Json, Rank, Status
 from shepherd_ls.runtime.trace.log import Log
 from shepherd_ls.runtime.trace.step import Step
@@ -103,8 +103,10 @@ class Run:
         from shepherd_ls.runtime.trace.feed import latest_activity
 
         driver, head = self.local.live_driver, self.log.head()
-        if activity := driver.activity if driver else latest_activity(self.log.store, self.id):
-            return activity
+        if driver and driver.activity:
+            return driver.activity
+        if not driver and (latest := latest_activity(self.log.store, self.id)):
+            return latest.text
         if head and isinstance(head.payload, payloads.ToolRequest):
             return head.payload.summary
         return "Working" if head else "Taking a snapshot"
@@ -152,9 +154,9 @@ class Run:
         control.stop(self.local)
         return self
 
-    def note(self, text: str) -> Run:
+    def note(self, text: str, *, images: Sequence[str | PathLike[str]] = ()) -> Run:
         """Tell a running agent something before its next turn."""
-        control.note(self.log, text)
+        control.note(self.log, text, images)
         return self
 
     def allow(self, host: str, *, always: bool = False) -> Run:
@@ -163,11 +165,29 @@ class Run:
         return self
 
     def approve(self) -> Run:
-        control.answer(self.log, approve=True)
+        control.reply(self.log, mail.Approve)
         return self
 
     def deny(self, reason: str = "") -> Run:
-        control.answer(self.log, approve=False, reason=reason)
+        """Refuse the effect that waits; or leave a question for the agent to decide."""
+        control.reply(self.log, lambda key: mail.Deny(key, reason))
+        return self
+
+    def answer(self, text: str) -> Run:
+        """Reply to the question that the agent waits on."""
+        control.answer(self.log, text)
+        return self
+
+    def retry(self) -> Run:
+        """Send the model's request again now, instead of waiting for its answer or for a pause."""
+        control.retry(self.log)
+        return self
+
+    def rename(self, title: str) -> Run:
+        if not isinstance(title, str) or not title.strip():
+            raise UsageError("The title is empty. Give the run a name.")
+        with self.log.editing() as details:
+            details.title = " ".join(title.split())[:200]
         return self
 
     def fork(
@@ -175,6 +195,8 @@ class Run:
         step: int,
         prompt: str | None = None,
         *,
+        replace: bool = False,
+        images: Sequence[str | PathLike[str]] = (),
         provider: Provider | Service | None = None,
         model: str | None = None,
         supervisor: Supervisor | Sequence[Supervisor] | None = None,
@@ -186,12 +208,14 @@ class Run:
     ) -> Run:
         """A new run from just after a step. It keeps this run's grants and supervisors.
 
+        With `replace`, the prompt takes the place of the one that was given at that step.
         A meta-agent names its own run as `serves`: the fork then stops when that run does.
         """
         from shepherd_ls.runtime.driver.spec import RunSpec, as_tuple
 
         changes = RunSpec(
             prompt=prompt,
+            images=images,
             provider=provider,
             model=model,
             supervisors=as_tuple(supervisor),
@@ -200,12 +224,14 @@ class Run:
         with self.log.held():
             if detach and not serves:
                 at = self.step(step).n
-                made = self.workspace.owners.send("fork", changes, listener, run=self.id, step=at)
+                made = self.workspace.owners.send(
+                    "fork", changes, listener, run=self.id, step=at, rewords=replace
+                )
             else:
                 from shepherd_ls.runtime.lifecycle.fork import fork
 
                 leader = serves.local if serves else None
-                made = fork(self.local, step, changes, listener, leader).log.id
+                made = fork(self.local, step, changes, listener, leader, rewords=replace).log.id
         run = self.workspace.get(made)
         run.task = self.task
         return run.wait() if wait else run
@@ -241,6 +267,8 @@ class Run:
         self,
         prompt: str | None = None,
         *,
+        task: str | None = None,
+        args: Mapping[str, Any] | None = None,
         images: Sequence[str | PathLike[str]] = (),
         provider: Provider | Service | None = None,
         model: str | None = None,
@@ -252,10 +280,18 @@ class Run:
         detach: bool = False,
         wait: bool = True,
     ) -> Run:
-        """Go on where the run ended; with a prompt, on today's files and knowing the review."""
+        """Go on where the run ended; with a prompt, on today's files and knowing the review.
+
+        With `task` and its `args`, it goes on under that task and its grants.
+        """
         from shepherd_ls.runtime.driver.spec import RunSpec, as_tuple
 
+        if args and not task:
+            raise UsageError("Arguments go with a task. Name it with --task.")
+        self.task = None if task else self.task
         changes = RunSpec(
+            task=task,
+            args=args,
             prompt=prompt,
             images=images,
             provider=provider,
@@ -287,6 +323,9 @@ class Run:
 
     def rank(self, attempts: Sequence[Mapping[str, Any]]) -> None:
         """Publish a meta-agent's scores, best first, for the editors and the command line."""
+        for attempt in self.attempts:  # Its standing changes, which an editor must hear of.
+            with attempt.log.editing():
+                pass
         with self.log.editing() as details:
             details.ranking = [cast(Rank, {**row, "rank": n}) for n, row in enumerate(attempts, 1)]
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Literal, get_args, get_type_hints
 
 from shepherd_ls.runtime import trust
-from shepherd_ls.runtime.errors import UsageError
+from shepherd_ls.runtime.errors import ConsentNeeded, UsageError
 from shepherd_ls.runtime.machine import memory_bytes
 from shepherd_ls.runtime.mcp_settings import McpServer, checked_servers
 from shepherd_ls.runtime.plainfile import decode, read_plain
@@ -110,7 +110,7 @@ def load_settings(root: Path) -> Settings:
     if (data := read_plain(path)) is not None:
         values = _parse(data, path, root)
         if (keys := _loosened(settings, values)) and not trust.is_trusted(root, path, data):
-            raise UsageError(
+            raise ConsentNeeded(
                 f"{path} sets {', '.join(keys)}, which a project may do only with your consent. "
                 + trust.CURE
             )

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from shepherd_ls.runtime.effects import undo_log
-from shepherd_ls.runtime.errors import StoreError
+from shepherd_ls.runtime.errors import RunGone, StoreError
 from shepherd_ls.runtime.git.message import proposed_message
 from shepherd_ls.runtime.git.work import GitWork, git_work, notices
 from shepherd_ls.runtime.layers.left_out import index_warnings
@@ -21,7 +22,7 @@ from shepherd_ls.runtime.trace.details import ACTIVE, Isolation, Json, Rank, Sta
 from shepherd_ls.runtime.trace.log import Log, Record
 from shepherd_ls.runtime.trace.step import Step
 from shepherd_ls.runtime.trace.usage import Usage, usage_of
-from shepherd_ls.runtime.trace.wording import count, tokens
+from shepherd_ls.runtime.trace.wording import count, some, standing, tokens
 
 _NOTHING_KEPT = ", and none of its changes were kept"
 _EFFECT_FATES = {
@@ -29,6 +30,7 @@ _EFFECT_FATES = {
     **dict.fromkeys(("firing", "cut_short"), ", and may have taken effect"),
     "fired": " just after it took effect",
 }
+_AFTERWARDS = {"failed": " (failed)", "cut_short": " (cut short)", "undone": " (undone)"}
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,12 @@ class Summary:
     replay_of: str | None
     attempt_of: str | None
     ranking: list[Rank] | None
+    rank: Rank | None
+    """Of an attempt: its row in the ranking of the run that it serves."""
+    standing: str
+    """Of an attempt: its number, rank and check result, in words."""
+    fired: list[str]
+    """The effects that it has had outside the jail, or may have had."""
     activity: str
     waiting: Waiting | None
     resumable: bool
@@ -99,6 +107,7 @@ def summarise(proposal: Proposal, activity: str, buffers: Mapping[str, str] | No
     asked = details.waiting if record.status == "waiting" else None
     warnings = [*details.warnings, *_warnings(record, steps), *undo_log.problems(log)]
     works: list[GitWork] = []
+    fired = undo_log.fired(log)
     refusals = allowances.refusals(log, steps)
     warnings += (f"{each.cure(log.id)}." for each in refusals)
     left_out_paths: list[str] = []
@@ -129,12 +138,15 @@ def summarise(proposal: Proposal, activity: str, buffers: Mapping[str, str] | No
         replay_of=details.replay_of,
         attempt_of=details.attempt_of,
         ranking=details.ranking,
+        rank=(rank := _rank(log, details.attempt_of)),
+        standing=standing(details.attempt, rank) if details.attempt_of else "",
+        fired=list(dict.fromkeys(each.effect for each in fired)),
         activity=activity,
         waiting=Waiting(effect=asked["effect"], input=asked["input"]) if asked else None,
         resumable=_is_resumable(record, steps) and not _lost_its_race(log, record, steps),
         usage=usage,
         tokens=tokens(usage),
-        progress=_progress(files),
+        progress=_progress(files, fired),
         warnings=[*warnings, *notices(log.id, works)],
         refused=[RefusedHost(host=each.entry, reason=each.cause) for each in refusals],
         left_out=left_out,
@@ -146,10 +158,25 @@ def summarise(proposal: Proposal, activity: str, buffers: Mapping[str, str] | No
     )
 
 
-def _progress(files: Sequence[FileReview]) -> str:
+def _rank(log: Log, leader: str | None) -> Rank | None:
+    with suppress(RunGone):
+        ranking = Log(log.store, leader).record().details.ranking if leader else None
+        return next((each for each in ranking or () if each["run"] == log.id), None)
+    return None
+
+
+def _progress(files: Sequence[FileReview], fired: Sequence[p.Effect]) -> str:
+    if not fired:
+        return _review(files) if files else "no changes"
+    names = dict.fromkeys(each.effect + _AFTERWARDS.get(each.state, "") for each in fired)
+    ran = f"ran {some(list(names))}"
+    return f"{_review(files)}; {ran}" if files else f"{ran}; no file is changed"
+
+
+def _review(files: Sequence[FileReview]) -> str:
     states = Counter(hunk.state for file in files for hunk in file.hunks)
     if not (waiting := states["pending"] + states["conflict"]):
-        return "reviewed" if files else "no changes"
+        return "reviewed"
     conflicts = f", {count(states['conflict'], 'conflict')}" if states["conflict"] else ""
     return f"{count(waiting, 'hunk')} to review{conflicts}"
 

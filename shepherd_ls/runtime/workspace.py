@@ -181,6 +181,23 @@ class Workspace(Home):
             collected = self._collection(terms).carry_out()
         return replace(collected, freed=max(before - self.usage().total, 0))
 
+    def clear(self, runs: Sequence[Run] | None = None) -> Collected:
+        """Drop these runs with their attempts, or else all, unless they have something to review.
+
+        `kept` gives the reason for each of them that stays.
+        """
+        from shepherd_ls.runtime.storage.collect import Collected, Terms
+
+        chosen = self.runs() if runs is None else runs
+        ids = frozenset(
+            [*(r.id for r in chosen), *(a.id for r in chosen for a in r.log.attempts())]
+        )
+        if not ids:
+            return Collected()
+        with self.store.reserve_freed():
+            done = self._collection(Terms(everything=True, only=ids)).carry_out()
+        return replace(done, kept={run: why for run, why in done.kept.items() if run in ids})
+
     def tidy(self, settings: Settings) -> None:
         """Apply the settings' age and size in the background: hourly, or sooner while too large."""
         age, limit = time.time() - self.store.collected, settings.max_store_bytes

@@ -144,7 +144,7 @@ class Editor:
         register_lsp_features(self.client)
         self.client.feature(types.WORKSPACE_APPLY_EDIT)(self._answerer())
         self._record(types.WORKSPACE_CODE_LENS_REFRESH)
-        for name in ("didChangeRun", "didChangeHunks", "didEdit", "didStream"):
+        for name in ("didChangeRun", "didChangeHunks", "didEdit", "didStream", "didRemoveRuns"):
             self._record(f"shepherd/{name}")
 
     async def start(self, folders, options, env, server):

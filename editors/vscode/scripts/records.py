@@ -11,6 +11,8 @@ from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints, is_typeddict
 
+from shepherd_ls.handlers.conversation.choices import Choices
+from shepherd_ls.handlers.conversation.items import Conversation
 from shepherd_ls.runtime.summary import Summary
 from shepherd_ls.runtime.trace import payloads
 from shepherd_ls.runtime.trace.step import INTERNAL, Shown
@@ -85,7 +87,8 @@ def notes_of(kind: type) -> dict[str, str]:
 
 def render() -> str:
     module = Module()
-    module.spell(Summary)
+    for record in (Summary, Conversation, Choices):
+        module.spell(record)
     steps = "".join(f"\n  | {module.step(kind)}" for kind in get_args(payloads.Payload))
     head = "// Generated from the server's records by scripts/records.py. Do not edit."
     return "\n\n".join([head, *module.interfaces.values(), f"export type Step ={steps};\n"])

@@ -119,6 +119,12 @@ export interface Summary {
   replay_of: string | null;
   attempt_of: string | null;
   ranking: Rank[] | null;
+  /** Of an attempt: its row in the ranking of the run that it serves. */
+  rank: Rank | null;
+  /** Of an attempt: its number, rank and check result, in words. */
+  standing: string;
+  /** The effects that it has had outside the jail, or may have had. */
+  fired: string[];
   activity: string;
   waiting: Waiting | null;
   /** It was cut short, and a resume with no prompt goes on from there. */
@@ -142,6 +148,86 @@ export interface Summary {
   git: GitWork[];
   /** What an accept with `commit` uses if it is given none. */
   commit_message: string;
+}
+
+export interface Action {
+  title: string;
+  command: string;
+  argument: Record<string, unknown>;
+  /** The key of `argument` for words that the user may add. */
+  field: string | null;
+  primary: boolean;
+}
+
+export interface Item {
+  id: string;
+  kind: "prompt" | "note" | "text" | "thinking" | "tool" | "question" | "approval" | "host" | "trust" | "trouble" | "revert" | "notice" | "attempt" | "status" | "end";
+  title: string;
+  text: string;
+  /** To be shown on request, in a fixed font. */
+  detail: string;
+  tone: "plain" | "muted" | "user" | "good" | "warn" | "bad";
+  /** Its own step. */
+  n: number | null;
+  /** The step to fork or revert to. */
+  step: number | null;
+  time: number;
+  state: "" | "running" | "waiting" | "queued";
+  outcome: string;
+  files: string[];
+  images: number;
+  /** When the next try is due. */
+  until: number | null;
+  /** How long a call took. */
+  seconds: number | null;
+  /** What the turn of a message took and cost, in words. */
+  tokens: string;
+  editable: boolean;
+  actions: Action[];
+}
+
+export interface Conversation {
+  run: string;
+  /** What to pass as `since` next time. */
+  cursor: number;
+  reset: boolean;
+  /** Streamed pieces whose `after` is less than this are in the items. */
+  settled: number;
+  items: Item[];
+  tail: Item[];
+  mode: "note" | "answer" | "follow_up" | "none";
+  placeholder: string;
+  elapsed: number;
+  task: string;
+}
+
+export interface Ask {
+  /** A dotted path into the argument of `shepherd.run`. */
+  field: string;
+  title: string;
+  type: "text" | "number" | "list";
+  required: boolean;
+  /** For an empty field: the type, or the default. */
+  hint: string;
+  /** All the values that it takes, if they are few. */
+  choices: string[] | null;
+}
+
+export interface Choice {
+  title: string;
+  detail: string;
+  options: Record<string, unknown>;
+  asks: Ask[];
+  default: boolean;
+}
+
+export interface Choices {
+  models: Choice[];
+  tasks: Choice[];
+  supervision: Choice[];
+  effects: Choice[];
+  trust: Item | null;
+  problem: string | null;
 }
 
 export interface Headline {
@@ -225,6 +311,20 @@ export interface NoteStep extends Shown {
   text: string;
   author: "user" | "runtime";
   files: string[];
+}
+
+export interface AnswerStep extends Shown {
+  kind: "answer";
+  call: string;
+  text: string;
+}
+
+export interface RetryStep extends Shown {
+  kind: "retry";
+  cause: string;
+  /** When the next try is due, in seconds since the epoch. */
+  until: number;
+  throttled: boolean;
 }
 
 export interface RestoreStep extends Shown {
@@ -327,6 +427,8 @@ export type Step =
   | ToolRequestStep
   | ToolStep
   | NoteStep
+  | AnswerStep
+  | RetryStep
   | RestoreStep
   | FollowUpStep
   | CompactStep

@@ -84,7 +84,7 @@ def deciding(cli: Invocation, run: Run, committer: Committer | None = None) -> I
         if isinstance(it, payloads.Effect) and it.state in ("undone", "undo_failed")
     ]
     if not (made or shown.files or any(plan.step for plan in done)):
-        lines = [] if effects else ["No changes."]
+        lines = [] if effects else ["No file is changed." if shown.fired else "No changes."]
     for line in (*lines, *effects):
         cli.stdout.line(line)
     if sync:

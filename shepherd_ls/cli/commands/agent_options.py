@@ -43,7 +43,7 @@ WaitForApproval = Annotated[
     bool,
     typer.Option(
         "--wait-for-approval",
-        help="With no terminal to ask at, wait for `approve` or `deny` instead of refusing.",
+        help="With no terminal to ask at, wait for `approve`, `deny` or `answer`.",
     ),
 ]
 
@@ -69,6 +69,18 @@ def read_script(cli: Invocation, file: str) -> list[Any]:
 def image_paths(files: list[str] | None) -> list[str]:
     """A file is looked for here first, and else in the workspace."""
     return [os.path.abspath(file) if os.path.lexists(file) else file for file in files or ()]
+
+
+def pairs(option: str, form: str, given: list[str] | None) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for pair in given or ():
+        name, equals, value = pair.partition("=")
+        if not name or not equals:
+            raise UsageError(f"{option} takes {form}, not {pair!r}.")
+        if name in found:
+            raise UsageError(f"{option} names {name} twice. Keep one; write a list as JSON.")
+        found[name] = value
+    return found
 
 
 def chosen(cli: Invocation, script: str | None, service: str | None) -> Scripted | Service | None:

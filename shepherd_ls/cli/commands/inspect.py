@@ -16,6 +16,7 @@ from shepherd_ls.cli.parameters import AtStep, RunName, complete_run
 from shepherd_ls.cli.terminal import Cell, Part
 from shepherd_ls.runtime.errors import RunGone, UsageError
 from shepherd_ls.runtime.summary import Summary
+from shepherd_ls.runtime.trace.wording import some
 
 OneStep = Annotated[int | None, typer.Option("--step", metavar="STEP", help="Only this step.")]
 
@@ -42,11 +43,13 @@ def _row(run: Summary) -> list[Cell]:
         hunks += [", " * bool(hunks), (f"{number} {state}", wording.STYLES[state])]
     origin = ""
     if run.attempt_of or run.parent:
-        origin = f"for {run.attempt_of}: " if run.attempt_of else f"from {run.parent}: "
+        origin = (
+            f"for {run.attempt_of}: {run.standing}: " if run.attempt_of else f"from {run.parent}: "
+        )
     return [
         (run.id, "bold"),
         (run.status, wording.STYLES[run.status]),
-        hunks or ("none", "dim"),
+        hunks or ((f"ran {some(run.fired)}", "yellow") if run.fired else ("none", "dim")),
         (wording.age(run.created), "dim"),
         [(origin, "dim"), run.title or ""],
     ]
@@ -108,7 +111,7 @@ def diff(
     elif patch:
         print_patch(cli.stdout, patch)
     elif cli.stdout.is_terminal:
-        cli.stdout.line(("No changes.", "dim"))
+        cli.stdout.line(("No file is changed.", "dim"))
 
 
 def cat(

@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-import json
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from shepherd_ls.cli.invocation import Invocation
 from shepherd_ls.cli.terminal import Screen
 from shepherd_ls.runtime import trust as consent
+from shepherd_ls.runtime.consent import FileConsent, described
 from shepherd_ls.runtime.errors import UsageError
-from shepherd_ls.runtime.settings import PROJECT_FILE, needing_consent
 from shepherd_ls.runtime.tasks.binding import reach
-from shepherd_ls.runtime.tasks.discovery import TaskInfo, find_tasks, is_tasks_file, read_tasks
-
-HOST_FILE = f"{consent.FOLDER}/host.py"
+from shepherd_ls.runtime.tasks.discovery import TaskInfo, find_tasks
 
 
 def tasks(ctx: typer.Context) -> None:
@@ -80,13 +77,10 @@ def trust(
             cli.stdout.line(f"{words} {cli.root}.")
         return
     files = consent.covered(cli.root)
-    asked = {path: _asked(cli, path, data) for path, data in files.items()}
+    shown = described(cli.root, files)
     if files and not show:
         consent.grant(cli.root, files)  # The very bytes that are described below.
-    shown = [
-        {"path": path, "trusted": consent.is_trusted(cli.root, path, data), "asks": asked[path]}
-        for path, data in files.items()
-    ]
+        shown = [each | {"trusted": True} for each in shown]
     if cli.json:
         cli.emit(shown)
     elif not files:
@@ -97,28 +91,7 @@ def trust(
             cli.stdout.line(("Withdraw it with `shepherd-ls trust --revoke`.", "dim"))
 
 
-def _asked(cli: Invocation, path: str, data: bytes) -> list[str]:
-    """What a file would be allowed to do."""
-    if path == PROJECT_FILE:
-        settings = needing_consent(cli.root, data)
-        servers = settings.pop("mcp", {}).items()
-        return [f"sets {key} = {json.dumps(value)}" for key, value in settings.items()] + [
-            f"uses the MCP server {name} outside the jail, with all your rights: "
-            + json.dumps({key: value for key, value in vars(server).items() if value})
-            for name, server in servers
-        ]
-    if path == HOST_FILE:
-        return ["runs on this machine, outside the jail, with all your rights"]
-    if not is_tasks_file(cli.root, path):
-        return []
-    return [
-        f"task {info.name} reaches {', '.join(wide)}"
-        for info in read_tasks(data, cli.root / path, "project")
-        if (wide := reach(cli.root, info))
-    ]
-
-
-def _print_consent(screen: Screen, files: list[dict[str, Any]]) -> None:
+def _print_consent(screen: Screen, files: list[FileConsent]) -> None:
     for file in files:
         state = ("trusted", "green") if file["trusted"] else ("not trusted", "yellow")
         screen.line((file["path"], "bold"), "  ", state)

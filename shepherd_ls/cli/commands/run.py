@@ -16,6 +16,7 @@ from shepherd_ls.cli.commands.agent_options import (
     ProviderName,
     WaitForApproval,
     image_paths,
+    pairs,
     read_script,
     see_through,
     watching,
@@ -105,14 +106,14 @@ def run(
     Ctrl-C stops the run and keeps its work. With `--detach` it outlives this terminal.
     """
     cli = Invocation.of(ctx)
-    scripts, args = script or [], _pairs("--arg", "K=V", arg)
+    scripts, args = script or [], pairs("--arg", "K=V", arg)
     if prompt == "-":
         prompt = decode(cli.read("-", "prompt"), "The prompt")
     if task in (None, "edit") and not ((prompt or "").strip() or scripts or pair or args):
         raise UsageError("Say what to do with --prompt TEXT, or name one of `shepherd-ls tasks`.")
     bindings = {
         name: cli.path(os.path.expanduser(folder), lambda near: (cli.root / near).is_dir())
-        for name, folder in _pairs("--bind", "NAME=DIR", bind).items()
+        for name, folder in pairs("--bind", "NAME=DIR", bind).items()
     }
     options = RunOptions(
         task=task,
@@ -178,15 +179,3 @@ def try_(
     return execute.try_in(
         cli, name, command, streams, step=step, hunks=hunk, merged=merged, buffers=buffers
     )
-
-
-def _pairs(option: str, form: str, given: list[str] | None) -> dict[str, str]:
-    pairs: dict[str, str] = {}
-    for pair in given or ():
-        name, equals, value = pair.partition("=")
-        if not name or not equals:
-            raise UsageError(f"{option} takes {form}, not {pair!r}.")
-        if name in pairs:
-            raise UsageError(f"{option} names {name} twice. Keep one; write a list as JSON.")
-        pairs[name] = value
-    return pairs

@@ -15,13 +15,16 @@ from shepherd_ls.cli.commands.agent_options import (
     WaitForApproval,
     chosen,
     image_paths,
+    pairs,
     see_through,
     watching,
 )
 from shepherd_ls.cli.invocation import Invocation
 from shepherd_ls.cli.output import report
 from shepherd_ls.cli.output.live import Narrator
-from shepherd_ls.cli.parameters import HunkName, RunName, StepNumber
+from shepherd_ls.cli.parameters import HunkName, RunName, StepNumber, complete_task
+from shepherd_ls.runtime.trace.details import ASK_USER
+from shepherd_ls.runtime.trace.reverts import last_move
 
 if TYPE_CHECKING:
     from shepherd_ls.runtime.run import Run
@@ -33,6 +36,15 @@ def resume(
     ctx: typer.Context,
     name: RunName,
     prompt: Annotated[str | None, typer.Option(metavar="TEXT", help="What to do next.")] = None,
+    task: Annotated[
+        str | None,
+        typer.Option(
+            metavar="TASK", help="Go on under this task's grants.", autocompletion=complete_task
+        ),
+    ] = None,
+    arg: Annotated[
+        list[str] | None, typer.Option(metavar="K=V", help="An argument of that task. Repeatable.")
+    ] = None,
     image: Images = None,
     script: Script = None,
     provider: ProviderName = None,
@@ -43,10 +55,13 @@ def resume(
     """Continue a run that was cut short, or follow up with a prompt.
 
     A follow-up sees today's files, and is told which hunks you accepted, discarded or commented on.
+    After a plan from `run ask`, `--task edit` has the agent go ahead.
     """
     cli = Invocation.of(ctx)
     run = cli.workspace.get(name).resume(
         prompt,
+        task=task,
+        args=pairs("--arg", "K=V", arg),
         images=image_paths(image),
         provider=chosen(cli, script, provider),
         model=model,
@@ -87,6 +102,10 @@ def fork(
     prompt: Annotated[
         str | None, typer.Option(metavar="TEXT", help="Guidance for the new run.")
     ] = None,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Put `--prompt` in place of your prompt at that step.")
+    ] = False,
+    image: Images = None,
     script: Script = None,
     provider: ProviderName = None,
     model: Model = None,
@@ -98,6 +117,8 @@ def fork(
     run = cli.workspace.get(name).fork(
         step,
         prompt,
+        replace=replace,
+        images=image_paths(image),
         provider=chosen(cli, script, provider),
         model=model,
         wait=False,
@@ -111,7 +132,9 @@ def revert(ctx: typer.Context, name: RunName, step: StepNumber, reason: Reason =
     cli = Invocation.of(ctx)
     run = cli.workspace.get(name).revert(step, reason)
     if not cli.json:
-        cli.stdout.line(f"Reverted to just after step {step}.")
+        move = last_move(run.log, step)
+        cli.stdout.line(f"Reverted to just after step {step}. {move.words(done=True)}")
+        cli.stdout.line((f"Go back with `shepherd-ls revert {run.id} {move.back}`.", "dim"))
     report.conclude(cli, run, result=False)
 
 
@@ -140,6 +163,28 @@ def note(
     _confirm(cli, run, f"Sent the note to run {run.id}.")
 
 
+def answer(
+    ctx: typer.Context,
+    name: RunName,
+    text: Annotated[str, typer.Argument(metavar="TEXT", help="Your answer.")],
+) -> None:
+    """Reply to the question that a run's agent waits on."""
+    cli = Invocation.of(ctx)
+    run = cli.workspace.get(name).answer(text)
+    _confirm(cli, run, f"Answered run {run.id}.")
+
+
+def rename(
+    ctx: typer.Context,
+    name: RunName,
+    title: Annotated[str, typer.Argument(metavar="TITLE", help="What to call it.")],
+) -> None:
+    """Give a run another title."""
+    cli = Invocation.of(ctx)
+    run = cli.workspace.get(name).rename(title)
+    _confirm(cli, run, f"Renamed run {run.id}.")
+
+
 def approve(ctx: typer.Context, name: RunName) -> None:
     """Let a waiting run do what cannot be undone."""
     cli = Invocation.of(ctx)
@@ -150,12 +195,13 @@ def approve(ctx: typer.Context, name: RunName) -> None:
 
 
 def deny(ctx: typer.Context, name: RunName, reason: Reason = "") -> None:
-    """Refuse what a waiting run asks for. The run goes on without it."""
+    """Refuse what a waiting run asks for, or leave its question to it. The run goes on."""
     cli = Invocation.of(ctx)
     run = cli.workspace.get(name)
     effect = _asked(run)
     run.deny(reason)
-    _confirm(cli, run, f"Denied {effect} in run {run.id}.")
+    done = "Left the question to the agent" if effect == ASK_USER else f"Denied {effect}"
+    _confirm(cli, run, f"{done} in run {run.id}.")
 
 
 def undo_effects(ctx: typer.Context, name: RunName) -> int:

@@ -12,7 +12,8 @@ from shepherd_ls.cli.terminal import Screen
 from shepherd_ls.runtime.errors import UsageError
 from shepherd_ls.runtime.jail.network.access import Refusal
 from shepherd_ls.runtime.trace import payloads
-from shepherd_ls.runtime.trace.events import Event, Text
+from shepherd_ls.runtime.trace.details import ASK_USER
+from shepherd_ls.runtime.trace.events import Event, Text, Thinking
 from shepherd_ls.runtime.trace.step import Step
 from shepherd_ls.runtime.trace.wording import duration, headline, some
 
@@ -69,6 +70,8 @@ class Narrator:
             self._prose = self._prose or Prose(self.screen)
             self._prose.write(event.text)
             self._streamed = True
+        elif isinstance(event, Thinking):
+            return
         elif not (isinstance(event, Step) and event.kind == "start"):  # Text may precede it.
             if self._prose:
                 self._prose.close()
@@ -88,7 +91,7 @@ class Narrator:
         elif isinstance(it, payloads.Tool):
             self._headline(step)
             self._tool(it, step.run, printed=printed)
-        elif not isinstance(it, payloads.ToolRequest):
+        elif not isinstance(it, payloads.ToolRequest | payloads.Answer):
             self._headline(step)
             for warning in getattr(it, "warnings", ()):
                 screen.line(GUTTER, (warning, "yellow"))
@@ -166,7 +169,19 @@ def _ends_soon(run: Run) -> bool:
     return True
 
 
+def how_to_reply(run: str, waiting: Waiting) -> str:
+    if waiting["effect"] == ASK_USER:
+        return f"Reply with `shepherd-ls answer {run} TEXT`, or `deny` to let the agent decide."
+    return f"Answer with `shepherd-ls approve {run}` or `shepherd-ls deny {run}`."
+
+
 def print_request(screen: Screen, waiting: Waiting) -> None:
+    if waiting["effect"] == ASK_USER:
+        screen.line(("The agent asks:", "bold yellow"))
+        screen.lines(waiting["input"]["question"], "  ")
+        for number, option in enumerate(waiting["input"].get("options", ()), 1):
+            screen.line((f"  {number}. ", "cyan"), option)
+        return
     screen.line((f"{waiting['effect']} cannot be undone, and waits for approval:", "bold yellow"))
     for name, value in waiting["input"].items():
         text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
@@ -186,16 +201,19 @@ def ask_approval(cli: Invocation, run: Run) -> None:
 
     print_request(cli.screen, waiting)
     if not cli.interactive:
-        cli.screen.line(
-            f"Answer with `shepherd-ls approve {run.id}` or `shepherd-ls deny {run.id}`."
-        )
+        cli.screen.line(how_to_reply(run.id, waiting))
         return
     import termios
 
     termios.tcflush(0, termios.TCIFLUSH)  # What was typed before the question is no answer to it.
-    answer = cli.screen.ask("Approve? [y/N, or say why not]", still_open) or ""
+    is_question = waiting["effect"] == ASK_USER
+    words = "Answer [Enter lets it decide]:" if is_question else "Approve? [y/N, or say why not]"
+    answer = cli.screen.ask(words, still_open) or ""
     try:
-        if still_open() and answer.lower() in ("y", "yes"):
+        if still_open() and is_question and answer:
+            options = enumerate(waiting["input"].get("options", ()), 1)
+            run.answer(next((it for number, it in options if str(number) == answer), answer))
+        elif still_open() and answer.lower() in ("y", "yes"):
             run.approve()
         elif still_open():
             run.deny("" if answer.lower() in ("n", "no") else answer)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from shepherd_ls.cli.invocation import Invocation
 from shepherd_ls.cli.output import wording
-from shepherd_ls.cli.output.live import print_request
+from shepherd_ls.cli.output.live import how_to_reply, print_request
 from shepherd_ls.cli.output.wording import STYLES
 from shepherd_ls.cli.terminal import Cell, Part, Screen
 from shepherd_ls.runtime.git.message import without_message
@@ -57,6 +57,7 @@ def print_run(screen: Screen, run: Run) -> None:
     shown = run.summary()
     _heading(screen, shown)
     facts: dict[str, str | None] = {"Task": shown.title, "Started": wording.age(shown.created)}
+    facts["Rank"] = shown.standing
     if shown.parent:
         at = "" if shown.forked_at is None else f" at step {shown.forked_at}"
         facts["From"] = shown.parent + at
@@ -136,7 +137,9 @@ def print_files(
                 screen.lines(comment, ("        > ", "dim"))
     if most and len(files) > most:
         screen.line((f"  … and {len(files) - most:,} more; `show` lists them all", "dim"))
-    if not files:
+    if run.fired:
+        screen.line((f"  {run.progress[:1].upper()}{run.progress[1:]}.", "yellow"))
+    elif not files:
         screen.line(("  No changes.", "dim"))
     for file in run.earlier if hunks else ():
         states = Counter(hunk.state for hunk in file.hunks)
@@ -224,7 +227,7 @@ def _ranking(screen: Screen, ranking: list[Rank]) -> None:
 def _next(screen: Screen, run: Summary) -> None:
     states, name = tally(run), run.id
     if run.waiting:
-        screen.line((f"Answer with `shepherd-ls approve {name}` or `deny`.", "dim"))
+        screen.line((how_to_reply(name, run.waiting), "dim"))
     elif run.status == "running":
         screen.line((f"Follow it with `shepherd-ls attach {name}`.", "dim"))
     elif any(states[state] for state in ("pending", "conflict")):

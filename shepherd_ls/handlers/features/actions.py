@@ -14,6 +14,7 @@ from shepherd_ls.handlers.protocol.wire import Json, off_loop
 from shepherd_ls.handlers.state.documents import Document
 from shepherd_ls.handlers.state.editor import Editor, Shown
 from shepherd_ls.handlers.state.folder import Seen
+from shepherd_ls.runtime.trace.details import ASK_USER, Waiting
 
 if TYPE_CHECKING:
     from shepherd_ls.runtime.review.proposal import HunkReview
@@ -115,6 +116,17 @@ async def _for_guesses(editor: Editor, document: Document) -> list[Json]:
     return offers
 
 
+def _answers(editor: Editor, run: str, title: str, waiting: Waiting) -> list[Json]:
+    offers = [
+        command(f"Answer {title}: {wording.one_line(each)}", "answer", run=run, text=each)
+        for each in waiting["input"].get("options", ())
+    ]
+    if editor.client.options.prompts:
+        offer = command(f"Answer {title}…", "answer", run=run)
+        offers.append(asking(offer, "text", wording.request(waiting)))
+    return [*offers, command(f"Let {title} decide by itself", "deny", run=run)]
+
+
 def _for_runs(
     editor: Editor, document: Document, shown: list[Shown], offered: set[str]
 ) -> list[Json]:
@@ -122,7 +134,9 @@ def _for_runs(
     offers = []
     for _, seen in editor.around(document):
         run, title = seen.run.id, wording.title(seen.summary)
-        if seen.summary.waiting:
+        if (waiting := seen.summary.waiting) and waiting["effect"] == ASK_USER:
+            offers += _answers(editor, run, title, waiting)
+        elif seen.summary.waiting:
             what = f"{wording.one_line(wording.request(seen.summary.waiting), 100)} for {title}"
             offers += [command(f"Approve {what}", "approve", run=run)]
             offers += [command(f"Deny {what}", "deny", run=run)]

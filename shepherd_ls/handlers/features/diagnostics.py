@@ -59,7 +59,7 @@ def notices(editor: Editor, document: Document, lines: Lines, drawn: set[str]) -
     for _, seen in editor.around(document):
         title = wording.title(seen.summary)
         if seen.summary.waiting:
-            message = f"{title} waits for your approval: {wording.request(seen.summary.waiting)}"
+            message = f"{wording.wait(seen.summary)} {wording.request(seen.summary.waiting)}"
             found.append(_diagnostic(lines.span(0, 0), Severity.Warning, message, seen.run.id))
         elif seen.open_files and not seen.active and seen.run.id not in drawn:
             message = f"{title} has changes to review: {wording.changes(seen.open_files)}"

@@ -32,7 +32,7 @@ async def hover(editor: Editor, params: types.HoverParams) -> types.Hover | None
         here = {each.seen.run.id for each in shown if each.hunks}
         for folder, seen in editor.around(document):
             if seen.summary.waiting:
-                blocks.append([f"{wording.title(seen.summary)} waits for your approval:"])
+                blocks.append([wording.wait(seen.summary)])
                 blocks[-1].append(f"  {wording.request(seen.summary.waiting)}")
             elif seen.open_files and seen.run.id not in here:
                 blocks.append(await off_loop(_overview, seen, editor.buffers(folder)))

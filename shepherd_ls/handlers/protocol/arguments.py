@@ -51,6 +51,11 @@ class Start(RunOptions):
     folder: str | None = None
     context: Context | None = None
 
+    @property
+    def uri(self) -> str | None:
+        """Of the folder, or of something in it."""
+        return self.folder or (self.context.uri if self.context else None)
+
 
 @dataclass
 class OnRun:
@@ -139,6 +144,8 @@ class Revert(OnRun):
 class Fork(Revert):
     provider: str | None = None
     model: str | None = None
+    images: list[str] | None = None
+    replace: bool = False
 
 
 @dataclass
@@ -157,11 +164,29 @@ class Resume(Prompted):
     provider: str | None = None
     model: str | None = None
     images: list[str] | None = None
+    task: str | None = None
+    args: Object | None = None
 
 
 @dataclass
 class Note(OnRun):
     text: str
+
+
+@dataclass
+class Say(Note):
+    images: list[str] | None = None
+    context: Context | None = None
+    task: str | None = None
+    args: Object | None = None
+    script: list[Any] | None = None
+    provider: str | None = None
+    model: str | None = None
+
+
+@dataclass
+class Rename(OnRun):
+    title: str
 
 
 @dataclass
@@ -173,6 +198,23 @@ class Allow(OnRun):
 @dataclass
 class InFolder:
     folder: str | None = None
+
+
+@dataclass
+class Trust(InFolder):
+    digest: str | None = None
+
+
+@dataclass
+class Clear:
+    runs: list[str] | None = None
+    folder: str | None = None
+    discard: bool = False
+
+
+@dataclass
+class AtStep(OnRun):
+    step: int
 
 
 @dataclass

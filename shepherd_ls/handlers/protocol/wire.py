@@ -35,6 +35,14 @@ class Refusal(JsonRpcException):
     CODE = types.LSPErrorCodes.RequestFailed.value
 
 
+class Curable(ShepherdError):
+    """A refusal that comes with what the client needs to offer its cure."""
+
+    def __init__(self, message: str, data: Json) -> None:
+        super().__init__(message)
+        self.data = data
+
+
 class Outbox(io.RawIOBase):
     """Writes in a thread of its own. A client that is busy writing to us is not reading, and
     if the event loop waited for it, each would wait for the other."""
@@ -89,7 +97,7 @@ async def answer(work: Awaitable[T]) -> T:
     try:
         return await work
     except ShepherdError as error:
-        raise Refusal(str(error)) from None
+        raise Refusal(str(error), data=error.data if isinstance(error, Curable) else None) from None
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
         raise Refusal(f"{where}{error.strerror or error}.") from None

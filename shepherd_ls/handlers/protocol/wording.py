@@ -7,6 +7,8 @@ import re
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
+from shepherd_ls.runtime.trace.details import ASK_USER
+
 if TYPE_CHECKING:
     from shepherd_ls.runtime.review.hunks.view import FileReview
     from shepherd_ls.runtime.summary import Summary
@@ -62,8 +64,15 @@ def changes(files: list[FileReview]) -> str:
     return f"{named} and {more} more" if more > 0 else named
 
 
+def wait(run: Summary) -> str:
+    is_question = run.waiting and run.waiting["effect"] == ASK_USER
+    return f"{title(run)} waits for your {'answer' if is_question else 'approval'}:"
+
+
 def request(waiting: Waiting) -> str:
     """What a waiting run asks for, with every argument."""
+    if waiting["effect"] == ASK_USER:
+        return one_line(waiting["input"]["question"], 2000)
     arguments = json.dumps(waiting["input"], ensure_ascii=False)
     return visible(f"{waiting['effect']} {arguments}")
 
@@ -72,8 +81,10 @@ def ending(run: Summary) -> str:
     parts = [f"{title(run)}: {run.status}."]
     if run.files:
         parts.append(f"To review: {changes(run.files)}.")
+    if run.fired:
+        parts.append(f"It ran {', '.join(run.fired)}.")
     if words := run.error or run.result:
         parts.append(words if isinstance(words, str) else json.dumps(words, ensure_ascii=False))
-    elif not run.files:
+    elif not (run.files or run.fired):
         parts.append("No changes.")
     return " ".join(parts)

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 DID_CHANGE_RUN = "shepherd/didChangeRun"
 DID_CHANGE_HUNKS = "shepherd/didChangeHunks"
 DID_EDIT = "shepherd/didEdit"
+DID_REMOVE_RUNS = "shepherd/didRemoveRuns"
 DID_STREAM = "shepherd/didStream"
 
 log = logging.getLogger(__name__)
@@ -178,7 +179,7 @@ class Editor:
         ]
 
     async def _refresh(self, folder: Folder) -> None:
-        count = len(folder.seen)
+        known = set(folder.seen)
         try:
             changed = await off_loop(folder.refresh, self.documents.held())
         except (ShepherdError, OSError) as error:
@@ -188,7 +189,9 @@ class Editor:
             return
         for notice in folder.take_notices():
             self.say(notice, types.MessageType.Warning)
-        if len(folder.seen) != count:
+        if gone := known - folder.seen.keys():
+            self.notify(DID_REMOVE_RUNS, {"runs": sorted(gone)})
+        if known != folder.seen.keys():
             self.epoch += 1
             self.stale.set()
         self.streams.forget_all_but({run for each in self.folders for run in each.seen})

@@ -39,11 +39,13 @@ class _Stream:
         return found
 
     def _pieces(self) -> Iterator[tuple[int, str, str]]:
-        from shepherd_ls.runtime.trace.events import Output, Text
+        from shepherd_ls.runtime.trace.events import Output, Text, Thinking
 
         for after, event in self.feed.read():
             if after >= self._since_step and isinstance(event, Text):
                 yield after, "text", event.text
+            elif after >= self._since_step and isinstance(event, Thinking):
+                yield after, "thinking", event.text
             elif after >= self._since_step and isinstance(event, Output):
                 yield after, "output", self._decoder.decode(event.data)
 

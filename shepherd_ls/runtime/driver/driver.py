@@ -113,7 +113,7 @@ class Driver:
             if isinstance(request, mail.Note):
                 with self.log.store.transaction():
                     self.log.dismiss(number)
-                    step = self.log.append(p.Note(request.text))
+                    step = self.log.append(p.Note(request.text, images=request.images))
                 self.tell(step)
 
     def append(self, payload: p.Payload, state: State | None = None) -> Step:

@@ -13,6 +13,7 @@ from dataclasses import replace
 
 from shepherd_ls.runtime.driver.driver import Driver
 from shepherd_ls.runtime.driver.pending import Pending
+from shepherd_ls.runtime.driver.waiting import wait_for_user
 from shepherd_ls.runtime.effects import undo_log
 from shepherd_ls.runtime.effects.effect import Answer, Offered
 from shepherd_ls.runtime.effects.python import Effect
@@ -24,7 +25,7 @@ from shepherd_ls.runtime.supervision.verdicts import Approve, Deny
 from shepherd_ls.runtime.tools.bash import KILLED, TIMED_OUT
 from shepherd_ls.runtime.tools.tool import Result
 from shepherd_ls.runtime.trace import mail, payloads
-from shepherd_ls.runtime.trace.events import Activity
+from shepherd_ls.runtime.trace.details import Question
 from shepherd_ls.runtime.trace.payloads import Json
 
 
@@ -120,28 +121,7 @@ def _bounded(text: str, limit: int) -> str:
 def _wait(driver: Driver, entry: payloads.Effect) -> Approve | Deny:
     if not driver.spec.attended:
         return Deny("Nobody is there to approve it.")
-    with driver.log.editing("waiting") as details:
-        details.waiting = {"effect": entry.effect, "input": entry.input, "key": entry.key}
-    driver.tell(Activity(f"Waiting for approval of {entry.effect}", "waiting"))
-    mailbox = driver.mailbox
-    left, mailbox.deadline = mailbox.deadline - time.monotonic(), math.inf
-    try:
-        while True:
-            time.sleep(0.05)
-            mailbox.attend()
-            for number, answer in driver.log.mail():
-                if isinstance(answer, mail.Approve | mail.Deny) and answer.key == entry.key:
-                    _stop_waiting(driver, number)
-                    return Deny(answer.reason) if isinstance(answer, mail.Deny) else Approve()
-    except Rewound:
-        _stop_waiting(driver)
-        raise
-    finally:
-        mailbox.deadline = time.monotonic() + left  # The user's time is not the run's.
-
-
-def _stop_waiting(driver: Driver, answer: int | None = None) -> None:
-    with driver.log.editing("running") as details:
-        details.waiting = None
-        if answer is not None:
-            driver.log.dismiss(answer)
+    asked = Question(effect=entry.effect, input=entry.input, key=entry.key)
+    activity = f"Waiting for approval of {entry.effect}"
+    reply = wait_for_user(driver, asked, activity, driver.mailbox.attend)
+    return Approve() if isinstance(reply, mail.Approve) else Deny(getattr(reply, "reason", ""))

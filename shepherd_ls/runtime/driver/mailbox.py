@@ -22,6 +22,8 @@ class Mailbox:
     def __init__(self, log: Log, max_seconds: float, revert: Callable[[int, str], None]) -> None:
         self.interrupt = threading.Event()
         """Set while mail or a limit calls for whatever is under way to end early."""
+        self.retry = threading.Event()
+        """Set when the user wants the request to the model sent again."""
         self.deadline = time.monotonic() + max_seconds
         self._log = log
         self._max_seconds = max_seconds
@@ -82,4 +84,7 @@ class Mailbox:
         for number, request in letters:
             if isinstance(request, mail.Allow):
                 on_allow()
+                self._log.dismiss(number)
+            elif isinstance(request, mail.Retry):
+                self.retry.set()
                 self._log.dismiss(number)

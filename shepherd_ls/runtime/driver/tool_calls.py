@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 
-from shepherd_ls.runtime.driver import news, rewind_call
+from shepherd_ls.runtime.driver import news, question_call, rewind_call
 from shepherd_ls.runtime.driver.driver import Driver
 from shepherd_ls.runtime.driver.effect_calls import fire
 from shepherd_ls.runtime.effects.undo_log import effect_state
@@ -18,6 +18,7 @@ from shepherd_ls.runtime.supervision.verdicts import Deny
 from shepherd_ls.runtime.tools.bash import KILLED
 from shepherd_ls.runtime.tools.tool import Result
 from shepherd_ls.runtime.tools.toolbox import TOOLS
+from shepherd_ls.runtime.trace.details import ASK_USER
 from shepherd_ls.runtime.trace.events import Activity, Output
 from shepherd_ls.runtime.trace.feed import FeedReader
 from shepherd_ls.runtime.trace.log import Log
@@ -45,6 +46,8 @@ def call_tool(driver: Driver, key: str, name: str, given: Json) -> Tool | Deny:
             return TOOLS[name].run(jail, watch, given)
         if name == rewind_call.REWIND.name and rewind_call.is_offered(driver):
             return rewind_call.rewind(driver, jail, watch, given)
+        if name == ASK_USER and question_call.is_offered(driver):
+            return question_call.ask(driver, key, given)
         if name in (offered := [spec["name"] for spec in start.tools]):
             return fire(driver, watch, key, name, given)
         return Result(f"There is no tool `{name}`. There are: {', '.join(offered)}.", 1)

@@ -31,6 +31,11 @@ def _effects(log: Log) -> list[tuple[int, payloads.Effect]]:
     return [(n, latest[key]) for key, n in reversed(fired.items())]
 
 
+def fired(log: Log) -> list[payloads.Effect]:
+    """The run's own calls that reached outside the jail, oldest first, in their latest state."""
+    return [effect for _, effect in reversed(_effects(log)) if effect.tier != "read_only"]
+
+
 def _due(log: Log) -> list[payloads.Effect]:
     kept = {step.n for step in log.chain()}
     discarded = log.record().details.discarded_at

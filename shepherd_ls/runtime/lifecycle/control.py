@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import signal
 import time
+from collections.abc import Callable, Sequence
+from os import PathLike
 
 from shepherd_ls.runtime import trust
 from shepherd_ls.runtime.errors import UsageError
@@ -12,7 +14,8 @@ from shepherd_ls.runtime.lifecycle.owner_lock import signal_owner
 from shepherd_ls.runtime.lifecycle.project import LocalRun
 from shepherd_ls.runtime.settings import HOST_FORMS
 from shepherd_ls.runtime.trace import mail
-from shepherd_ls.runtime.trace.details import ACTIVE
+from shepherd_ls.runtime.trace.details import ACTIVE, ASK_USER
+from shepherd_ls.runtime.trace.images import read_images
 from shepherd_ls.runtime.trace.log import Log
 
 STOP_SECONDS = 10
@@ -40,7 +43,7 @@ def stop(local: LocalRun) -> None:
                 details.error = _KILLED
 
 
-def note(log: Log, text: str) -> None:
+def note(log: Log, text: str, images: Sequence[str | PathLike[str]] = ()) -> None:
     if not isinstance(text, str) or not text.strip():
         raise UsageError("The note is empty. Say what the agent should know.")
     record = log.record()
@@ -50,7 +53,11 @@ def note(log: Log, text: str) -> None:
         raise UsageError(
             f"Run {log.id} has no agent to read a note. Follow up with a prompt when it has ended."
         )
-    log.post(mail.Note(text))
+    log.post(mail.Note(text, read_images(images, log.store.root)))
+
+
+def has_notes(log: Log) -> bool:
+    return any(isinstance(request, mail.Note) for _, request in log.mail())
 
 
 def allow(log: Log, host: str, *, always: bool) -> None:
@@ -101,11 +108,29 @@ def merge(local: LocalRun, other: LocalRun) -> None:
         )
 
 
-def answer(log: Log, *, approve: bool, reason: str = "") -> None:
+def retry(log: Log) -> None:
+    if (status := log.record().status) != "running":
+        raise UsageError(f"Run {log.id} is {status}, so it is not waiting for a model.")
+    _deliver(log, mail.Retry())
+
+
+def answer(log: Log, text: str) -> None:
+    if not isinstance(text, str) or not text.strip():
+        raise UsageError("The answer is empty. Give one, or `deny` to leave it to the agent.")
+    reply(log, lambda key: mail.Answer(key, text))
+
+
+def reply(log: Log, to: Callable[[str], mail.Reply]) -> None:
+    """`to` makes the reply from the key of what the run waits for."""
     record = log.record()
     if record.status != "waiting" or not (asked := record.details.waiting):
         raise UsageError(f"Run {log.id} is {record.status}, and waits for no answer.")
-    number = log.post(mail.Approve(asked["key"]) if approve else mail.Deny(asked["key"], reason))
+    letter, is_question = to(asked["key"]), asked["effect"] == ASK_USER
+    if is_question and isinstance(letter, mail.Approve):
+        raise UsageError(f"Run {log.id} has asked a question. Reply to it with `answer`.")
+    if not is_question and isinstance(letter, mail.Answer):
+        raise UsageError(f"Run {log.id} waits to run {asked['effect']}. `approve` or `deny` it.")
+    number = log.post(letter)
     while (record := log.record()).status == "waiting" and record.details.waiting == asked:
         time.sleep(0.01)
     if log.dismiss(number):

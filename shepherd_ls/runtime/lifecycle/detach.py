@@ -42,6 +42,7 @@ class Order:
     run: str = ""
     step: int = 0
     refresh: bool = False
+    rewords: bool = False
     buffers: Mapping[str, str] | None = None
     context: Mapping[str, Any] | None = None
 

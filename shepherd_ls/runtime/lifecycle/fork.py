@@ -6,23 +6,38 @@ from dataclasses import replace
 
 from shepherd_ls.runtime.driver.driver import Driver
 from shepherd_ls.runtime.driver.spec import RunSpec
-from shepherd_ls.runtime.errors import Cancelled
+from shepherd_ls.runtime.errors import Cancelled, UsageError
 from shepherd_ls.runtime.lifecycle import choose, inherit
+from shepherd_ls.runtime.lifecycle.control import has_notes
 from shepherd_ls.runtime.lifecycle.launch import Launch
 from shepherd_ls.runtime.lifecycle.project import LocalRun
-from shepherd_ls.runtime.lifecycle.resume import has_notes, is_answered, resume
+from shepherd_ls.runtime.lifecycle.resume import is_answered, resume
+from shepherd_ls.runtime.lifecycle.reword import reworded
 from shepherd_ls.runtime.lifecycle.start import title_of
 from shepherd_ls.runtime.providers.scripted import Scripted
 from shepherd_ls.runtime.trace import payloads as p
 from shepherd_ls.runtime.trace.details import ACTIVE, Details
 from shepherd_ls.runtime.trace.events import Listener
+from shepherd_ls.runtime.trace.images import read_images
+from shepherd_ls.runtime.trace.step import call_of
 
 
 def fork(
-    parent: LocalRun, n: int, changes: RunSpec, listener: Listener | None, serves: LocalRun | None
+    parent: LocalRun,
+    n: int,
+    changes: RunSpec,
+    listener: Listener | None,
+    serves: LocalRun | None,
+    *,
+    rewords: bool = False,
 ) -> LocalRun:
+    """With `rewords`, the prompt takes the place of the one at that step."""
     project, log, settings = parent.project, parent.log, parent.project.settings
-    start, step, spec = inherit.first_of(log), log.step(n), inherit.spec_of(parent)
+    start, step, spec = inherit.first_of(log), log.step(n), inherit.spec_of(parent, n)
+    images = read_images(changes.images, project.root)
+    if images and not changes.prompt:
+        raise UsageError("An image goes with a prompt. Say what the agent should make of it.")
+    said = reworded(step, changes.prompt, images) if rewords else None
     if isinstance(spec.provider, Scripted):  # A script never rewinds.
         spec = replace(spec, provider=Scripted([]))
     above = log.record().details
@@ -39,21 +54,25 @@ def fork(
             worker = choose.agent_worker(launch)
             inherit.check_server(log, launch.destination, changes)
         details = Details(
-            start.task,
+            (call_of(log.chain(n)) or {}).get("name", start.task),
             title_of(changes.prompt) if changes.prompt else above.title,
             model=above.model,
             own_server=above.own_server,
             service=above.service,
             server=above.server,
             attempt_of=serves.log.id if serves else None,
+            attempt=len(serves.log.attempts()) + 1 if serves else None,
             warnings=inherit.warnings_of(parent, spec, changes.prompt),
         )
 
         def opening(driver: Driver) -> None:
-            if changes.prompt:
-                driver.open_with(p.Note(changes.prompt))
+            if said:
+                launch.record(driver, said, step.state)
+            elif changes.prompt:
+                driver.open_with(p.Note(changes.prompt, images=images))
 
-        run = launch.create(details, worker, opening, parent=log.id, at=step.n)
+        at, first = step.parent if said else step.n, said if isinstance(said, p.Start) else None
+        run = launch.create(details, worker, opening, parent=log.id, at=at, start=first)
     if leader:
         leader.attempts.append(run.run)
     return run

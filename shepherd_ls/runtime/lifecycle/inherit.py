@@ -13,7 +13,8 @@ from typing import TypeVar
 from shepherd_ls.runtime import trust
 from shepherd_ls.runtime.driver import stored_spec
 from shepherd_ls.runtime.driver.spec import Missing, RunSpec
-from shepherd_ls.runtime.errors import UsageError
+from shepherd_ls.runtime.errors import ConsentNeeded, UsageError
+from shepherd_ls.runtime.jail.policy import Policy
 from shepherd_ls.runtime.lifecycle.choose import following_settings
 from shepherd_ls.runtime.lifecycle.format_1 import spec_of_format_1
 from shepherd_ls.runtime.lifecycle.project import LocalRun
@@ -26,6 +27,7 @@ from shepherd_ls.runtime.trace import mail
 from shepherd_ls.runtime.trace import payloads as p
 from shepherd_ls.runtime.trace.details import Details, from_json
 from shepherd_ls.runtime.trace.log import Log
+from shepherd_ls.runtime.trace.step import call_of
 
 T = TypeVar("T")
 
@@ -42,18 +44,24 @@ def first_of(log: Log) -> p.Start:
     return start
 
 
-def spec_of(local: LocalRun) -> RunSpec:
-    """The run as it stands. Refused if its grants rest on a consent that was since withdrawn."""
+def spec_of(local: LocalRun, at: int | None = None) -> RunSpec:
+    """The run as it stands, under the task of its head or of step `at`.
+
+    Refused if its grants rest on a consent that was since withdrawn.
+    """
     log, root = local.log, local.project.root
     start, details = first_of(log), log.record().details
-    if (wide := (start.call or {}).get("consented")) and trust.is_revoked(root):
-        raise UsageError(
+    call = call_of(log.chain(at)) or start.call or {}
+    if (wide := call.get("consented")) and trust.is_revoked(root):
+        raise ConsentNeeded(
             f"Run {log.id} reaches {', '.join(wide)}, and your consent to that was withdrawn. "
             "To give it again, run `shepherd-ls trust`."
         )
     stored = details.spec or spec_of_format_1(log, start, local.project.settings)
     spec = stored_spec.from_json(stored, root)
-    if spec.grants and (code := (start.call or {}).get("code")):
+    if (task := call.get("name", start.task)) != details.task:  # Its task was changed later.
+        spec = replace(spec, task=task, grants=Policy.from_json(call.get("policy", start.policy)))
+    if spec.grants and (code := call.get("code")):
         # The task's code runs in this installation's Python, which may have moved since.
         spec = replace(spec, grants=replace(spec.grants, toolchain=toolchain(root, code)))
     if isinstance(spec.provider, Scripted) and spec.provider.remaining:

@@ -33,7 +33,7 @@ from shepherd_ls.runtime.trace import allowances, mail
 from shepherd_ls.runtime.trace.details import Details
 from shepherd_ls.runtime.trace.events import Activity, Listener
 from shepherd_ls.runtime.trace.log import Log
-from shepherd_ls.runtime.trace.payloads import Start, encode
+from shepherd_ls.runtime.trace.payloads import Payload, Start, encode
 from shepherd_ls.runtime.trace.step import State
 from shepherd_ls.runtime.workers.worker import Worker
 
@@ -99,7 +99,7 @@ class Launch:
 
     def describe(self, details: Details, jail: Jail, worker: Worker | None) -> None:
         """Note in a run's details what a later process must know of this stretch of it."""
-        details.spec = stored_spec.to_json(self.spec)
+        details.spec = stored_spec.to_json(replace(self.spec, images=()))  # Steps hold those.
         details.isolation = {"backend": jail.backend.name, "gaps": list(jail.backend.gaps)}
         details.takes_notes = worker is None or worker.abilities.takes_notes
         if worker and worker.model:
@@ -189,7 +189,11 @@ class Launch:
         store = self.project.store
         with store.transaction():
             state = State(key := base.save(store), key, Live().save(store))
-        driver.open_with(start, state)
+        self.record(driver, start, state)
+
+    def record(self, driver: Driver, opening: Payload, state: State) -> None:
+        """Record the step that a new run opens with, which then needs no letter to stand for it."""
+        driver.open_with(opening, state)
         for number, request in driver.log.mail():
             if isinstance(request, mail.Start):
                 driver.log.dismiss(number)

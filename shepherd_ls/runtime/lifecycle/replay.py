@@ -11,6 +11,7 @@ from shepherd_ls.runtime.lifecycle.project import LocalRun
 from shepherd_ls.runtime.providers.scripted import Scripted
 from shepherd_ls.runtime.trace.details import Details
 from shepherd_ls.runtime.trace.events import Listener
+from shepherd_ls.runtime.trace.step import call_of
 from shepherd_ls.runtime.workers.replay import ReplayWorker
 
 
@@ -30,7 +31,7 @@ def replay(
             launch.begin(driver, start, buffers)
 
     details = Details(
-        start.task,
+        (call_of(log.chain()) or {}).get("name", start.task),
         above.title,
         own_server=above.own_server,
         service=above.service,

@@ -11,17 +11,19 @@ from shepherd_ls.runtime.driver.spec import RunSpec
 from shepherd_ls.runtime.driver.tool_calls import cut_off_call
 from shepherd_ls.runtime.effects import undo_log
 from shepherd_ls.runtime.errors import UsageError
-from shepherd_ls.runtime.lifecycle import choose, inherit
+from shepherd_ls.runtime.lifecycle import choose, inherit, next_task
+from shepherd_ls.runtime.lifecycle.control import has_notes
 from shepherd_ls.runtime.lifecycle.launch import Buffers, Launch
 from shepherd_ls.runtime.lifecycle.project import LocalRun
 from shepherd_ls.runtime.review.merge.decisions import Decisions
 from shepherd_ls.runtime.review.rebase import follow_up
+from shepherd_ls.runtime.tasks.call import Call
 from shepherd_ls.runtime.trace import mail
 from shepherd_ls.runtime.trace import payloads as p
 from shepherd_ls.runtime.trace.events import Listener
 from shepherd_ls.runtime.trace.images import read_images
 from shepherd_ls.runtime.trace.log import Log, Record
-from shepherd_ls.runtime.trace.step import State, Step
+from shepherd_ls.runtime.trace.step import State, Step, call_of
 from shepherd_ls.runtime.workers.meta import MetaWorker
 from shepherd_ls.runtime.workers.worker import Worker
 
@@ -43,13 +45,21 @@ def resume(
             raise UsageError(f"Run {log.id} is still running. Send it a note, or stop it first.")
         undo.enter_context(lock)
         start, record = inherit.first_of(log), log.record()
+        task = (call_of(log.chain()) or {}).get("name", start.task)
+        if changes.task and not changes.prompt:
+            changes = replace(changes, prompt=next_task.GO_AHEAD)
         if not changes.prompt and _has_new_comments(log.steps()):
             changes = replace(changes, prompt=_ON_COMMENTS)
         if (images := read_images(changes.images, project.root)) and not changes.prompt:
             changes = replace(changes, prompt=_ON_IMAGES)
         spec = inherit.changed(spec or inherit.spec_of(local), changes, settings, record.details)
         launch = Launch(project, spec, settings, listener)
+        call = None
+        if changes.task and (changes.task != task or changes.args):
+            launch, call = next_task.under_task(launch, changes, buffers)
         worker = _next_worker(launch, log, start, changes)
+        if call and isinstance(worker, MetaWorker):
+            raise UsageError("A meta-agent keeps its task to its end. Resume it first.")
         if images and isinstance(worker, MetaWorker):
             raise UsageError("A meta-agent takes no image midway. Resume one of its attempts.")
         if worker.model:
@@ -64,6 +74,7 @@ def resume(
             if prompt and leads:
                 log.post(mail.Note(prompt))
             launch.describe(details, jail, worker)
+            details.task = call.name if call else task
             details.error = details.result = details.exit_code = None
             details.waiting = details.diverged_at = None
             details.script_from, details.warnings = len(log.steps()), warnings
@@ -79,7 +90,7 @@ def resume(
             driver.append(cut_off)
         undo_log.settle(log, project.effect)
         if prompt and not leads:
-            _follow_up(launch, driver, prompt, images, buffers)
+            _follow_up(launch, driver, p.FollowUp(prompt, prompt, images=images), call, buffers)
         elif not (worker.abilities.forks_conversation or leads) and _wrote(log.chain()):
             driver.revert(0, "")  # A program starts over, so not on what it left half done.
 
@@ -94,10 +105,6 @@ def is_answered(chain: Sequence[Step]) -> bool:
         if not isinstance(step.payload, (*p.OUTSIDE, p.Amend, p.Restore, p.Revert)):
             return False
     return False
-
-
-def has_notes(log: Log) -> bool:
-    return any(isinstance(request, mail.Note) for _, request in log.mail())
 
 
 def _next_worker(launch: Launch, log: Log, start: p.Start, changes: RunSpec) -> Worker:
@@ -137,15 +144,17 @@ def _wrote(chain: Sequence[Step]) -> bool:
 
 
 def _follow_up(
-    launch: Launch, driver: Driver, prompt: str, images: list[p.Json], buffers: Buffers
+    launch: Launch, driver: Driver, said: p.FollowUp, call: Call | None, buffers: Buffers
 ) -> None:
     store = driver.log.store
     today = launch.today(buffers)
-    rebased = follow_up(driver.context.proposal, today, prompt)
+    rebased = follow_up(driver.context.proposal, today, said.prompt)
     live = driver.log.chain()[-1].state.live
     state = State(today.save(store), rebased.snapshot.save(store), live)
-    text = f"{rebased.report}\n\n{prompt}".strip()
-    driver.open_with(p.FollowUp(prompt, text, rebased.discarded, images), state)
+    if call:
+        said = replace(said, text=f"{next_task.PREAMBLE}\n\n{call.prompt}", call=call.to_json())
+    text = f"{rebased.report}\n\n{said.text}".strip()
+    driver.open_with(replace(said, text=text, discarded=rebased.discarded), state)
 
 
 def _has_new_comments(steps: Sequence[Step]) -> bool:

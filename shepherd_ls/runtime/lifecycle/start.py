@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from shepherd_ls.runtime.driver import question_call
 from shepherd_ls.runtime.driver.driver import Driver
 from shepherd_ls.runtime.driver.rewind_call import REWIND
 from shepherd_ls.runtime.driver.spec import Missing, RunSpec
@@ -73,12 +74,13 @@ def first_step(launch: Launch, task: str, prompt: str, effects: Sequence[Effect]
     names = [spec["name"] for spec in specs]
     if twice := next((name for name in names if names.count(name) > 1), None):
         raise UsageError(f"Two tools are named {twice!r}. Rename the effect.")
-    if REWIND.name not in names:
-        specs.append(REWIND.spec)
+    specs += [spec for spec in (REWIND.spec, question_call.SPEC) if spec["name"] not in names]
     root, grants = launch.project.root, launch.grants
     situation = outline(root, grants, launch.settings)
     system = system_prompt(root, grants)
-    return Start(task, prompt, grants.to_json(), system, specs, situation=situation)
+    return Start(
+        task, prompt, grants.to_json(), system, specs, situation=situation, shows_thinking=True
+    )
 
 
 def title_of(text: str) -> str:
@@ -92,7 +94,7 @@ def _start_task(launch: Launch, buffers: Buffers, context: Mapping[str, Any] | N
     project.effects |= {each.name: each for each in spec.effects if isinstance(each, Effect)}
     effects = [project.effect(each) if isinstance(each, str) else each for each in spec.effects]
     if call.unchecked:
-        call = _checked_in_jail(launch, call, buffers)
+        call = checked_in_jail(launch, call, buffers)
     first = first_step(launch, call.name, with_context(call.prompt, context), effects)
     first = replace(first, call=call.to_json(), images=read_images(spec.images, project.root))
     worker = first_worker(launch, first)
@@ -167,7 +169,7 @@ def _resolve(project: Project, spec: RunSpec) -> tuple[RunSpec, Call]:
     return resolved, call
 
 
-def _checked_in_jail(launch: Launch, call: Call, buffers: Buffers) -> Call:
+def checked_in_jail(launch: Launch, call: Call, buffers: Buffers) -> Call:
     """Checking arguments of the task's own types imports its file, which is the project's code."""
     with launch.jail() as jail:
         snapshot = launch.today(buffers)

@@ -31,6 +31,7 @@ class MessagesApi(RemoteModel):
     def __init__(self, settings: Settings, model: str | None = None) -> None:
         super().__init__(settings, model)
         self._thinking = settings.thinking
+        self._displays = True
         self._void: set[str] = set()
         """The seals of thinking blocks that the server would not take back."""
         self._renewed = False
@@ -108,6 +109,8 @@ class MessagesApi(RemoteModel):
             parameters["tools"] = request.tools
         if self._thinking:
             parameters["thinking"] = {"type": "adaptive"}
+            if request.shows_thinking and self._displays:
+                parameters["thinking"]["display"] = "summarized"
         if self.settings.effort:
             parameters["output_config"] = {"effort": self.settings.effort}
         valid: dict[str, Any] = remote.valid_unicode(parameters)
@@ -117,6 +120,9 @@ class MessagesApi(RemoteModel):
         return blocks.CHAT_FIELDS not in block and _seal(block) not in self._void
 
     def _adapt(self, refusal: Refusal, request: Request) -> str | None:
+        if self._displays and refusal.mentions(r"thinking\S*display"):
+            self._displays = False
+            return "this server does not show the model's thinking"
         if self._thinking and refusal.mentions("adaptive.*support|support.*adaptive"):
             self._thinking = False
             return "this model has no adaptive thinking"
@@ -151,6 +157,7 @@ class _Answer:
         self._end: Json = {}
 
     def add(self, event: Json) -> None:
+        self._stream.on_progress()
         match event["type"]:
             case "message_start":
                 self._stream.on_start()
@@ -171,6 +178,8 @@ class _Answer:
                 block[key] = (block.get(key) or "") + piece
         if delta.get("text"):
             self._stream.on_text(delta["text"])
+        if delta.get("thinking"):
+            self._stream.on_thinking(delta["thinking"])
 
     def _count(self, usage: Json) -> None:
         """Counts are running totals, and one that is left out keeps its value."""

@@ -40,6 +40,7 @@ class ChatAnswer:
         self._usage: Json = {}
 
     def add(self, chunk: Json) -> None:
+        self._stream.on_progress()
         if not self._started:
             self._started = True
             self._stream.on_start()
@@ -49,6 +50,8 @@ class ChatAnswer:
             self._extend(choice.get("delta") or choice.get("message") or {})
 
     def _extend(self, delta: Json) -> None:
+        if thought := next(filter(None, map(delta.get, _THINKING)), ""):
+            self._stream.on_thinking(thought)
         text = delta.get("content") or ""
         if isinstance(text, list):
             text = "".join(part.get("text", "") for part in text)

@@ -20,6 +20,8 @@ class Request:
     tools: list[Json] = field(default_factory=list)
     breakpoints: tuple[int, ...] = ()
     """The messages whose end is worth a cache entry."""
+    shows_thinking: bool = False
+    """Someone may read the model's thinking, which a server may else leave empty."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,15 @@ class Reply:
         return "".join(block["text"] for block in self.content if block["type"] == "text")
 
 
+@dataclass(frozen=True)
+class Setback:
+    """A request that came to nothing, and is sent again after `pause` seconds."""
+
+    cause: str
+    pause: float = 0
+    throttled: bool = False
+
+
 def _ignore(*_: object) -> None:
     return None
 
@@ -49,6 +60,11 @@ class Stream:
     on_text: Callable[[str], None] = _ignore
     on_retry: Callable[[str], None] = _ignore
     cancel: threading.Event = field(default_factory=threading.Event)
+    on_thinking: Callable[[str], None] = _ignore
+    on_progress: Callable[[], None] = _ignore
+    """Anything came from the server, such as a piece of a tool's input."""
+    on_setback: Callable[[Setback], None] = _ignore
+    """What is kept of a retry. `on_retry` follows it, with words for the meantime."""
 
 
 class Provider(Protocol):

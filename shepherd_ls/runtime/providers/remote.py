@@ -22,7 +22,7 @@ from typing import TYPE_CHECKING, Any
 
 from shepherd_ls.runtime.errors import Cancelled, ModelError, UsageError
 from shepherd_ls.runtime.providers import blocks, credentials
-from shepherd_ls.runtime.providers.provider import ContextFull, Reply, Request, Stream
+from shepherd_ls.runtime.providers.provider import ContextFull, Reply, Request, Setback, Stream
 from shepherd_ls.runtime.settings import Settings
 
 if TYPE_CHECKING:
@@ -47,9 +47,10 @@ _CURES = {
 class Again(Exception):
     """A failure that may pass."""
 
-    def __init__(self, cause: str, after: float | None = None) -> None:
+    def __init__(self, cause: str, after: float | None = None, throttled: bool = False) -> None:
         super().__init__(cause)
         self.after = after
+        self.throttled = throttled
 
 
 class Adapted(Exception):
@@ -70,7 +71,7 @@ class Refusal:
     def of(cls, response: httpx2.Response, body: object, message: str) -> Refusal:
         inner = body.get("error", body) if isinstance(body, dict) else body
         fields = inner if isinstance(inner, dict) else {"message": inner}
-        said = " ".join(str(fields.get("message") or message).split())[:300].rstrip(".")
+        said = " ".join(str(fields.get("message") or message).split())[:2000].rstrip(".")
         codes = [fields.get(key) for key in ("type", "code", "param", "details")]
         return cls(response.status_code, said, json.dumps(codes), response.headers)
 
@@ -111,6 +112,7 @@ class RemoteModel(ABC):
             try:
                 return self._attempt(request, stream)
             except Adapted as change:
+                stream.on_setback(Setback(str(change)))
                 stream.on_retry(f"{change}; trying again")
             except Again as failure:
                 if stream.cancel.is_set():
@@ -123,6 +125,7 @@ class RemoteModel(ABC):
                     ) from failure
                 backoff = min(0.5 * 2 ** (attempt - 1), 30) * random.uniform(0.75, 1)
                 pause = backoff if failure.after is None else failure.after
+                stream.on_setback(Setback(str(failure), pause, failure.throttled))
                 stream.on_retry(f"{failure}; trying again in {pause:.0f} s")
                 stream.cancel.wait(pause)
         raise Cancelled
@@ -149,7 +152,7 @@ class RemoteModel(ABC):
             after = None
             with suppress(ValueError):
                 after = max(0, min(float(refusal.headers.get("retry-after", "")), 120))
-            return Again(said if midway else f"{status}, {said}", after)
+            return Again(said if midway else f"{status}, {said}", after, status == 429)
         cure = credentials.CHECK[self.settings.provider] if status == 401 else _CURES.get(status)
         return ModelError(f"The model's server said {status}: {said}. {cure or ''}".strip())
 

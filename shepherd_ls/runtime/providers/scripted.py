@@ -17,7 +17,8 @@ _SHAPE = 'Write {"tool": "bash", "input": {"command": "..."}} or {"text": "..."}
 class Scripted:
     """One turn an entry: `text`, a `tool` with its `input`, or several under `tools`.
 
-    It never rewinds. A turn without a tool ends the run, as a model's would.
+    A turn may also have `thinking`. The script never rewinds. A turn without a tool ends the run,
+    as a model's would.
     """
 
     model = "scripted"
@@ -46,6 +47,9 @@ class Scripted:
             self._played += 1
         stream.on_start()
         content: list[Json] = []
+        if thought := turn.get("thinking"):
+            stream.on_thinking(thought)
+            content.append({"type": "thinking", "thinking": thought})
         if turn["text"]:
             stream.on_text(turn["text"])
             content.append({"type": "text", "text": turn["text"]})
@@ -67,15 +71,19 @@ def _checked(number: int, turn: object) -> Json:
         raise bad(f"is not JSON ({error})") from error
     if not isinstance(turn, dict) or not turn.keys() & {"text", "tool", "tools"}:
         raise bad("has neither a tool nor text")
-    if unknown := turn.keys() - {"text", "tool", "input", "tools"}:
+    if unknown := turn.keys() - {"text", "thinking", "tool", "input", "tools"}:
         raise bad(f"has the unknown key {min(unknown)!r}")
     calls = [turn] if "tool" in turn else turn.get("tools", [])
     if not isinstance(turn.get("text", ""), str) or not isinstance(calls, list):
         raise bad("needs `text` to be a string and `tools` a list")
+    if not isinstance(thought := turn.get("thinking", ""), str):
+        raise bad("needs `thinking` to be a string")
     for call in calls:
         if not isinstance(call, dict) or not isinstance(call.get("tool"), str):
             raise bad("needs the tool's name as a string")
         if not isinstance(call.get("input", {}), dict):
             raise bad("needs `input` to be an object")
     tools = [{"tool": call["tool"], "input": call.get("input", {})} for call in calls]
-    return {"text": turn.get("text", ""), "tools": tools}
+    return {"text": turn.get("text", ""), "tools": tools} | (
+        {"thinking": thought} if thought else {}
+    )

@@ -40,6 +40,8 @@ class Terms:
     older_than_days: float | None = None
     max_bytes: int | None = None
     everything: bool = False
+    only: frozenset[str] | None = None
+    """The runs that the user clears. An accept's undo is no reason to keep one of them."""
 
     def __post_init__(self) -> None:
         for name, value in (("age", self.older_than_days), ("size", self.max_bytes)):
@@ -65,7 +67,7 @@ class Collection:
         self._store = layer_store.store
         self._terms = terms
         self._marks = Marks(layer_store.store)
-        self._retention = Retention(runs, everything=terms.everything)
+        self._retention = Retention(runs, everything=terms.everything, cleared=terms.only)
         self._records = self._retention.records
         self._named = {run: self._marks.of_run(run) for run in self._records}
         self._sizes = dict(self._store.query("SELECT id, bytes FROM layers"))
@@ -102,7 +104,8 @@ class Collection:
     def _consider(self, record: Record) -> None:
         terms = self._terms
         over = terms.max_bytes is not None and self._left > terms.max_bytes
-        if not (terms.unlimited or over or terms.is_old(record.updated)):
+        spared = terms.only is not None and record.id not in terms.only
+        if spared or not (terms.unlimited or over or terms.is_old(record.updated)):
             self._kept[record.id] = "within limits"
         elif reason := self._retention.reason(record.id):
             self._kept[record.id] = reason

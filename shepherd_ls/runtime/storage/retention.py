@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import Literal
 
@@ -22,9 +22,12 @@ Reason = Literal[
 class Retention:
     """Judges each run once, and only when asked: a verdict reads the run's whole proposal."""
 
-    def __init__(self, runs: Sequence[Run], *, everything: bool) -> None:
+    def __init__(
+        self, runs: Sequence[Run], *, everything: bool, cleared: Collection[str] | None = None
+    ) -> None:
         self._runs = {run.id: run for run in runs}
         self._everything = everything
+        self._cleared = cleared or ()
         self._reasons: dict[str, Reason | None] = {}
         self._heirs: dict[str, list[str]] = {}
         self.records: dict[str, Record] = {}
@@ -58,7 +61,7 @@ class Retention:
         if served and self.reason(served.id):
             return "needed"
         _, changeset, decisions = run.proposal.head()
-        final = decisions.final()
+        final = set(decisions.accepted) if run.id in self._cleared else decisions.final()
         if decisions.accepted.keys() - final:
             return "accepted"  # An editor's undo or a checkout would make it pending again.
         if served and record.updated <= served.updated:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from shepherd_ls.runtime import trust
-from shepherd_ls.runtime.errors import UsageError
+from shepherd_ls.runtime.errors import ConsentNeeded, UsageError
 from shepherd_ls.runtime.jail.policy import Policy
 from shepherd_ls.runtime.layers.snapshot import WORKSPACE, inside
 from shepherd_ls.runtime.settings import config_home
@@ -19,16 +19,15 @@ def bind(
     root: Path, info: TaskInfo, bindings: Mapping[str, object]
 ) -> tuple[dict[str, str], Policy]:
     """Each repository's folder, relative to the workspace, and all that the task may do."""
-    for name in bindings.keys() - info.grants.keys():
-        cure = f"Use {', '.join(info.grants)}." if info.grants else "It takes none."
-        raise UsageError(f"Task {info.name} has no repository named {name!r}. {cure}")
+    for name, given in bindings.items():
+        check_folder(root, info, name, given)
     folders = {
         name: _folder(root, name, bindings.get(name, info.default_folder(name)))
         for name in info.grants
     }
     wide = needing_consent(root, info, bindings)
     if wide and not trust.is_trusted(root, info.path or "", info.data):
-        raise UsageError(
+        raise ConsentNeeded(
             f"Task {info.name} in {info.path} reaches {', '.join(wide)}, which needs your consent. "
             + trust.CURE
         )
@@ -58,6 +57,13 @@ def bind(
         hidden=tuple(sorted(p for p in hidden if any(inside(a, p) is not None for a in areas))),
         hosts=tuple(sorted(hosts)),
     )
+
+
+def check_folder(root: Path, info: TaskInfo, name: str, given: object) -> None:
+    if name not in info.grants:
+        cure = f"Use {', '.join(info.grants)}." if info.grants else "It takes none."
+        raise UsageError(f"Task {info.name} has no repository named {name!r}. {cure}")
+    _folder(root, name, given)
 
 
 def needing_consent(root: Path, info: TaskInfo, bindings: Mapping[str, object]) -> list[str]:

@@ -13,7 +13,7 @@ from shepherd_ls.runtime.git.message import without_message
 from shepherd_ls.runtime.jail.policy import Policy
 from shepherd_ls.runtime.tasks import code as packing
 from shepherd_ls.runtime.tasks import reflection
-from shepherd_ls.runtime.tasks.binding import bind, needing_consent
+from shepherd_ls.runtime.tasks.binding import bind, check_folder, needing_consent
 from shepherd_ls.runtime.tasks.code import Execute, Finished, Json
 from shepherd_ls.runtime.tasks.discovery import builtin_tasks, find_task
 from shepherd_ls.runtime.tasks.message import first_message, title_of
@@ -206,6 +206,23 @@ def prepare(
         worker_bindings=worker_bindings,
         consented=needing_consent(root, info, folders),
     )
+
+
+def check_argument(root: Path, task: str, name: str, value: Any) -> None:
+    """Refuse one value, whatever else is given. The project's own types are not checked."""
+    info = _lookup(root, task)
+    if name == "prompt" or any(each.kind == "task" for each in info.parameters):
+        return
+    values = {p.name: replace(p, required=False) for p in info.parameters if p.kind == "value"}
+    for known in _matched(info, values, {name: value}):
+        if (parameter := values[known]).plain:
+            _argument(info, parameter, {known: Shape(plain_type(parameter.type))}, value)
+
+
+def check_binding(root: Path, task: str, name: str, folder: str) -> None:
+    info = _lookup(root, task)
+    if not any(each.kind == "task" for each in info.parameters):
+        check_folder(root, info, name, folder)
 
 
 def _lookup(root: Path, task: object) -> TaskInfo:

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 Json = dict[str, Any]
 Status = Literal["running", "waiting", "done", "failed", "stopped", "interrupted"]
 ACTIVE = ("running", "waiting")
+ASK_USER = "ask_user"
+"""The tool that puts a question to the user, and the `effect` of a run that waits on one."""
 R = TypeVar("R", bound="DataclassInstance")
 
 
@@ -34,7 +36,7 @@ class Isolation(TypedDict):
 
 
 class Waiting(TypedDict):
-    """The irreversible effect that a run waits to have approved."""
+    """The irreversible effect that a run waits to have approved, or its question."""
 
     effect: str
     input: Json
@@ -78,6 +80,8 @@ class Details:
     isolation: Isolation | None = None
     replay_of: str | None = None
     attempt_of: str | None = None
+    attempt: int | None = None
+    """Which of that run's attempts it is, from 1."""
     structured_hunks: bool = False
     """How its changes are cut. The log sets it once, since decisions name hunks by their ids."""
     allowed: list[str] = field(default_factory=list)

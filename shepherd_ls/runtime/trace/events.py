@@ -17,6 +17,13 @@ class Text:
 
 
 @dataclass(frozen=True)
+class Thinking:
+    """A piece of the model's thinking, as it streams."""
+
+    text: str
+
+
+@dataclass(frozen=True)
 class Output:
     """A piece of a command's output, as it comes."""
 
@@ -28,9 +35,9 @@ class Activity:
     """One line on what the run is doing now."""
 
     text: str
-    phase: Literal["snapshot", "model", "tool", "waiting"] = "model"
+    phase: Literal["snapshot", "model", "tool", "waiting", "stalled", "retrying"] = "model"
 
 
-Streamed = Text | Output | Activity
+Streamed = Text | Thinking | Output | Activity
 Event = Step | Streamed
 Listener = Callable[[Event], None]

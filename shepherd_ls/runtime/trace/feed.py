@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from shepherd_ls.runtime.store import Store
-from shepherd_ls.runtime.trace.events import Activity, Output, Streamed, Text
+from shepherd_ls.runtime.trace.events import Activity, Output, Streamed, Text, Thinking
 
 _LIMIT = 4 << 20
 _SKIPPED = Output(b"\n[... output came too fast to follow, and some is skipped here ...]\n")
@@ -115,20 +115,22 @@ class FeedReader:
         return [entry for line in lines if (entry := _decode(line))]
 
 
-def latest_activity(store: Store, run: str) -> str:
+def latest_activity(store: Store, run: str) -> Activity | None:
     try:
         data = b"\n" + (feed_folder(store) / run).read_bytes()
     except OSError:
-        return ""
+        return None
     start = data.rfind(b"\n" + _ACTIVITY)
     entry = _decode(data[start + 1 :].partition(b"\n")[0])
-    return entry.event.text if entry and isinstance(entry.event, Activity) else ""
+    return entry.event if entry and isinstance(entry.event, Activity) else None
 
 
 def _encode(entry: Entry) -> bytes:
     match entry.event:
         case Text(text):
             kind, values = "text", [text]
+        case Thinking(text):
+            kind, values = "thinking", [text]
         case Output(data):
             kind, values = "output", [data.decode("latin-1")]
         case Activity(text, phase):
@@ -142,6 +144,8 @@ def _decode(line: bytes) -> Entry | None:
         match json.loads(line):
             case ["text", after, text]:
                 return Entry(after, Text(text))
+            case ["thinking", after, text]:
+                return Entry(after, Thinking(text))
             case ["output", after, text]:
                 return Entry(after, Output(text.encode("latin-1")))
             case ["activity", after, text, phase]:

@@ -19,6 +19,7 @@ from shepherd_ls.runtime.trace.details import Json
 LARGEST = 3_750_000
 """Five megabytes as base64."""
 _LONGEST_SIDE = 8000
+_DATA_URL = re.compile(r"data:[\w/+.-]*;base64,")
 _SIGNATURE = re.compile(
     rb"(?P<png>\x89PNG\r\n\x1a\n)|(?P<jpeg>\xff\xd8\xff)|(?P<gif>GIF8[79]a)|(?P<webp>RIFF.{4}WEBP)",
     re.DOTALL,
@@ -51,12 +52,15 @@ def image_block(data: bytes, name: str) -> Json:
 
 
 def read_images(paths: Iterable[str | os.PathLike[str]], root: Path) -> list[Json]:
-    """The files that the user attached to a prompt. A relative path starts at the workspace."""
+    """What the user attached: `data:` URLs, and files, whose paths may start at the workspace."""
     blocks = []
     for given in (os.fspath(each) for each in paths):
+        if pasted := _DATA_URL.match(given):
+            blocks.append(image_block(_decoded(given[pasted.end() :]), "The pasted image"))
+            continue
         path = root / os.path.expanduser(given)
         if not os.path.isfile(path):
-            raise UsageError(f"The image {given} is not a file. Check its path.")
+            raise UsageError(f"The image {given:.500} is not a file. Check its path.")
         try:
             with path.open("rb") as file:
                 blocks.append(image_block(file.read(LARGEST + 1), given))
@@ -65,3 +69,14 @@ def read_images(paths: Iterable[str | os.PathLike[str]], root: Path) -> list[Jso
                 f"Cannot read the image {given}: {error.strerror}. Check its permissions."
             ) from error
     return blocks
+
+
+def data_url(block: Json) -> str:
+    return "data:{media_type};base64,{data}".format_map(block["source"])
+
+
+def _decoded(encoded: str) -> bytes:
+    try:
+        return base64.b64decode(encoded)
+    except ValueError as error:
+        raise UsageError("The pasted image is not valid base64. Paste it again.") from error

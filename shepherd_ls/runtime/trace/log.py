@@ -200,7 +200,14 @@ class Log:
 
     def steps(self) -> list[Step]:
         """All steps, inherited ones included; those that a revert left behind are inactive."""
-        chain = {step.n for step in self.chain()}
+        return self._marked(self.chain())
+
+    def steps_until(self, head: int | None) -> list[Step]:
+        """The steps as they stood when that was the head."""
+        return [] if head is None else self._marked(self.chain(head))
+
+    def _marked(self, leading: list[Step]) -> list[Step]:
+        chain = {step.n for step in leading}
         known = self._steps[: max(chain, default=-1) + 1]
         return [
             step

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import typing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple
 
 from shepherd_ls.runtime.trace.details import Json
@@ -33,6 +33,7 @@ class Revert:
 class Note:
     kind: ClassVar[str] = "note"
     text: str
+    images: list[Json] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -49,13 +50,28 @@ class Deny:
 
 
 @dataclass(frozen=True)
+class Answer:
+    kind: ClassVar[str] = "answer"
+    key: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Retry:
+    """Give up the request that the model is not answering, and send it again."""
+
+    kind: ClassVar[str] = "retry"
+
+
+@dataclass(frozen=True)
 class Allow:
     """The run's details name one more host."""
 
     kind: ClassVar[str] = "allow"
 
 
-Request = Start | Stop | Revert | Note | Approve | Deny | Allow
+Reply = Approve | Deny | Answer
+Request = Start | Stop | Revert | Note | Reply | Retry | Allow
 KINDS: dict[str, type[Request]] = {kind.kind: kind for kind in typing.get_args(Request)}
 
 

@@ -34,6 +34,8 @@ class Start:
     guides: list[str] = field(default_factory=list)
     """The paths of the guides that `situation` quotes."""
     images: list[Json] = field(default_factory=list)
+    shows_thinking: bool = False
+    """The model is asked for its thinking in words. A change of that would lose the cache."""
 
 
 @dataclass(frozen=True)
@@ -94,6 +96,27 @@ class Note:
     text: str
     author: Literal["user", "runtime"] = "user"
     files: list[str] = field(default_factory=list)
+    images: list[Json] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Answer:
+    """The user's answer to the agent's question."""
+
+    kind: ClassVar[str] = "answer"
+    call: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Retry:
+    """A request to the model came to nothing, and is sent again. The model is not told."""
+
+    kind: ClassVar[str] = "retry"
+    cause: str
+    until: float
+    """When the next try is due, in seconds since the epoch."""
+    throttled: bool = False
 
 
 @dataclass(frozen=True)
@@ -117,6 +140,8 @@ class FollowUp:
     discarded: list[str] = field(default_factory=list)
     """Fingerprints of discarded hunks that stay discarded if the agent makes them again."""
     images: list[Json] = field(default_factory=list)
+    call: Json | None = None
+    """The task that the run goes on under, if it changes here."""
 
 
 @dataclass(frozen=True)
@@ -233,6 +258,8 @@ Payload = (
     | ToolRequest
     | Tool
     | Note
+    | Answer
+    | Retry
     | Restore
     | FollowUp
     | Compact

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypedDict
 
-from shepherd_ls.runtime.trace.payloads import Json, Payload, encode
+from shepherd_ls.runtime.trace.payloads import FollowUp, Json, Payload, Start, encode
 from shepherd_ls.runtime.trace.usage import usage_of
 from shepherd_ls.runtime.trace.wording import Headline, headline
 
 INTERNAL = {
-    "start": ("system", "tools", "call", "situation", "guides", "images"),
+    "start": ("system", "tools", "call", "situation", "guides", "images", "shows_thinking"),
     "model": ("content", "cost"),
     "compact": ("cost",),
     "tool": ("news", "guides", "images"),
-    "follow_up": ("images",),
+    "note": ("images",),
+    "follow_up": ("images", "call"),
     "accept": ("details",),
 }
 """The fields of each kind that its JSON leaves out."""
@@ -91,6 +93,12 @@ class Step:
             **common,
             "headline": vars(common["headline"]),
         }
+
+
+def call_of(chain: Sequence[Step]) -> Json | None:
+    """The call of the task that a run is under at the end of a chain."""
+    spoken = (step.payload for step in reversed(chain))
+    return next((it.call for it in spoken if isinstance(it, Start | FollowUp) and it.call), None)
 
 
 class Shown(TypedDict):

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, assert_never
 
 from shepherd_ls.runtime.trace import payloads as p
+from shepherd_ls.runtime.trace.details import Rank
 from shepherd_ls.runtime.trace.usage import usage_of
 
 Tone = Literal["plain", "muted", "user", "good", "warn", "bad"]
@@ -42,6 +43,10 @@ def headline(it: p.Payload) -> Headline:
             return _call(it)
         case p.Note():
             return Headline("note", it.text, "user" if it.author == "user" else "muted")
+        case p.Answer():
+            return Headline("answer", it.text, "user")
+        case p.Retry():
+            return Headline("retry", it.cause, "warn")
         case p.Restore():
             return Headline(it.how, "; ".join(filter(None, (*it.commands, it.reason))), "muted")
         case p.FollowUp():
@@ -98,11 +103,21 @@ def tool_input(values: Mapping[str, Any]) -> str:
         ("glob", "path"),
         ("source", "destination"),
         ("path",),
+        ("question",),
     ):
         if isinstance(values.get(keys[0]), str):
             text = " ".join(str(values[key]) for key in keys if key in values)
             return text.strip().replace("\n", " ↵ ")
     return json.dumps(values, ensure_ascii=False) if values else ""
+
+
+def standing(attempt: int | None, rank: Rank | None) -> str:
+    """Such as `Attempt 2: rank 1, passed`."""
+    name = f"Attempt {attempt or ''}".strip()
+    if rank is None:
+        return name
+    failure = "not checked" if rank["exit_code"] is None else f"failed (exit {rank['exit_code']})"
+    return f"{name}: rank {rank['rank']}, {'passed' if rank['passed'] else failure}"
 
 
 def count(number: int, noun: str) -> str:

@@ -69,7 +69,11 @@ class Conversation:
                 self._note(f"These background commands were started again:\n{commands}")
             case p.FollowUp():
                 self._note(payload.text, payload.images)
-            case p.Note() | p.Amend():
+            case p.Note():
+                self._note(payload.text, payload.images)
+            case p.Answer() if payload.call in self._results:
+                self._result(payload.call, payload.text, False)
+            case p.Amend():
                 self._note(payload.text)
             case p.Compact():
                 del self.messages[1:]
@@ -78,7 +82,7 @@ class Conversation:
                 self.tokens = 0
             case p.ToolRequest() | p.Verdict() | p.Revert() | p.Restore() | p.Effect():
                 pass
-            case p.Accept() | p.Discard() | p.Undo() | p.Comment():
+            case p.Accept() | p.Discard() | p.Undo() | p.Comment() | p.Answer() | p.Retry():
                 pass
             case _:
                 assert_never(payload)

@@ -79,7 +79,10 @@ class Agent:
                 self._act(turn)
 
     def request(self, talk: Conversation) -> Request:
-        return Request(self._start.system, talk.messages, self._start.tools, talk.breakpoints)
+        start = self._start
+        return Request(
+            start.system, talk.messages, start.tools, talk.breakpoints, start.shows_thinking
+        )
 
     def _turn(self, talk: Conversation, chain: list[Step]) -> Reply | None:
         self._check_limits()

@@ -17,8 +17,9 @@ from shepherd_ls.runtime.layers.repository import Repository
 from shepherd_ls.runtime.tools import guides
 
 _SYSTEM = """\
-You are a software engineer working on a project for a user who is busy with other things. You \
-cannot ask them questions: make the reasonable choice, and say at the end what you assumed.
+You are a software engineer working on a project for a user who is busy with other things. Use \
+`ask_user` only where a wrong guess would waste the work. Otherwise make the reasonable choice, \
+and say at the end what you assumed.
 
 # Where you work
 

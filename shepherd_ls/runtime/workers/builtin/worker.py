@@ -9,19 +9,18 @@ from dataclasses import replace
 from typing import Any
 
 from shepherd_ls.runtime.driver.driver import Driver
-from shepherd_ls.runtime.driver.pending import Pending
 from shepherd_ls.runtime.driver.tool_calls import call_tool
-from shepherd_ls.runtime.errors import ModelError, ShepherdError
 from shepherd_ls.runtime.providers.money import Budget
-from shepherd_ls.runtime.providers.provider import Provider, Reply, Request, Stream
+from shepherd_ls.runtime.providers.provider import Provider, Reply, Request
 from shepherd_ls.runtime.providers.scripted import Scripted
 from shepherd_ls.runtime.tasks.call import Call
 from shepherd_ls.runtime.trace import spending
 from shepherd_ls.runtime.trace.events import Activity, Text
 from shepherd_ls.runtime.trace.log import Log
 from shepherd_ls.runtime.trace.payloads import Json, Payload, Start
-from shepherd_ls.runtime.trace.step import Step
+from shepherd_ls.runtime.trace.step import Step, call_of
 from shepherd_ls.runtime.workers.builtin.conversation import first_message
+from shepherd_ls.runtime.workers.builtin.exchange import Exchange
 from shepherd_ls.runtime.workers.builtin.loop import Agent
 from shepherd_ls.runtime.workers.worker import Abilities
 
@@ -53,7 +52,8 @@ class BuiltinWorker:
         leader = Log(log.store, log.record().details.attempt_of or log.id)
         budget.carry(spending.own(log, log.steps()), lambda: spending.of_attempts(leader, log.id))
         agent = Agent(host, start, self._provider.model, settings, budget)
-        if start.call is None or (call := Call.from_json(start.call)).has_body:
+        stored = call_of(log.chain())
+        if stored is None or (call := Call.from_json(stored)).has_body:
             return agent.work(lambda text: text)
         return agent.work(lambda text: call.check_result(text, driver.context.try_))
 
@@ -64,13 +64,15 @@ class _Host:
     def __init__(self, driver: Driver, provider: Provider) -> None:
         self._driver = driver
         self._provider = provider
-        self._early: tuple[Request, Pending[Reply | None]] | None = None
+        self._early: tuple[Request, Exchange] | None = None
         self._first = True
 
     def ask_early(self, start: Start) -> None:
-        request = Request(start.system, [first_message(start)], start.tools, (0,))
-        stream = Stream(on_retry=self._say, cancel=self._driver.ended)
-        self._early = request, Pending(lambda: self._complete(request, stream))
+        request = Request(
+            start.system, [first_message(start)], start.tools, (0,), start.shows_thinking
+        )
+        self._early = request, Exchange(self._driver, self._provider, request, "Thinking")
+        self._early[1].end_with_run()
 
     def chain(self) -> list[Step]:
         self._driver.mailbox.attend()
@@ -86,34 +88,16 @@ class _Host:
 
     def ask(self, request: Request, *, aloud: bool = True) -> Reply | None:
         driver = self._driver
-        driver.tell(Activity("Thinking" if aloud else "Compacting the conversation"))
+        activity = "Thinking" if aloud else "Compacting the conversation"
+        driver.tell(Activity(activity))
         early, self._early = self._early, None
         if early and early[0] == request:
-            reply = early[1].result(driver.mailbox.heed)
+            reply = early[1].reply()
             if reply and reply.text:
                 driver.tell(Text(reply.text))
             return reply
         with self._in_turn() as on_start:
-            stream = Stream(
-                on_start,
-                lambda text: driver.tell(Text(text)) if aloud else None,
-                self._say,
-            )
-            try:
-                return Pending(lambda: self._complete(request, stream)).result(driver.mailbox.heed)
-            finally:
-                stream.cancel.set()
-
-    def _complete(self, request: Request, stream: Stream) -> Reply | None:
-        try:
-            return self._provider.complete(request, stream)
-        except ShepherdError:
-            raise
-        except Exception as error:
-            raise ModelError(f"The provider failed: {error!r}. Resume to try again.") from error
-
-    def _say(self, why: str) -> None:
-        self._driver.tell(Activity(why[0].upper() + why[1:]))
+            return Exchange(driver, self._provider, request, activity, aloud, on_start).reply()
 
     @contextmanager
     def _in_turn(self) -> Iterator[Callable[[], None]]:
