@@ -183,8 +183,8 @@ async def say(editor: Editor, given: arguments.Say) -> Json:
     )
 
 
-async def answer(editor: Editor, given: arguments.Note) -> Json:
-    return await _tell(editor, given, lambda run: run.answer(given.text))
+async def answer(editor: Editor, given: arguments.Answer) -> Json:
+    return await _tell(editor, given, lambda run: _still_at(run, given.at).answer(given.text))
 
 
 async def retry(editor: Editor, given: arguments.OnRun) -> Json:
@@ -207,12 +207,12 @@ async def stop(editor: Editor, given: arguments.OnRun) -> Json:
     return await _tell(editor, given, lambda run: run.stop())
 
 
-async def approve(editor: Editor, given: arguments.OnRun) -> Json:
-    return await _tell(editor, given, lambda run: run.approve())
+async def approve(editor: Editor, given: arguments.Reply) -> Json:
+    return await _tell(editor, given, lambda run: _still_at(run, given.at).approve())
 
 
-async def deny(editor: Editor, given: arguments.Prompted) -> Json:
-    return await _tell(editor, given, lambda run: run.deny(given.prompt or ""))
+async def deny(editor: Editor, given: arguments.Deny) -> Json:
+    return await _tell(editor, given, lambda run: _still_at(run, given.at).deny(given.prompt or ""))
 
 
 COMMANDS: dict[str, tuple[type[Any], Handler]] = {
@@ -231,15 +231,15 @@ COMMANDS: dict[str, tuple[type[Any], Handler]] = {
     "shepherd.resume": (arguments.Resume, resume),
     "shepherd.note": (arguments.Note, note),
     "shepherd.say": (arguments.Say, say),
-    "shepherd.answer": (arguments.Note, answer),
+    "shepherd.answer": (arguments.Answer, answer),
     "shepherd.retry": (arguments.OnRun, retry),
     "shepherd.rename": (arguments.Rename, rename),
     "shepherd.clear": (arguments.Clear, housekeeping.clear),
     "shepherd.trust": (arguments.Trust, housekeeping.trust),
     "shepherd.allow": (arguments.Allow, allow),
     "shepherd.stop": (arguments.OnRun, stop),
-    "shepherd.approve": (arguments.OnRun, approve),
-    "shepherd.deny": (arguments.Prompted, deny),
+    "shepherd.approve": (arguments.Reply, approve),
+    "shepherd.deny": (arguments.Deny, deny),
 }
 
 
@@ -247,6 +247,13 @@ async def _tell(editor: Editor, given: arguments.OnRun, act: Callable[[Run], obj
     folder, run = await editor.folders.find(given.run)
     await off_loop(act, run)
     return await _changed(editor, folder, run)
+
+
+def _still_at(run: Run, step: int | None) -> Run:
+    """A button that is pressed twice must not approve the next request unseen."""
+    if step is not None and any(s.kind == "tool_request" for s in run.trace[step + 1 :]):
+        raise UsageError("The run has gone on from that request. See what it waits for now.")
+    return run
 
 
 async def _changed(editor: Editor, folder: Folder, run: Run) -> Json:

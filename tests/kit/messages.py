@@ -98,7 +98,8 @@ class MessagesServer:
 
     A turn may also hold `stop_reason`, `tokens` (the input count to report, or None for no counts
     at all) and `cut`: "close", "empty" or "error", to break the stream; `headers`; and `silent`, an
-    event that is set when the client hangs up on an answer that never goes on.
+    event that is set when the client hangs up on an answer that never goes on; and `hold`, an
+    event for which the end of the answer waits.
     """
 
     def __init__(self):
@@ -164,6 +165,8 @@ class MessagesServer:
             http.wfile.write(json.dumps({"type": "error", "error": turn["error"]}).encode())
             return
         for event in self._events(body, turn):
+            if event["type"] == "message_delta" and "hold" in turn:
+                turn["hold"].wait(300)
             if turn.get("tokens", 0) is None:
                 event.get("message", event).pop("usage", None)
             if http.path.startswith("/model/"):

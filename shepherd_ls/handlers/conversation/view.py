@@ -72,13 +72,14 @@ def _mark_waiting(fold: Fold, summary: Summary) -> list[Item]:
         for item in [each for each in calls if each.kind == "question"][-1:]:
             options = summary.waiting["input"].get("options", ())
             item.state, item.tone = "waiting", "warn"
-            item.actions = [action(each, "answer", run=summary.id, text=each) for each in options]
-            item.actions.append(action("Let the agent decide", "deny", run=summary.id))
+            on: p.Json = {"run": summary.id, "at": item.n}
+            item.actions = [action(each, "answer", text=each, **on) for each in options]
+            item.actions.append(action("Let the agent decide", "deny", **on))
     elif summary.waiting and approval:
         approval.state = "waiting"
         approval.actions = [
-            action("Approve", "approve", primary=True, run=summary.id),
-            action("Deny", "deny", field="prompt", run=summary.id),
+            action("Approve", "approve", primary=True, run=summary.id, at=approval.n),
+            action("Deny", "deny", field="prompt", run=summary.id, at=approval.n),
         ]
     return [*calls, *([approval] if approval else [])]
 

@@ -154,12 +154,8 @@ class Replay(OnRun):
 
 
 @dataclass
-class Prompted(OnRun):
+class Resume(OnRun):
     prompt: str | None = None
-
-
-@dataclass
-class Resume(Prompted):
     script: list[Any] | None = None
     provider: str | None = None
     model: str | None = None
@@ -182,6 +178,21 @@ class Say(Note):
     script: list[Any] | None = None
     provider: str | None = None
     model: str | None = None
+
+
+@dataclass
+class Reply(OnRun):
+    at: int | None = None
+
+
+@dataclass
+class Deny(Reply):
+    prompt: str | None = None
+
+
+@dataclass
+class Answer(Note):
+    at: int | None = None
 
 
 @dataclass
