@@ -1,29 +1,25 @@
 """What a jail refuses and what works in it. `test_hosts.py` runs this file on other hosts."""
 
 import ensurepip
-import json
 import os
 import platform
 import shutil
 import subprocess
 import sys
 import zipfile
-from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import pytest
 
 import shepherd_ls as sp
-from tests.kit.cli import COMMAND, background, shepherd
+from shepherd_ls.runtime.self_test.guests import get_along
+from shepherd_ls.runtime.self_test.refusals import check_refusals
+from tests.kit.cli import background, shepherd
 from tests.kit.folders import commit_all, fingerprint, git, write
 from tests.kit.scripts import outputs, play, proposed, script, tools, until
-from tests.kit.surroundings import Surroundings
 
-pytestmark = [
-    pytest.mark.skipif(sys.platform != "linux", reason="it tries Linux's system calls"),
-    pytest.mark.usefixtures("backend"),
-]
-GUESTS = Path(__file__).with_name("guests")
+pytestmark = pytest.mark.usefixtures("backend")
+ON_LINUX = pytest.mark.skipif(sys.platform != "linux", reason="it tries Linux's system calls")
 
 
 def need(*programs):
@@ -38,44 +34,15 @@ def succeeded(run):
     return [output.strip() for output in outputs(run)]
 
 
-@pytest.mark.parametrize(
-    "text",
-    ["", "On clone, /tmp in a text has the broker redirect paths."],
-    ids=["plain", "redirected"],
-)
-def test_nothing_outside_the_grant_can_be_reached(home, ws, project, text):
-    def attempt(*launcher):
-        command = [*launcher, sys.executable, "reach_out.py", text]
-        # The key is in the environment of the very process that hosts the jail.
-        shell = 'echo $$ >host.pid; exec "$@"' if launcher else 'echo $$ >host.pid; "$@"; :'
-        key = {"ANTHROPIC_API_KEY": "dummy-key", "ANTHROPIC_BASE_URL": "http://127.0.0.1:9"}
-        done = subprocess.run(
-            ["sh", "-c", shell, "sh", *command],
-            cwd=project,
-            env=os.environ | key,
-            capture_output=True,
-            check=False,
-        )
-        assert done.returncode == 0, done
-        return json.loads(done.stdout)
-
-    with ExitStack() as stack:
-        around = Surroundings(stack, home, ws)
-        shutil.copy(GUESTS / "reach_out.py", project)
-        write(project, {".gitignore": ".env\n", ".env": "TOKEN=fake"})
-        write(project, {"targets.json": json.dumps(around.targets)})
-        before = fingerprint(around.outside)
-
-        jailed = attempt(*COMMAND, "exec", "--")
-        assert [name for name, worked in jailed.items() if worked] == []
-        assert around.arrivals() == set()
-        assert fingerprint(around.outside) == before
-
-        free = attempt()  # The control: with no jail, every attempt works.
-        assert [name for name, worked in free.items() if not worked] == []
-        assert around.arrivals() == {*around.sockets, "fifo", "SIGUSR1", "SIGUSR2"}
+@pytest.mark.parametrize("redirected", [False, True], ids=["plain", "redirected"])
+def test_nothing_outside_the_grant_can_be_reached(backend, home, redirected):
+    """To pass, an attempt must fail in the jail and work without it."""
+    checks = check_refusals(backend, home / "stores", redirected=redirected)
+    assert len(checks) > 45
+    assert [check for check in checks if check.outcome != "passed"] == []
 
 
+@ON_LINUX
 def test_kernel_facilities_that_no_path_guards_are_absent(ws, project):
     from shepherd_ls.runtime.jail.launcher.kernel.seccomp import NUMBERS
 
@@ -92,6 +59,7 @@ print(*(line.split()[1] for line in open("/proc/self/status") if "CapPrm" in lin
     assert ws.exec([sys.executable, "-c", code]).result.split() == ["ENOSYS"] * 5 + ["-1", "0" * 16]
 
 
+@ON_LINUX
 def test_another_architectures_calls_are_refused(ws, project):
     need("gcc")
     if platform.machine() != "x86_64":
@@ -126,10 +94,16 @@ def test_the_kernel_refuses_writes_outside_the_grants(ws, project):
         change.format(path=path, folder=os.path.dirname(path))
         for path in ("site/docs/guide.md", "../library/code.py")
         for change in (
-            *("echo x >>{path}", "truncate -s0 {path}", "chmod u+w {path}", "touch {path}"),
+            *(
+                "echo x >>{path}",
+                ": >{path}",
+                "perl -e 'truncate(shift, 0) or die' {path}",
+                "chmod u+w {path}",
+                "touch {path}",
+            ),
             *("rm -f {path}", "mv {path} moved", "mv src/a.py {path}", "ln {path} hard"),
             *("ln -sf $PWD/{path} soft; echo x >soft", "mkdir {folder}/new", ": >{folder}/new"),
-            *("chmod u+w {folder}", "mv -T {folder} {folder}.old"),
+            *("chmod u+w {folder}", "mv {folder} {folder}.old"),
         )
     ]
     attempts += ["grep -r secret private src", "echo x >private/new", "echo x >src/token.txt"]
@@ -158,7 +132,7 @@ def test_the_kernel_refuses_writes_outside_the_grants(ws, project):
 
 
 def test_threads_pools_sockets_and_terminals_work_with_no_network(ws, project):
-    shutil.copy(GUESTS / "get_along.py", project)
+    shutil.copy(get_along.__file__, project)
     run = ws.exec([sys.executable, "get_along.py"])
     assert run.result == "all worked\n"
     assert proposed(run) == {}
@@ -233,7 +207,7 @@ def test_packages_install_offline_and_import_the_agents_code(home, ws, project):
         ws,
         f"pip -q install --no-index --no-build-isolation {wheel} -e plugin",
         "npm install --offline --no-audit --no-update-notifier --silent ./pkg && pkg",
-        "sed -i s/user/agent/ src/app.py plugin/plugin.py && x",
+        "perl -pi -e s/user/agent/ src/app.py plugin/plugin.py && x",
         f"{sys.executable} -m venv --without-pip /tmp/v && /tmp/v/bin/python -c 'print(1)'",
     )
     imported = f"agent agent {project}/.venv"
@@ -298,14 +272,15 @@ def test_the_home_folder_and_a_store_inside_the_workspace_are_refused(home, proj
 def test_locked_odd_and_overlong_paths_do_no_harm(ws, project):
     write(project, {"shut/file": "user\n"})
     (project / "shut").chmod(0o555)
+    odd = r"\xff" if sys.platform == "linux" else "x"  # APFS takes only UTF-8.
     run = play(
         ws,
-        "mkdir -p a/b && echo x >a/b/c && mkfifo $'pipe\\n\\xff' && chmod 0 a/b/c a/b a",
+        f"mkdir -p a/b && echo x >a/b/c && mkfifo $'pipe\\n{odd}' && chmod 0 a/b/c a/b a",
         "(for n in $(seq 24); do mkdir -p $(printf %0200d 0) && cd $_; done; : >end) 2>/dev/null",
         "chmod 755 shut && echo agent >shut/file && ls -A | wc -l",
     )
     assert "too long" in outputs(run)[1]
-    assert outputs(run)[2] == "4\n"  # The FIFO's name takes two lines.
+    assert outputs(run)[2].strip() == "4"  # The FIFO's name takes two lines.
     assert proposed(run) == {"a/b/c": "added", "shut/file": "modified"}
     assert outputs(play(ws, "ls -A; cat shut/file")) == ["shut\nuser\n"]
     assert run.try_(["sh", "-c", "chmod -R u+rX a; cat a/b/c"]).output == b"x\n"
@@ -331,17 +306,13 @@ class Loop:
 
     def __init__(self):
         self.name = f"loop-{os.urandom(8).hex()}"
-        self.command = (
-            f"setsid -f sh -c 'trap \"\" TERM HUP; while sleep 1; do :; done' {self.name}"
-        )
+        loop = f"sh -c 'trap \"\" TERM HUP; while sleep 1; do :; done' {self.name}"
+        self.command = f"perl -MPOSIX -e 'fork and exit; setsid; exec @ARGV' {loop}"
 
     def is_alive(self):
-        for path in Path("/proc").glob("[0-9]*/cmdline"):
-            with suppress(OSError):
-                words = path.read_bytes().split(b"\0")
-                if words[0] == b"sh" and words[3:4] == [self.name.encode()]:
-                    return True
-        return False
+        table = subprocess.run(["ps", "-Awwo", "args="], capture_output=True, check=True).stdout
+        ours = (line for line in table.splitlines() if line.endswith(self.name.encode()))
+        return any(line.startswith(b"sh -c trap ") for line in ours)
 
 
 @pytest.mark.parametrize("end", ["stop", "revert"])

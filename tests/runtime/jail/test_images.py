@@ -12,10 +12,11 @@ import pytest
 import shepherd_ls as sp
 from shepherd_ls.runtime.jail.launcher.criu.imager import FOLDER
 from shepherd_ls.runtime.layers.snapshot import PRIVATE
+from shepherd_ls.runtime.self_test.refusals import GUEST
+from shepherd_ls.runtime.self_test.surroundings import Surroundings
 from tests.kit.cli import shepherd
 from tests.kit.folders import fingerprint, write
 from tests.kit.scripts import bash, outputs, play, script, tools
-from tests.kit.surroundings import Surroundings
 
 CRIU = os.environ.get("SHEPHERD_LS_TEST_CRIU", "")
 pytestmark = pytest.mark.skipif(
@@ -91,9 +92,9 @@ def test_nothing_outside_the_grant_can_be_reached_from_a_restored_process(
     home, ws, project, settings
 ):
     with ExitStack() as stack:
-        around = Surroundings(stack, home, ws)
+        around = Surroundings(stack, home, project, ws.store.path)
         settings([str(around.outside)])
-        shutil.copy(GUESTS / "reach_out.py", project)
+        shutil.copy(GUEST, project)
         write(project, {".gitignore": ".env\n", ".env": "TOKEN=fake", "host.pid": str(os.getpid())})
         write(project, {"targets.json": json.dumps(around.targets)})
         before = fingerprint(around.outside)

@@ -16,7 +16,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
             if self.path == "/":
                 print(NUMBER, next(COUNTER))
             else:
-                runpy.run_path(self.path[1:])
+                runpy.run_path(self.path[1:], run_name="__main__")
         self.send_response(200)
         self.end_headers()
         self.wfile.write(answer.getvalue().encode())

@@ -1,4 +1,4 @@
-"""What ordinary programs do, and a jail must let them. Any failure raises."""
+"""What ordinary programs do, and a jail must let them. The arguments name what to try."""
 
 import asyncio
 import ctypes
@@ -12,26 +12,30 @@ import signal
 import socket
 import struct
 import subprocess
+import sys
 import tempfile
 import threading
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 
-async def echo_on_loopback():
-    async def echo(reader, writer):
+async def echo_on_loopback() -> None:
+    async def echo(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         writer.write(await reader.readline())
         writer.close()
 
-    async with await asyncio.start_server(echo, "0.0.0.0", 0) as server:
+    everywhere = "0.0.0.0" if sys.platform == "linux" else "127.0.0.1"  # Linux's jails tie it down.
+    async with await asyncio.start_server(echo, everywhere, 0) as server:
         port = server.sockets[0].getsockname()[1]
         reader, writer = await asyncio.open_connection("localhost", port)
         writer.write(await asyncio.to_thread(lambda: b"hello\n"))
         assert await reader.readline() == b"hello\n"
 
 
-def sockets():
+def sockets() -> None:
     asyncio.run(echo_on_loopback())
-    for name in (f"{tempfile.gettempdir()}/own.sock", "own.sock", f"\0{os.urandom(8).hex()}"):
+    abstract = [f"\0{os.urandom(8).hex()}"] if sys.platform == "linux" else []
+    for name in (f"{tempfile.gettempdir()}/own.sock", "own.sock", *abstract):
         with socket.socket(socket.AF_UNIX) as server, socket.socket(socket.AF_UNIX) as client:
             server.bind(name)
             server.listen()
@@ -42,29 +46,35 @@ def sockets():
         one, other = socket.socketpair(type=kind)
         one.send(b"hello")
         assert other.recv(9) == b"hello"
-    with socket.socket() as unheard, socket.socket() as client:
-        unheard.bind(("127.0.0.1", 0))
-        assert client.connect_ex(unheard.getsockname()) == errno.ECONNREFUSED
+    if sys.platform == "linux":  # macOS would let the client wait.
+        with socket.socket() as unheard, socket.socket() as client:
+            unheard.bind(("127.0.0.1", 0))
+            assert client.connect_ex(unheard.getsockname()) == errno.ECONNREFUSED
 
 
-def processes():
-    with multiprocessing.get_context("forkserver").Pool(2) as pool:
-        assert pool.map(abs, [-1, -2]) == [1, 2]
+def processes() -> None:
+    with ProcessPoolExecutor(2, multiprocessing.get_context("forkserver")) as pool:
+        assert list(pool.map(abs, [-1, -2])) == [1, 2]
     for send in (os.kill, os.killpg):
         child = subprocess.Popen(["sleep", "100"], start_new_session=True)
-        resource.prlimit(child.pid, resource.RLIMIT_CORE, (0, 0))
-        os.setpriority(os.PRIO_PROCESS, child.pid, 19)
+        if sys.platform == "linux":
+            resource.prlimit(child.pid, resource.RLIMIT_CORE, (0, 0))
+            os.setpriority(os.PRIO_PROCESS, child.pid, 19)
         send(child.pid, signal.SIGTERM)
         assert child.wait() == -signal.SIGTERM
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
     signal.pthread_kill(threading.get_ident(), signal.SIGUSR1)
-    assert signal.sigwaitinfo([signal.SIGUSR1]).si_pid == os.getpid()
+    if sys.platform == "linux":
+        assert signal.sigwaitinfo([signal.SIGUSR1]).si_pid == os.getpid()
+
+
+def terminals() -> None:
     ours, theirs = pty.openpty()
     subprocess.run(["sh", "-c", "test -t 1 && echo terminal"], stdout=theirs, check=True)
     assert os.read(ours, 99) == b"terminal\r\n"
 
 
-def system_v():
+def system_v() -> None:
     libc = ctypes.CDLL(None, use_errno=True)
     libc.shmat.restype = ctypes.c_void_p
     key, new, remove, get_value = 1234, 0o3600, 0, 12
@@ -83,7 +93,7 @@ def system_v():
     assert libc.shmctl(memory, remove, None) == 0 and libc.shmget(key, 0, 0) == -1
 
 
-def files():
+def files() -> None:
     os.makedirs("one/deep")
     path = Path("one/deep/file")
     path.write_text("text")
@@ -92,14 +102,14 @@ def files():
     os.chown(path, os.getuid(), -1)
     os.utime(path, ns=(1, 2_000_000_003))
     os.utime("one/deep/link", (5, 6), follow_symlinks=False)
-    os.setxattr(path, "user.mark", b"1")
     shutil.copy2(path, "copy")
     os.link("copy", "one/second")
     os.rename("one/second", "one/deep/third")
     third = os.stat("one/deep/third")
     assert (third.st_mode, third.st_mtime_ns, third.st_nlink) == (0o100751, 2_000_000_003, 2)
     assert os.lstat("one/deep/link").st_mtime == 6
-    assert os.getxattr("copy", "user.mark") == b"1"
+    os.truncate("copy", 2)
+    assert Path("one/deep/third").read_text() == "te"
     with tempfile.TemporaryFile() as nameless:
         os.fchmod(nameless.fileno(), 0o400)
         assert os.fstat(nameless.fileno()).st_mode == 0o100400
@@ -107,9 +117,21 @@ def files():
     os.unlink("copy")
 
 
+def attributes() -> None:
+    if sys.platform == "linux":
+        Path("marked").touch()
+        os.setxattr("marked", "user.mark", b"1")
+        shutil.copy2("marked", "copy")
+        assert os.getxattr("copy", "user.mark") == b"1"
+        os.unlink("marked")
+        os.unlink("copy")
+
+
+CHECKS = {"files": files, "sockets": sockets, "processes": processes, "terminals": terminals}
+if sys.platform == "linux":
+    CHECKS |= {"attributes": attributes, "system_v": system_v}
+
 if __name__ == "__main__":
-    sockets()
-    processes()
-    system_v()
-    files()
+    for name in sys.argv[1:] or CHECKS:
+        CHECKS[name]()
     print("all worked")

@@ -1,0 +1,1 @@
+"""`doctor --self-test`: trying the jail on this machine, on fixtures of its own."""
