@@ -11,9 +11,10 @@ from shepherd_ls.cli.commands import execute
 from shepherd_ls.cli.invocation import Invocation
 from shepherd_ls.cli.parameters import AtStep, Here, Merged, complete_run
 from shepherd_ls.runtime.errors import UsageError
+from shepherd_ls.runtime.jail.shell import PROGRAM
 
 # The user's own start-up files are not in the jail, and the system's would replace the prompt.
-_BASH = ("bash", "--norc")
+_BASH = (PROGRAM, "--norc")
 
 
 def shell(

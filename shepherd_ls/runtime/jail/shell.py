@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import string
+import sys
 from typing import NamedTuple
 
 _NAMES = " ".join(f"${{!{letter}@}}" for letter in string.ascii_letters + "_")
@@ -41,8 +42,15 @@ _WRAPPER = " ".join(
     """.split()
 )
 
+# Apple's bash 3.2 ignores $TMPDIR for a here-document and writes it in the working folder, which
+# may be read-only. An editor's PATH often lacks the folders in which a newer one is installed.
+_NEWER_ON_MACOS = ("/opt/homebrew/bin/bash", "/usr/local/bin/bash", "/opt/local/bin/bash")
+PROGRAM = next(
+    (path for path in _NEWER_ON_MACOS if sys.platform == "darwin" and os.access(path, os.X_OK)),
+    "bash",
+)
 # The wrapper comes on standard input, where neither `ps` nor `pkill -f` sees it.
-BASH = ("bash", "--noprofile", "--norc", "-c", 'read -rd "" __sp_; eval "$__sp_"')
+BASH = (PROGRAM, "--noprofile", "--norc", "-c", 'read -rd "" __sp_; eval "$__sp_"')
 
 
 def feed(state: str, command: str) -> bytes:

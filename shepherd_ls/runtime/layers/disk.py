@@ -7,6 +7,7 @@ import fcntl
 import os
 import stat
 import sys
+import unicodedata
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
@@ -232,6 +233,12 @@ def mark_opaque(path: str) -> None:
                 raise
 
 
+def is_opaque(path: str) -> bool:
+    if sys.platform == "linux":
+        return OPAQUE in os.listxattr(path) and os.getxattr(path, OPAQUE) == b"y"
+    return False
+
+
 def make_durable(root: str, paths: Iterable[str]) -> None:
     """Flush files and folders: one by one while they are few, else the whole file system."""
     pending = [root, *(f"{root}/{path}" for path in paths)]
@@ -243,6 +250,7 @@ def make_durable(root: str, paths: Iterable[str]) -> None:
                     os.fsync(fd)
                 finally:
                     os.close(fd)
+            empty_drive_cache(root)
             return
     flush_file_system(os.path.dirname(root))
 
@@ -259,3 +267,37 @@ def flush_file_system(folder: str) -> None:
             os.close(fd)
     else:
         os.sync()
+        empty_drive_cache(folder)
+
+
+def empty_drive_cache(folder: str) -> None:
+    """On macOS, `fsync` leaves data in the drive's own cache. One call serves all before it."""
+    if sys.platform == "darwin":
+        fd = os.open(folder, READ)
+        try:
+            fcntl.fcntl(fd, fcntl.F_FULLFSYNC)
+        except OSError as error:
+            if error.errno not in (errno.ENOTSUP, errno.ENOTTY, errno.EINVAL):  # A network share.
+                raise
+        finally:
+            os.close(fd)
+
+
+def as_stored(path: str) -> str:
+    """An absolute path as its folders list it. A disk that ignores case also takes other forms."""
+    folder, name = os.path.split(path)
+    if not name:
+        return path
+    folder = as_stored(folder)
+    with suppress(OSError):
+        found = os.lstat(os.path.join(folder, name))
+        if name not in (names := os.listdir(folder)):
+            same = (each for each in names if _folded(each) == _folded(name))
+            name = next(
+                (n for n in same if os.path.samestat(found, os.lstat(f"{folder}/{n}"))), name
+            )
+    return os.path.join(folder, name)
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFD", name).casefold()

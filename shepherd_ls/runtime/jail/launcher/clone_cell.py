@@ -120,7 +120,7 @@ def _keep(host: socket.socket, init: int) -> None:
     signal.signal(signal.SIGCHLD, lambda *_: None)
     os.write(waker, b".")  # The init may be gone already.
     poll = select.poll()
-    poll.register(host, select.POLLRDHUP)
+    poll.register(host, linux.POLLRDHUP)
     poll.register(woken, select.POLLIN)
     while True:
         for fd, _ in poll.poll():

@@ -11,6 +11,9 @@ import struct
 from shepherd_ls.runtime.jail.launcher import wire
 
 _SHORT_INFO, _SHORT_INFO_SIZE = 13, 64
+# `struct proc_vnodepathinfo` has a status and a path for the working folder, then for the root.
+_FOLDER_INFO, _VNODE_SIZE, _PATH_SIZE = 9, 152, 1024
+_KERN, _PROCARGS2, _ARGUMENTS_SIZE = 1, 49, 1 << 20
 _STATES = {4: "T", 5: "Z"}
 _libc = ctypes.CDLL(None)
 _sealed_in: set[int] = set()
@@ -35,6 +38,28 @@ def status(pid: int) -> tuple[str, int]:
         return "X", 0
     _, parent, _, state = struct.unpack_from("4I", info)
     return _STATES.get(state, "R"), parent
+
+
+def working_folder(pid: int) -> str:
+    info = ctypes.create_string_buffer(2 * (_VNODE_SIZE + _PATH_SIZE))
+    if _libc.proc_pidinfo(pid, _FOLDER_INFO, ctypes.c_uint64(0), info, len(info)) != len(info):
+        return ""
+    return os.fsdecode(info.raw[_VNODE_SIZE:].partition(b"\0")[0])
+
+
+def arguments(pid: int) -> list[str]:
+    name = (ctypes.c_int * 3)(_KERN, _PROCARGS2, pid)
+    data, size = ctypes.create_string_buffer(_ARGUMENTS_SIZE), ctypes.c_size_t(_ARGUMENTS_SIZE)
+    if _libc.sysctl(name, len(name), data, ctypes.byref(size), None, ctypes.c_size_t(0)):
+        return []
+    return parse_arguments(data.raw[: size.value])
+
+
+def parse_arguments(data: bytes) -> list[str]:
+    """The kernel gives their count, the program's path, padding, them, and the environment."""
+    (count,) = struct.unpack_from("i", data)
+    words = data[4:].partition(b"\0")[2].lstrip(b"\0").split(b"\0")
+    return [os.fsdecode(word) for word in words[:count]]
 
 
 def members() -> dict[int, int]:

@@ -90,7 +90,7 @@ def _make_mount_point(place: str, *, folder: bool) -> None:
 
 def _mount_screened(source: str, place: str, empty: str) -> bool:
     """Through an overlay, a folder's sockets and FIFOs lead nowhere. Through a bind they work."""
-    fds = [os.open(path, os.O_PATH) for path in (source, empty)]
+    fds = [os.open(path, linux.O_PATH) for path in (source, empty)]
     try:
         lowers = ":".join(f"/proc/self/fd/{fd}" for fd in fds)
         linux.mount("overlay", place, "overlay", RDONLY, f"lowerdir={lowers}")

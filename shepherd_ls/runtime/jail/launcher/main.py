@@ -42,6 +42,7 @@ def main() -> None:
                 spare.close()
                 spare = None
             plan, (fd,) = wire.receive(control)
+            wire.acknowledge(fd)
             is_overlay = plan["backend"] == "overlay"
             if not (is_overlay and spare and spare.take(plan, fd)) and _fork(control, spare):
                 _run_cell(socket.socket(fileno=fd), plan, _CONFINE[plan["backend"]])

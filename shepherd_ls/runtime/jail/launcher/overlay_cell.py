@@ -125,7 +125,7 @@ def _build_root(plan: wire.Message) -> None:
 
 def _mount_overlay(overlay: wire.Message) -> None:
     lowers = list(overlay["lowers"])
-    live = os.open(overlay["live"], os.O_PATH) if overlay["live"] else None
+    live = os.open(overlay["live"], linux.O_PATH) if overlay["live"] else None
     if live is not None:  # By descriptor, since a path may hold commas and colons.
         lowers.append(f"/proc/self/fd/{live}")
     options = (

@@ -53,6 +53,8 @@ def more_than(limit: int) -> bool:
 
 
 def describe(pid: int) -> wire.Message:
+    if sys.platform == "darwin":
+        return {"pid": pid, "argv": darwin.arguments(pid), "cwd": darwin.working_folder(pid)}
     try:
         with open(f"/proc/{pid}/cmdline", "rb") as file:
             argv = [os.fsdecode(part) for part in file.read().split(b"\0")[:-1]]

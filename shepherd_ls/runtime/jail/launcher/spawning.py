@@ -41,7 +41,7 @@ def _fork_and_exec(
     terminal: bool = False,
 ) -> int:
     reader, low = os.pipe()
-    writer = fcntl.fcntl(low, fcntl.F_DUPFD_CLOEXEC, 256)  # Out of the way of `places`.
+    writer = fcntl.fcntl(low, fcntl.F_DUPFD_CLOEXEC, max(place for _, place in places) + 1)
     os.close(low)
     if (pid := os.fork()) == 0:
         try:

@@ -6,6 +6,7 @@ import json
 import os
 import socket
 from collections.abc import Sequence
+from contextlib import suppress
 
 TYPE_CHECKING = False  # Importing `typing` would add a third to the launcher's start.
 if TYPE_CHECKING:
@@ -20,6 +21,12 @@ def send(peer: socket.socket, message: Message, fds: Sequence[int] = ()) -> None
     sent = socket.send_fds(peer, [data], fds) if fds else 0
     if sent < len(data):
         peer.sendall(data[sent:])
+
+
+def acknowledge(fd: int) -> None:
+    """Say, through a socket that came with a message, that it has arrived."""
+    with socket.socket(fileno=os.dup(fd)) as peer, suppress(ConnectionError):
+        send(peer, {})
 
 
 def receive(peer: socket.socket) -> tuple[Message, list[int]]:

@@ -65,6 +65,10 @@ class Hosts:
             for host in (THIS_MACHINE if name in THIS_MACHINE else [name])
         ]
 
+    @property
+    def reach_other_machines(self) -> bool:
+        return not all(is_loopback(host) for host, _ in self._entries)
+
     def loopback(self) -> set[tuple[str, int]]:
         """The allowed ports of this machine, each with its address."""
         return {

@@ -114,7 +114,7 @@ class Upper:
 
     def _is_opaque(self, path: str) -> bool:
         full = "/".join(self._locate(path))
-        return disk.OPAQUE in os.listxattr(full) and os.getxattr(full, disk.OPAQUE) == b"y"
+        return disk.is_opaque(full)
 
 
 def _is_used(upper: str) -> bool:

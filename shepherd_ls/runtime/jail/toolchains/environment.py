@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 
 from shepherd_ls.runtime.jail.policy import Policy
-from shepherd_ls.runtime.jail.toolchains import git
+from shepherd_ls.runtime.jail.toolchains import apple, git
 from shepherd_ls.runtime.jail.toolchains.folders import home
 from shepherd_ls.runtime.jail.toolchains.table import TABLE
 from shepherd_ls.runtime.settings import Settings
@@ -29,6 +29,8 @@ def environment(root: Path, settings: Settings, policy: Policy) -> dict[str, str
         **{name: value for row in TABLE for name, value in row.quiet.items()},
         **git.variables(writable=policy.allows_write(".git")),
     }
+    if sdk := apple.developer_tools().sdk:
+        env["SDKROOT"] = sdk
     env |= {name: os.environ[name] for name in (*_PASSED, *settings.pass_env) if name in os.environ}
     return env | settings.env
 
@@ -38,4 +40,6 @@ def _search_path(root: Path) -> str:
     own = [f"{root}/{name}" for row in TABLE for name in row.project_programs]
     users = os.environ.get("PATH", os.defpath).split(":")
     folders = [*filter(os.path.isdir, own), *filter(os.path.isabs, users), "/usr/bin", "/bin"]
+    stubs = folders.index("/usr/bin")
+    folders[stubs:stubs] = apple.developer_tools().programs
     return ":".join(dict.fromkeys(folders))

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from shepherd_ls.runtime.jail.launcher.kernel.linux import realpath
 from shepherd_ls.runtime.jail.launcher.rights import holds
+from shepherd_ls.runtime.jail.toolchains import apple
 from shepherd_ls.runtime.layers.disk import read_small
 from shepherd_ls.runtime.layers.snapshot import parents
 
@@ -20,6 +21,8 @@ SYSTEM = (
     *("/nix/store", "/gnu/store", "/home/linuxbrew/.linuxbrew"),
 )
 _KEY_FOLDERS = ("/etc/ssh", "/etc/ssl/private", "/etc/pki/tls/private", "/etc/letsencrypt")
+_SERVICE_DATA = ("/opt/homebrew/var", "/opt/local/var", "/home/linuxbrew/.linuxbrew/var")
+"""Where Homebrew and MacPorts keep the databases and logs of the user's services."""
 
 _PARTS_OF_A_PREFIX = ("bin", "lib", "lib64", "libexec", "include")
 
@@ -28,7 +31,7 @@ def toolchain(root: Path, programs: Iterable[str], asked: Iterable[str]) -> list
     """Existing paths, outermost only, as they are spelled and as they really are."""
     found = (*programs, *_discover(os.environ.get("PATH", "")), *_project_interpreter(root))
     named = _resolved(tuple(os.path.expanduser(path) for path in asked))
-    system = (path for path in SYSTEM if os.access(path, os.F_OK))
+    system = (p for p in (*SYSTEM, *apple.developer_tools().readable) if os.access(p, os.F_OK))
     return outermost((*system, *guessed(root, found), *(path for path, _ in named)))
 
 
@@ -60,9 +63,9 @@ def outermost(paths: Iterable[str]) -> list[str]:
 
 @lru_cache(maxsize=1)
 def system_secrets() -> tuple[str, ...]:
-    """What only its owner may read. A jail started by user 0 is that owner, and must not."""
-    found: list[str] = []
-    if os.geteuid() == 0:
+    """What lies among the programs and is private."""
+    found = [*_SERVICE_DATA, *(["/usr/local/var"] if sys.platform == "darwin" else [])]
+    if os.geteuid() == 0:  # Such a jail is the owner of what only its owner may read.
         found += (path for path in _KEY_FOLDERS if os.path.realpath(path) == path)
         for entry in os.scandir("/etc"):
             status = entry.stat(follow_symlinks=False)

@@ -87,13 +87,8 @@ def put(root: Path, write: Write, staged: str | None) -> None:
 
 def flush(root: Path, paths: Sequence[str]) -> None:
     """Make files and folders durable. Each flush waits for the disk, so many are made as one."""
-    if len(paths) > FEW:
-        siblings = (re.match(r"(\.\./)+[^/]+", path) for path in paths)
-        for top in {".", *(found[0] for found in siblings if found)}:
-            with suppress(FileNotFoundError):
-                disk.flush_file_system(os.path.normpath(root / top))
-        return
-    for path in paths:
+    few = len(paths) <= FEW
+    for path in paths if few else ():
         with suppress(FileNotFoundError, NotAFolder), folder_of(root, path or ".") as (at, name):
             if not stat.S_ISLNK(os.lstat(name, dir_fd=at).st_mode):
                 fd = os.open(name, disk.READ, dir_fd=at)
@@ -101,6 +96,11 @@ def flush(root: Path, paths: Sequence[str]) -> None:
                     os.fsync(fd)
                 finally:
                     os.close(fd)
+    siblings = (re.match(r"(\.\./)+[^/]+", path) for path in paths)
+    finish = disk.empty_drive_cache if few else disk.flush_file_system
+    for top in {".", *(found[0] for found in siblings if found)}:
+        with suppress(FileNotFoundError):
+            finish(os.path.normpath(root / top))
 
 
 def remove_staged(root: Path, folders: Iterable[str], prefix: str) -> None:
@@ -141,7 +141,7 @@ def traits_of(root: Path, path: str) -> Traits | None:
     with suppress(OSError), folder_of(root, path) as (folder, name):
         fd = os.open(name, disk.READ, dir_fd=folder)
         try:
-            status, attributes = os.fstat(fd), {}
+            status, attributes = os.fstat(fd), dict[str, bytes]()
             if sys.platform == "linux":
                 with suppress(OSError):
                     # The kernel drops privileges from a file whose content changes; so do we.

@@ -57,12 +57,12 @@ def resolve(call: Call, start: int, path: bytes, flags: int = 0) -> int:
     if not path.startswith(b"/"):
         place = b"cwd" if signed(start) == HERE else b"fd/%d" % signed(start)
         try:
-            found = call.hold(os.open(theirs + place, os.O_PATH))
+            found = call.hold(os.open(theirs + place, linux.O_PATH))
         except FileNotFoundError:
             raise refusal(errno.EBADF) from None
     if path or found is None:
         follow = os.O_NOFOLLOW if flags & NO_FOLLOW else 0
-        found = call.hold(os.open(path, os.O_PATH | follow, dir_fd=found))
+        found = call.hold(os.open(path, linux.O_PATH | follow, dir_fd=found))
     call.confirm()
     return found
 
@@ -90,9 +90,10 @@ def change_metadata(call: Call, rights: Rights) -> None:
         case "set":
             if third > 1 << 16:
                 raise refusal(errno.E2BIG)
-            os.setxattr(path, call.text(first), call.read(second, third), signed(fourth))
+            name, value = call.text(first), call.read(second, third)
+            make_call("setxattr", path.encode(), name, value, len(value), signed(fourth))
         case "remove":
-            os.removexattr(path, call.text(first))
+            make_call("removexattr", path.encode(), call.text(first))
         case _:
             make_call("utimensat", HERE, path.encode(), _times(call, action, first), 0)
 

@@ -12,6 +12,7 @@ from __future__ import annotations
 import errno
 import os
 import stat
+import sys
 from collections.abc import Collection
 from contextlib import suppress
 
@@ -136,8 +137,9 @@ def _copy_up(folder: bytes, spare: bytes, statuses: dict[bytes, os.stat_result])
         os.chmod(folder + path, 0o700)
         statuses[path] = status
         os.mkdir(spare + path, 0o700)
-        for name in os.listxattr(folder + path):
-            os.setxattr(spare + path, name, os.getxattr(folder + path, name))
+        if sys.platform == "linux":
+            for name in os.listxattr(folder + path):
+                os.setxattr(spare + path, name, os.getxattr(folder + path, name))
         for entry in os.listdir(folder + path):
             status = os.lstat(full := b"%s%s/%s" % (folder, path, entry))
             if stat.S_ISDIR(status.st_mode):

@@ -59,7 +59,7 @@ class Sockets:
     def _socket(self, call: Call, family: int, kind: int) -> int:
         with socket.socket(family, kind) as made:
             if family != socket.AF_UNIX:
-                made.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")
+                made.setsockopt(socket.SOL_SOCKET, linux.SO_BINDTODEVICE, b"lo")
                 self._made.add(os.fstat(made.fileno()).st_ino)
             return call.hold(made.detach())
 

@@ -7,7 +7,7 @@ import stat
 import struct
 from collections.abc import Iterable
 
-from shepherd_ls.runtime.jail.launcher.kernel.linux import syscall
+from shepherd_ls.runtime.jail.launcher.kernel.linux import O_PATH, syscall
 
 _CREATE, _ADD_RULE, _RESTRICT = 444, 445, 446
 _EXECUTE, _WRITE_FILE, _READ_FILE, _READ_DIR = 1, 2, 4, 8
@@ -58,7 +58,7 @@ def restrict(
     for paths, rights in grants:
         for path in paths:
             try:
-                fd = os.open(path, os.O_PATH)
+                fd = os.open(path, O_PATH)
             except (FileNotFoundError, PermissionError):
                 continue  # What we cannot reach needs no rule.
             fitting = rights if stat.S_ISDIR(os.fstat(fd).st_mode) else rights & _OF_FILES

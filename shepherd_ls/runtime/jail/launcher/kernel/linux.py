@@ -12,6 +12,8 @@ NEWNS, NEWIPC, NEWUSER = 0x00020000, 0x08000000, 0x10000000
 NEWPID, NEWNET = 0x20000000, 0x40000000
 RDONLY, NOSUID, NODEV, NOEXEC = 1, 2, 4, 8
 BIND, REC, PRIVATE = 0x1000, 0x4000, 0x40000
+# By number, since macOS imports the modules that use them, and its Python lacks the names.
+O_PATH, POLLRDHUP, SO_BINDTODEVICE, _SPLICE_F_NONBLOCK = 0o10000000, 0x2000, 25, 2
 
 _PR_SET_PDEATHSIG, _PR_SET_DUMPABLE, _PR_CAPBSET_DROP = 1, 4, 24
 _PR_SET_SECUREBITS, _PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS = 28, 36, 38
@@ -54,7 +56,7 @@ def peek_pipe(pipe: int, size: int) -> bytes:
     """What a pipe holds, up to `size` bytes, without taking it out."""
     reader, writer = os.pipe()
     with open(reader, "rb", 0) as copy, open(writer, "wb", 0):
-        count = _libc.tee(pipe, writer, ctypes.c_size_t(size), os.SPLICE_F_NONBLOCK)
+        count = _libc.tee(pipe, writer, ctypes.c_size_t(size), _SPLICE_F_NONBLOCK)
         return copy.read(count) if count > 0 else b""
 
 
