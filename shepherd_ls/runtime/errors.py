@@ -39,6 +39,10 @@ class StoreError(ShepherdError):
     """The store is damaged, full, or of a newer format."""
 
 
+class Suspended(StoreError):
+    """Another process holds what is needed, and does not go on."""
+
+
 class ModelError(ShepherdError):
     """The model could not be reached, or would not go on."""
 

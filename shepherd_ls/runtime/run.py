@@ -61,6 +61,7 @@ class Run:
         self.local = LocalRun(workspace, log, self)
         self.proposal: Proposal = self.local.proposal
         self.task: Task | None = None
+        self._owner = log.wait_for_owner()
 
     def __repr__(self) -> str:
         return f"<Run {self.id} {self.status}>"
@@ -451,4 +452,5 @@ class Run:
         if driver := self.local.live_driver:
             driver.ended.wait(0.02)
         else:
+            self._owner.notice()
             time.sleep(0.02)

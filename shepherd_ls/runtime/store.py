@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import fcntl
 import hashlib
 import os
@@ -9,15 +10,23 @@ import re
 import sqlite3
 import subprocess
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from shepherd_ls.runtime.errors import StoreError
+from shepherd_ls.runtime.lock_wait import Wait
+from shepherd_ls.runtime.reserve import Reserve, is_full
 
 FORMAT = 2
-_RESERVE = 512 << 10
+_BUSY_SECONDS = 0.2
+"""How long SQLite itself waits for another writer. Our other threads are held up meanwhile."""
+_DATABASE_SECONDS = 60
+_SUBJECTS = {
+    "review": "the lock for accepting and discarding",
+    "freeze": "the lock for taking a snapshot",
+}
 
 
 def store_home() -> Path:
@@ -89,33 +98,43 @@ class Store:
         self._inode = 0
         self._format = FORMAT
         self._scratch: tuple[Path, Lock] | None = None
+        self._reserve = Reserve(self.path)
 
     @property
     def exists(self) -> bool:
         return os.path.exists(self._file)
 
     def query(self, sql: str, values: Sequence[object] = ()) -> list[Any]:
-        with self._database() as db:
-            return db.execute(sql, values).fetchall()
+        tries = self._tries()
+        while True:
+            with self._database() as db:
+                if (cursor := _unless_busy(db, sql, values)) is not None:
+                    return cursor.fetchall()
+            next(tries)
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
         """Commit durably on success. A nested use joins the outer one."""
-        with self._database() as db:
-            if db.in_transaction:
-                yield db
-                return
-            db.execute("BEGIN IMMEDIATE")
-            try:
-                if self._format < FORMAT:
-                    # Format 2 only adds to format 1. The stamp keeps an earlier release from
-                    # misreading those additions, so it goes with the first write, atomically.
-                    db.execute(f"PRAGMA user_version = {FORMAT}")
-                yield db
-                db.commit()
-                self._format = FORMAT
-            finally:
-                db.rollback()
+        tries = self._tries()
+        while True:
+            with self._database() as db:
+                if db.in_transaction:
+                    yield db
+                    return
+                try:
+                    if _unless_busy(db, "BEGIN IMMEDIATE"):
+                        tries.close()
+                        if self._format < FORMAT:
+                            # Format 2 only adds to format 1. The stamp keeps an earlier release
+                            # from misreading that, so it goes with the first write, atomically.
+                            db.execute(f"PRAGMA user_version = {FORMAT}")
+                        yield db
+                        db.commit()
+                        self._format = FORMAT
+                        return
+                finally:
+                    db.rollback()
+            next(tries)
 
     def put(self, data: bytes) -> str:
         """Keep a small value once, however many steps name it."""
@@ -132,13 +151,27 @@ class Store:
 
     def lock(self, name: str, *, shared: bool = False) -> Lock:
         """Wait for the named lock."""
-        return self._flock(name, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
+        with self.wait_for(name) as wait:
+            while not (lock := self.try_lock(name, shared=shared)):
+                wait.pause()
+        return lock
+
+    def wait_for(self, name: str) -> Wait:
+        """What goes between two tries for something that the named lock's holder is to do."""
+        run = name.replace("run-", "run ") if name.startswith("run-") else None
+        subject = run or _SUBJECTS.get(name, "a lock of the store")
+        return Wait(subject, [f"{self.path}/locks/{name}"])
 
     def try_lock(self, name: str, *, shared: bool = False) -> Lock | None:
-        try:
-            return self._flock(name, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return None
+        while True:
+            with self._database():
+                fd = self._open_lock(name)
+            if not (lock := _try_flock(fd, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)):
+                os.close(fd)
+                return None
+            if os.fstat(fd).st_nlink:  # Else its last holder deleted it, and it locks nothing.
+                return lock
+            lock.release()
 
     def is_locked(self, name: str) -> bool:
         """Whether a live process holds the named lock exclusively."""
@@ -176,26 +209,42 @@ class Store:
 
     @property
     def collected(self) -> float:
-        """When a collection last ended, or the store was made: either writes the reserve."""
-        try:
-            return os.path.getmtime(self.path / "reserve")
-        except OSError:
-            return 0
+        """When a collection last ended, or the store was made: either renews the reserve."""
+        return self._reserve.renewed
 
     @contextmanager
     def reserve_freed(self) -> Iterator[int]:
-        """Even deleting rows takes room, so a little is set aside for when the disk is full."""
-        with suppress(OSError):
-            (self.path / "reserve").unlink()
+        """For a collection. It gives the bytes that the reserve held."""
+        size = self._reserve.free()
         try:
-            yield _RESERVE
+            yield size
         finally:
-            self._reserve()
+            self._reserve.renew()
+
+    @contextmanager
+    def reserve_lent(self) -> Iterator[None]:
+        """For the small writes that lead out of a full disk: a discard, a stop, a run's end."""
+        with self._reserve.lent() as is_lent:
+            yield
+            if is_lent:
+                with suppress(StoreError):
+                    self.shrink()
+
+    def require_room(self) -> None:
+        """Work that begins on a full disk would fail in some way that hides the cause."""
+        if is_full(self.path):
+            self.sweep()
+            if is_full(self.path):
+                raise self.full()
 
     def shrink(self) -> None:
-        """Give the space of deleted rows back."""
+        """Give the space of deleted rows back, unless another process is writing."""
         with self._database() as db:
-            db.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE)")
+            try:
+                db.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE)")
+            except sqlite3.OperationalError as error:
+                if not _is_busy(error):
+                    raise
 
     def announce(self, *, routine: bool = False) -> None:
         """Wake whoever watches `signals/`. A live run's next step is `routine`, and no news."""
@@ -203,7 +252,16 @@ class Store:
             with suppress(OSError), open(f"{self.path}/signals/{name}", "r+b", 0) as signal:
                 signal.write(b".")
 
+    def full(self) -> StoreError:
+        return StoreError(
+            f"No space left on the disk that holds the store at {self.path}. Free some there, or "
+            "`discard` the runs that you do not need and run `shepherd-ls gc`, or set "
+            "SHEPHERD_LS_HOME to a folder on another disk."
+        )
+
     def unusable(self, cause: object) -> StoreError:
+        if is_full(self.path):
+            return self.full()
         return StoreError(
             f"Cannot use the store at {self.path}: {cause}. "
             "Free some space (`shepherd-ls gc`) or set SHEPHERD_LS_HOME to another folder."
@@ -226,19 +284,15 @@ class Store:
             if self._connection:
                 self._connection.close()
                 self._connection = None
+                self._reserve.refill()
 
-    def _flock(self, name: str, operation: int) -> Lock:
-        while True:
-            with self._database():
-                fd = self._open_lock(name)
-            try:
-                fcntl.flock(fd, operation)
-                if os.fstat(fd).st_nlink:  # Else its last holder deleted it, and it locks nothing.
-                    return Lock(fd)
-            except BaseException:
-                os.close(fd)
-                raise
-            os.close(fd)
+    def _tries(self) -> Generator[None, None, None]:
+        """Each `next` waits a moment for the process that keeps the database busy."""
+        files = self._file, f"{self._file}-shm", f"{self.path}/signals/changed"
+        with Wait("the store's database", files, _DATABASE_SECONDS) as wait:
+            while True:
+                wait.pause()
+                yield
 
     def _open_lock(self, name: str) -> int:
         try:
@@ -247,10 +301,6 @@ class Store:
             return os.open(f"{self.path}/locks/{name}", os.O_RDWR | os.O_CREAT, 0o600)
         except OSError as error:
             raise self.unusable(error.strerror) from error
-
-    def _reserve(self) -> None:
-        with suppress(OSError):
-            (self.path / "reserve").write_bytes(bytes(_RESERVE))
 
     def _is_replaced(self) -> bool:
         """An open database would go on working after its file was deleted, for us alone."""
@@ -290,6 +340,8 @@ class Store:
             for signal in signals:
                 Path(signal).touch(0o600)
         except OSError as error:
+            if error.errno == errno.ENOSPC:
+                raise self.full() from error
             raise StoreError(
                 f"Cannot create the store at {self.path}: {error.strerror}. "
                 "Set SHEPHERD_LS_HOME to a folder that you can write."
@@ -297,19 +349,32 @@ class Store:
 
     def _connect(self) -> sqlite3.Connection:
         self._make_folders()
-        guard = os.open(self.path / "signals" / "changed", os.O_RDONLY)
-        # SQLite does not wait when two processes switch a new file to WAL at once.
-        fcntl.flock(guard, fcntl.LOCK_EX)
-        with Lock(guard):
-            db = sqlite3.connect(
-                self._file, timeout=60, isolation_level=None, check_same_thread=False
-            )
-            try:
-                self._prepare(db)
-                self._inode = os.stat(self._file).st_ino
-            except BaseException:
-                db.close()
-                raise
+        tries = self._tries()
+        while True:
+            guard = os.open(self.path / "signals" / "changed", os.O_RDONLY)
+            # SQLite does not wait when two processes switch a new file to WAL at once.
+            if lock := _try_flock(guard, fcntl.LOCK_EX):
+                with lock, self._reserve.lent():
+                    if db := self._try_connect():
+                        return db
+            else:
+                os.close(guard)
+            next(tries)
+
+    def _try_connect(self) -> sqlite3.Connection | None:
+        db = sqlite3.connect(
+            self._file, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
+        )
+        try:
+            self._prepare(db)
+            self._inode = os.stat(self._file).st_ino
+        except BaseException as error:
+            db.close()
+            if _is_busy(error):
+                return None
+            if isinstance(error, OSError):
+                raise self.unusable(error.strerror) from error
+            raise
         return db
 
     def _prepare(self, db: sqlite3.Connection) -> None:
@@ -329,4 +394,27 @@ class Store:
             db.execute("PRAGMA auto_vacuum = INCREMENTAL")
             db.execute("PRAGMA journal_mode = WAL")
             db.executescript(f"BEGIN; {schema} PRAGMA user_version = {FORMAT}; COMMIT;")
-            self._reserve()
+            self._reserve.renew()
+
+
+def _try_flock(fd: int, kind: int) -> Lock | None:
+    try:
+        fcntl.flock(fd, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return None
+    return Lock(fd)
+
+
+def _unless_busy(
+    db: sqlite3.Connection, sql: str, values: Sequence[object] = ()
+) -> sqlite3.Cursor | None:
+    try:
+        return db.execute(sql, values)
+    except sqlite3.OperationalError as error:
+        if _is_busy(error):
+            return None
+        raise
+
+
+def _is_busy(error: BaseException) -> bool:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY

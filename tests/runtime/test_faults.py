@@ -11,9 +11,9 @@ import pytest
 
 import shepherd_ls as sp
 from bench.client import Client, Refusal
-from tests.kit.cli import shepherd
+from tests.kit.cli import COMMAND, shepherd
 from tests.kit.folders import fingerprint, write
-from tests.kit.scripts import proposed
+from tests.kit.scripts import bash, proposed
 
 REPOSITORY = Path(__file__).parents[2]
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
@@ -64,10 +64,14 @@ class SmallDisk:
     def __init__(self, pid, path):
         self.inside = Path(f"/proc/{pid}/root{path}")
         user = ["--user", "--preserve-credentials"] if os.geteuid() else []
-        self._enter = ["nsenter", "--target", str(pid), "--mount", *user]
+        self._command = ["nsenter", "--target", str(pid), "--mount", *user, *COMMAND, "-C"]
+
+    def start(self, project, *args):
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        return subprocess.Popen([*self._command, project, *args], text=True, **pipes)
 
     def shepherd(self, project, *args):
-        command = [*self._enter, sys.executable, "-m", "shepherd_ls", "-C", project, *args]
+        command = [*self._command, project, *args]
         done = subprocess.run(command, capture_output=True, text=True, check=False)
         assert "Traceback" not in done.stderr and "internal" not in done.stderr, done.stderr
         return done
@@ -118,6 +122,47 @@ def test_filling_the_disk_in_a_snapshot_or_a_step_leaves_it_usable(project, disk
     assert small.shepherd(project, "exec", "--", "sh", "-c", "cat /dev/zero >big").returncode
     assert small.shepherd(project, "gc", "--everything").returncode == 0
     assert small.shepherd(project, "exec", "--", "touch", "f").returncode == 0
+
+
+def test_a_step_that_fills_the_disk_is_dropped_and_the_run_goes_on(
+    project, disk, monkeypatch, backend, tmp_path
+):
+    path, small = disk
+    monkeypatch.setenv("SHEPHERD_LS_HOME", str(path))
+    turns = [bash("echo 1 >a"), bash("cat /dev/zero >big; true"), bash("ls")]
+    (tmp_path / "turns").write_text(json.dumps(turns))
+    done = small.shepherd(project, "run", "--prompt", "Go", "--script", tmp_path / "turns")
+    assert done.returncode == 0, done
+    steps = json.loads(small.shepherd(project, "trace", "latest", "--json").stdout)
+    _, filling, listing = (step for step in steps if step["kind"] == "tool")
+    assert filling["exit_code"] == 1 and "disk that holds the store is full" in filling["output"]
+    assert listing["output"] == "a\n"
+
+
+def test_a_full_disk_names_itself_and_does_not_block_its_cure(project, disk, monkeypatch, backend):
+    path, small = disk
+    monkeypatch.setenv("SHEPHERD_LS_HOME", str(path))
+    write(project, {"a": "1\n"})
+    small.shepherd(project, "exec", "--", "sh", "-c", "head -c 1500000 /dev/zero >big")
+    small.fill()
+    refused = small.shepherd(project, "exec", "--", "true")
+    assert refused.returncode == 125 and "No space left" in refused.stderr, refused
+    assert "Linux" not in refused.stderr
+    for command in (["diff"], ["discard", "latest"], ["gc"]):
+        small.fill()
+        assert (done := small.shepherd(project, *command)).returncode == 0, done
+    assert small.shepherd(project, "exec", "--", "touch", "f").returncode == 0
+
+
+def test_a_run_under_which_the_disk_fills_says_so(project, disk, monkeypatch):
+    path, small = disk
+    monkeypatch.setenv("SHEPHERD_LS_HOME", str(path))
+    with small.start(project, "exec", "--", "sh", "-c", "echo go; read x") as owner:
+        assert owner.stdout.readline() == "go\n"
+        small.fill()
+        assert "No space left" in owner.communicate("\n")[1]
+    (run,) = json.loads(small.shepherd(project, "list", "--json").stdout)
+    assert run["status"] == "failed" and "No space left" in run["error"]
 
 
 def test_an_accept_onto_a_full_disk_changes_nothing(disk):

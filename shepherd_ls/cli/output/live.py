@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
 from shepherd_ls.cli.invocation import Invocation
@@ -11,6 +12,7 @@ from shepherd_ls.cli.output import wording
 from shepherd_ls.cli.terminal import Screen
 from shepherd_ls.runtime.errors import UsageError
 from shepherd_ls.runtime.jail.network.access import Refusal
+from shepherd_ls.runtime.lifecycle.owner_lock import killable
 from shepherd_ls.runtime.trace import payloads
 from shepherd_ls.runtime.trace.details import ASK_USER
 from shepherd_ls.runtime.trace.events import Event, Text, Thinking
@@ -135,6 +137,11 @@ def follow(cli: Invocation, run: Run, *, piped: Screen | None = None) -> bool:
 
     With `piped`, that screen carries the run's own output, and the run ends when its reader does.
     """
+    with killable(run.log.store, run.id) if run.local.live_driver else nullcontext():
+        return _attend(cli, run, piped)
+
+
+def _attend(cli: Invocation, run: Run, piped: Screen | None) -> bool:
     asked = None
     try:
         while not _ends_soon(run):

@@ -8,6 +8,7 @@ the work ends, the driver records how and lets go of the lock.
 
 from __future__ import annotations
 
+import errno
 import logging
 import threading
 from collections.abc import Callable
@@ -20,9 +21,10 @@ from shepherd_ls.runtime.driver.mailbox import Mailbox
 from shepherd_ls.runtime.driver.spec import Missing, RunSpec
 from shepherd_ls.runtime.driver.supervisors import Answer, Supervisors
 from shepherd_ls.runtime.effects.mcp_tools import McpServers
-from shepherd_ls.runtime.errors import Cancelled, Rewound, ShepherdError
+from shepherd_ls.runtime.errors import Cancelled, Rewound, ShepherdError, Suspended
 from shepherd_ls.runtime.jail.jail import Jail
 from shepherd_ls.runtime.jail.live import Live
+from shepherd_ls.runtime.lock_wait import Attendant, attended
 from shepherd_ls.runtime.settings import Settings
 from shepherd_ls.runtime.store import Lock
 from shepherd_ls.runtime.supervision.protocols import SupervisedRun
@@ -171,14 +173,18 @@ class Driver:
         with ExitStack() as last:
             for release in (self.ended.set, self.begun.set, self._lock.release, self._feed.close):
                 last.callback(release)
+            last.enter_context(attended(Attendant(self._tell_wait, self.mailbox.interrupt.is_set)))
             status, result, error = self._outcome(work)
             # With no store to write to, the run shows as interrupted.
             with suppress(ShepherdError):
-                with self.log.editing(status) as details:
+                with self.log.store.reserve_lent(), self.log.editing(status) as details:
                     details.error, details.waiting = error, None
                     if result is not None:
                         details.result = result
                 afterwards()
+
+    def _tell_wait(self, reason: str | None) -> None:
+        self.tell(Activity(reason or "Working", "tool"))
 
     def _outcome(self, work: Callable[[], Any]) -> tuple[Status, Any, str | None]:
         try:
@@ -188,9 +194,13 @@ class Driver:
             return "stopped", None, str(stop) or None
         except Rewound:
             return "stopped", None, "It was reverted, and has no agent to try another way."
+        except Suspended as cause:
+            return "stopped" if self.mailbox.is_stopping else "failed", None, str(cause)
         except ShepherdError as failure:
             return "failed", None, str(failure)
         except OSError as failure:
+            if failure.errno == errno.ENOSPC:
+                return "failed", None, f"{self.log.store.full()} Then resume."
             cure = f"Check the disk that holds {self.log.store.path}, then resume."
             return "failed", None, f"{failure}. {cure}"
         except BaseException as failure:  # The user's own provider may even call `sys.exit`.

@@ -31,6 +31,10 @@ class Mailbox:
         self._stopping = False
         self._mutex = threading.Lock()
 
+    @property
+    def is_stopping(self) -> bool:
+        return self._stopping
+
     def stop(self) -> None:
         self._stopping = True
         self.interrupt.set()

@@ -31,6 +31,7 @@ from shepherd_ls.runtime.layers.draft import squash
 from shepherd_ls.runtime.layers.expose import with_exposed
 from shepherd_ls.runtime.layers.snapshot import PRIVATE, Snapshot
 from shepherd_ls.runtime.layers.store import LayerStore
+from shepherd_ls.runtime.reserve import is_full
 from shepherd_ls.runtime.settings import Settings
 
 _GRACE = 0.05
@@ -156,6 +157,8 @@ class Jail:
             self._leave()
             self.backend.load(self.snapshot)  # That drops what it wrote to caches.
             raise Rejected("They do not fit.")
+        if is_full(self.backend.folder):
+            raise self._make_room()
         try:
             if self._track_jobs(self._cell):
                 with self._cell.paused():
@@ -166,6 +169,8 @@ class Jail:
                 layers = self.backend.capture(self.snapshot, running=False)
         except OSError as error:
             self._leave()
+            if error.errno == errno.ENOSPC:
+                raise self._make_room() from error
             if error.errno in (errno.ELOOP, errno.ENOENT, errno.ENOTDIR):
                 raise Rejected("A process went on changing files while it was paused.") from error
             if error.errno != errno.ENAMETOOLONG:
@@ -234,6 +239,16 @@ class Jail:
         # Past `max_run_bytes` the status is the same whether we looked in time to kill it or not.
         code = 1 if self._limits.overdrawn else outcome.exit_code
         return replace(outcome, output=shown + notice, exit_code=code)
+
+    def _make_room(self) -> Rejected:
+        """Drop what was not captured. If the disk stays full, the run cannot go on."""
+        store = self.layer_store.store
+        self._leave()
+        with store.reserve_lent():
+            self.backend.load(self.snapshot)
+            self.backend.enter(self.snapshot).close()
+        store.require_room()
+        return Rejected("There is no space left for them on the disk that holds the store.")
 
     def _floor(self, area: str) -> int:
         return len(self.base.tree(area).layers)

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import os
+import signal
 import socket
 import subprocess
 import sys
 import threading
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from shepherd_ls.runtime.jail.launcher import wire
 
+_WAKE_EVERY = 0.5
 _BOOT = (
     "import sys; sys.path.append(sys.argv[1]); "
     "from shepherd_ls.runtime.jail.launcher.main import main; main()"
@@ -25,6 +29,10 @@ class _Launcher:
     def __init__(self) -> None:
         self._mutex = threading.Lock()
         self._running: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+        self._cells: WeakKeyDictionary[socket.socket, int] = WeakKeyDictionary()
+        """Our end of each cell's socket, with the process group that the cell was forked in."""
+        self._waker: threading.Thread | None = None
+        self._waking = threading.Lock()
 
     def start(self) -> socket.socket:
         with self._mutex:
@@ -46,9 +54,32 @@ class _Launcher:
     def request(self, plan: dict[str, Any]) -> socket.socket:
         control = self.start()
         ours, theirs = socket.socketpair()
+        assert self._running
+        with self._waking:
+            self._cells[ours] = self._running[0].pid
+            if self._waker is None:
+                self._waker = threading.Thread(target=self._wake, name="waker", daemon=True)
+                self._waker.start()
         with self._mutex, theirs, suppress(ConnectionError):  # The cell's silence reports it.
             wire.send(control, plan, [theirs.fileno()])
         return ours
+
+    def _wake(self) -> None:
+        """While a cell is open, continue our helpers if anything has suspended them.
+
+        The host waits for their answers, and it is they who carry out a stop or a time limit.
+        A command's own processes are in other groups, so they stay as they are.
+        """
+        while True:
+            time.sleep(_WAKE_EVERY)
+            with self._waking:
+                groups = {group for line, group in self._cells.items() if line.fileno() >= 0}
+                if not groups:
+                    self._waker = None
+                    return
+            for group in groups:
+                with suppress(OSError):
+                    os.killpg(group, signal.SIGCONT)
 
 
 launcher = _Launcher()

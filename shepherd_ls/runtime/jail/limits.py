@@ -12,6 +12,7 @@ from contextlib import suppress
 from shepherd_ls.runtime.jail.launcher.rights import holds
 from shepherd_ls.runtime.jail.outcome import Outcome
 from shepherd_ls.runtime.layers.store import LayerStore
+from shepherd_ls.runtime.reserve import is_full
 from shepherd_ls.runtime.settings import Settings
 
 _TOO_LARGE = re.compile(rb"File too large|File size limit exceeded|EFBIG")
@@ -86,6 +87,8 @@ class Limits:
         settings = self._settings
         if self.overdrawn:
             words = f"The command was ended. {self.disk_refusal}"
+        elif is_full(self._folder):
+            words = "The disk that holds the store is full. Write less, or free some space."
         elif outcome.crowded:
             words = (
                 f"The jail had more than {settings.max_processes:,} processes, so all were ended. "

@@ -53,6 +53,7 @@ class Jails:
 
     def open(self, policy: Policy, settings: Settings) -> Jail:
         launcher.start()
+        self._layer_store.store.require_room()
         if settings.backend not in self._chosen:
             self._chosen[settings.backend] = self._choose(settings)
         backend = self._chosen[settings.backend](self._layer_store, policy, settings)
@@ -99,6 +100,7 @@ def no_jail(settings: Settings, causes: Mapping[str, str]) -> JailError:
 
 def probe(layer_store: LayerStore, backend: BackendType, settings: Settings) -> tuple[str, ...]:
     """Mount the real workspace, and try writes that must work and must not. Returns the gaps."""
+    layer_store.store.require_room()
     fixture = layer_store.store.scratch()
     policy = Policy(toolchain=(str(fixture),))
     name = f"probe-{new_id()}"

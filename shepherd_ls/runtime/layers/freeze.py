@@ -23,9 +23,10 @@ def freeze(layer_store: LayerStore, area: str, progress: Progress, *, git: bool 
     """The folder as it is now. Only what changed since the last call is copied."""
     store = layer_store.store
     key = os.fsencode(area)
-    while not (lock := store.try_lock("freeze")):
-        progress(0)
-        time.sleep(0.02)
+    with store.wait_for("freeze") as wait:
+        while not (lock := store.try_lock("freeze")):
+            progress(0)
+            wait.pause()
     with lock, store.busy():
         rows = store.query("SELECT snapshot FROM frozen WHERE area = ?", (key,))
         before = Snapshot.load(store, rows[0][0]).tree(area) if rows else Tree(area, git=git)

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import signal
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from os import PathLike
 
 from shepherd_ls.runtime import trust
-from shepherd_ls.runtime.errors import UsageError
+from shepherd_ls.runtime.errors import StoreError, Suspended, UsageError
 from shepherd_ls.runtime.jail.network.hosts import split
-from shepherd_ls.runtime.lifecycle.owner_lock import signal_owner
+from shepherd_ls.runtime.lifecycle.owner_lock import continue_owner, signal_owner
 from shepherd_ls.runtime.lifecycle.project import LocalRun
+from shepherd_ls.runtime.lock_wait import Wait
 from shepherd_ls.runtime.settings import HOST_FORMS
 from shepherd_ls.runtime.trace import mail
 from shepherd_ls.runtime.trace.details import ACTIVE, ASK_USER
@@ -19,7 +21,7 @@ from shepherd_ls.runtime.trace.images import read_images
 from shepherd_ls.runtime.trace.log import Log
 
 STOP_SECONDS = 10
-"""How long a background owner has to end its step and keep the files, before it is killed."""
+"""How long an owner has to end its step and keep the files, before it is killed."""
 _KILLED = "Its process did not answer, so it was killed. The step that was under way is lost."
 
 
@@ -30,14 +32,29 @@ def stop(local: LocalRun) -> None:
         if not driver.is_current:
             driver.ended.wait()
     elif log.status() in ACTIVE:
-        signal_owner(log.store, log.id, signal.SIGCONT)  # Suspended, it may hold the database.
-        number = log.post(mail.Stop())
-        patience, killed = time.monotonic() + STOP_SECONDS, False
+        _stop_elsewhere(log)
+
+
+def _stop_elsewhere(log: Log) -> None:
+    store, number = log.store, None
+    continue_owner(store, log.id)  # Suspended, it reads no mail, and may hold the database.
+    try:
+        with store.reserve_lent():
+            number = log.post(mail.Stop())
+    except StoreError:  # An owner that may be killed takes SIGTERM for a stop.
+        if not signal_owner(store, log.id, signal.SIGTERM):
+            raise
+    patience, killed = time.monotonic() + STOP_SECONDS, False
+    while log.status() in ACTIVE and time.monotonic() < patience:
+        time.sleep(0.02)
+    if log.status() in ACTIVE:
+        killed = signal_owner(store, log.id, signal.SIGKILL)
+    with log.wait_for_owner() as wait:
         while log.status() in ACTIVE:
-            if time.monotonic() > patience and not killed:
-                killed = signal_owner(log.store, log.id, signal.SIGKILL)
-            time.sleep(0.02)
-        log.dismiss(number)
+            wait.pause()
+    with store.reserve_lent():
+        if number is not None:
+            log.dismiss(number)
         if killed and (lock := log.take_over()):
             with lock, log.editing("stopped") as details:
                 details.error = _KILLED
@@ -131,8 +148,9 @@ def reply(log: Log, to: Callable[[str], mail.Reply]) -> None:
     if not is_question and isinstance(letter, mail.Answer):
         raise UsageError(f"Run {log.id} waits to run {asked['effect']}. `approve` or `deny` it.")
     number = log.post(letter)
-    while (record := log.record()).status == "waiting" and record.details.waiting == asked:
-        time.sleep(0.01)
+    with _awaiting(log, number) as wait:
+        while (record := log.record()).status == "waiting" and record.details.waiting == asked:
+            wait.pause()
     if log.dismiss(number):
         raise UsageError(f"Run {log.id} stopped waiting before your answer came. See its trace.")
 
@@ -140,8 +158,20 @@ def reply(log: Log, to: Callable[[str], mail.Reply]) -> None:
 def _deliver(log: Log, request: mail.Request) -> bool:
     """Hand a request to the run's owner and wait until it is done. False if nobody took it."""
     number = log.post(request)
-    while any(letter.number == number for letter in log.mail()):
-        if log.status() not in ACTIVE:
-            return not log.dismiss(number)
-        time.sleep(0.01)
+    with _awaiting(log, number) as wait:
+        while any(letter.number == number for letter in log.mail()):
+            if log.status() not in ACTIVE:
+                return not log.dismiss(number)
+            wait.pause()
     return True
+
+
+@contextmanager
+def _awaiting(log: Log, number: int) -> Iterator[Wait]:
+    """A request that was reported as failed must not take effect when its owner goes on."""
+    with log.wait_for_owner() as wait:
+        try:
+            yield wait
+        except Suspended:
+            log.dismiss(number)
+            raise

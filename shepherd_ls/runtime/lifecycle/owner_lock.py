@@ -1,4 +1,4 @@
-"""Finding the background process that owns a run, in order to signal it.
+"""Finding the process that owns a run, in order to signal it.
 
 A stored process id may outlive its process, or come from another PID namespace. So the owner holds
 a POSIX lock instead, and the kernel says who holds it, by the id that the asker knows it by.
@@ -8,12 +8,14 @@ from __future__ import annotations
 
 import fcntl
 import os
+import signal
 import struct
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from shepherd_ls.runtime.lock_wait import holders
 from shepherd_ls.runtime.store import Store
 
 
@@ -29,8 +31,16 @@ def killable(store: Store, run: str) -> Iterator[None]:
         yield
 
 
+def continue_owner(store: Store, run: str) -> None:
+    """Whatever program it is, since a stop needs it awake."""
+    if not signal_owner(store, run, signal.SIGCONT):
+        for pid in holders([f"{store.path}/locks/run-{run}"]):
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGCONT)
+
+
 def signal_owner(store: Store, run: str, number: int) -> bool:
-    """Says whether there was a background owner. An editor or a user's program is never one."""
+    """Says whether the owner was `killable`. An editor or a user's program never is."""
     with suppress(FileNotFoundError, ProcessLookupError), open(_path(store, run)) as file:
         if sys.platform == "darwin":
             asked = struct.pack("qqihh", 0, 0, 0, fcntl.F_WRLCK, os.SEEK_SET)

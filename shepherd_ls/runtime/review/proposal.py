@@ -147,7 +147,7 @@ class Proposal:
         buffers: Buffers | None = None,
     ) -> Plan:
         """Turn down hunks that are pending or conflict. No file is touched."""
-        with journal.exclusive(self.log.store):
+        with self.log.store.reserve_lent(), journal.exclusive(self.log.store):
             status = self._status(self.head(), buffers)
             plan = plans.discard(status, plans.choose(status, paths, hunks))
             if not plan.hunks:

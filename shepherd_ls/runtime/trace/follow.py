@@ -44,9 +44,10 @@ class Follower:
 
 
 def follow(log: Log) -> Iterator[Event]:
-    with closing(Follower(log)) as follower:
+    with closing(Follower(log)) as follower, log.wait_for_owner() as wait:
         while True:
             yield from follower.poll()
             if follower.ended:
                 return
+            wait.notice()
             time.sleep(INTERVAL)

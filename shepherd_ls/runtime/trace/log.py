@@ -13,6 +13,7 @@ from typing import Any
 
 from shepherd_ls.runtime.errors import RunGone, UsageError
 from shepherd_ls.runtime.layers.snapshot import Snapshot
+from shepherd_ls.runtime.lock_wait import Wait
 from shepherd_ls.runtime.store import Lock, Store, digest, new_id
 from shepherd_ls.runtime.trace import payloads
 from shepherd_ls.runtime.trace.details import ACTIVE, Details, Status, from_json
@@ -109,9 +110,13 @@ class Log:
         """Become the owner, unless one is at work."""
         name = f"run-{self.id}"
         # A status probe, or an owner that has just finished, holds the lock only for a moment.
-        while not (lock := self.store.try_lock(name)) and self.status() not in ACTIVE:
-            time.sleep(0.002)
+        with self.wait_for_owner() as wait:
+            while not (lock := self.store.try_lock(name)) and self.status() not in ACTIVE:
+                wait.pause()
         return lock
+
+    def wait_for_owner(self) -> Wait:
+        return self.store.wait_for(f"run-{self.id}")
 
     def take_over(self) -> Lock | None:
         """Own a run that has ended. If its owner died, the run is marked as interrupted."""

@@ -15,8 +15,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from shepherd_ls.runtime.errors import StoreError, UsageError
+from shepherd_ls.runtime.errors import StoreError, Suspended, UsageError
 from shepherd_ls.runtime.layers.ignore import is_git
+from shepherd_ls.runtime.lock_wait import warn_once
 from shepherd_ls.runtime.review.apply import notices, staging
 from shepherd_ls.runtime.review.apply.messages import listed
 from shepherd_ls.runtime.review.apply.refusals import Conflict, Unwritable
@@ -64,8 +65,11 @@ def exclusive(store: Store) -> Iterator[None]:
 def recover(store: Store) -> None:
     """Roll back an accept or an undo whose process died, and leave a notice that says so."""
     if store.exists and store.query("SELECT 1 FROM journal LIMIT 1"):
-        with store.lock(_LOCK):
-            _roll_back_all(store)
+        try:
+            with store.lock(_LOCK):
+                _roll_back_all(store)
+        except Suspended as cause:  # Reading can go on. A decision would need the lock itself.
+            warn_once(f"An accept or an undo is half done. {cause}")
 
 
 def write(
@@ -224,7 +228,7 @@ def _roll_back(
     if not rollback.stuck:
         with suppress(OSError, StoreError):  # The row then stays, and finds nothing to put back.
             staging.flush(root, places)
-            with store.transaction() as db:
+            with store.reserve_lent(), store.transaction() as db:
                 db.execute("DELETE FROM journal WHERE id = ?", (key,))
             store.announce()
     return rollback
