@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import asyncio
 import gc
 import logging
 import os
 import sys
 from collections.abc import Awaitable, Callable
-from typing import Any, BinaryIO, cast
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, cast
 
 from lsprotocol import types
 from pygls.lsp.server import LanguageServer
@@ -17,7 +19,11 @@ from shepherd_ls.handlers import commands, requests
 from shepherd_ls.handlers.features import actions, hover, lenses
 from shepherd_ls.handlers.lifecycle import Lifecycle
 from shepherd_ls.handlers.protocol import wire
+from shepherd_ls.handlers.protocol.inbox import Inbox
 from shepherd_ls.handlers.state.editor import Editor
+
+if TYPE_CHECKING:
+    from pygls.io_ import Writer
 
 _ACTION_KINDS = ["quickfix", "refactor.rewrite", "source.shepherd"]
 
@@ -47,9 +53,12 @@ def serve() -> None:
     gc.freeze()
     # An answer passes between threads several times, and each time waits out a busy run's turn.
     sys.setswitchinterval(0.001)
+    server.protocol.set_writer(cast("Writer", stdout))
     try:
-        server.start_io(stdin, cast(BinaryIO, stdout))
+        with suppress(KeyboardInterrupt, SystemExit):  # The latter is how pygls obeys `exit`.
+            asyncio.run(Inbox(server).listen(stdin))
     finally:
+        server.shutdown()  # type: ignore[no-untyped-call]
         lifecycle.close()
         stdout.close()
     if lifecycle.left_rudely:  # pygls swallows the status that LSP asks for.

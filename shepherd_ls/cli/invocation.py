@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from shepherd_ls.cli.terminal import Screen
 from shepherd_ls.runtime.errors import UsageError
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 OUR_FAILURE = 125
 """The status of `exec` and `try` when the failure is ours and not their command's."""
+_LARGEST = 128 << 20
 
 
 class Invocation:
@@ -86,12 +87,13 @@ class Invocation:
         """A file named on the command line, from here or from the workspace. `-` is stdin."""
         if file == "-":
             with open(0, "rb", closefd=False) as stdin:
-                return stdin.read()
+                return _whole(stdin, f"The {what}")
         path = Path(file)
         if not os.path.lexists(path) and os.path.lexists(self.root / path):
             path = self.root / path
         try:
-            return path.read_bytes()
+            with path.open("rb") as stream:
+                return _whole(stream, f"The {what} {file}")
         except OSError as error:
             raise UsageError(
                 f"Cannot read the {what} {file}: {error.strerror}. Check its path."
@@ -116,3 +118,9 @@ class Invocation:
             for notice in notices.take(self.workspace.store):
                 self.stderr.line(("warning: ", "bold yellow"), notice)
             self.workspace.close()
+
+
+def _whole(stream: BinaryIO, name: str) -> bytes:
+    if len(data := stream.read(_LARGEST + 1)) > _LARGEST:
+        raise UsageError(f"{name} is larger than {_LARGEST >> 20} MiB. Give a smaller one.")
+    return data

@@ -14,11 +14,16 @@ from shepherd_ls.runtime import trust
 from shepherd_ls.runtime.errors import ConsentNeeded, UsageError
 from shepherd_ls.runtime.machine import memory_bytes
 from shepherd_ls.runtime.mcp_settings import McpServer, checked_servers
+from shepherd_ls.runtime.nesting import DEEPEST, TOO_DEEP, is_too_deep
 from shepherd_ls.runtime.plainfile import decode, read_plain
 
 PROJECT_FILE = f"{trust.FOLDER}/config.toml"
 HOST = re.compile(r"(\*\.)?[\w-]+(\.[\w-]+)*(:\d{1,5})?|\[[0-9A-Fa-f:.]+\](:\d{1,5})?", re.ASCII)
 HOST_FORMS = "example.org, *.example.org, example.org:8443 or registries"
+
+_KEY_PART = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+"""
+_DEEP_KEY = re.compile(rf"(?m)(?:^|[{{,])[ \t]*+\[{{0,2}}+(?:{_KEY_PART}\.){{{DEEPEST}}}")
+_LARGEST = 2**63 - 1
 
 HARMLESS = frozenset({"model", "thinking", "effort"})
 """What a project may set as it likes. It may also lower a number; all else needs consent."""
@@ -173,10 +178,19 @@ def _environment(settings: Settings) -> dict[str, Any]:
 def _parse(data: bytes, path: Path, base: Path) -> dict[str, Any]:
     import tomllib
 
+    text, too_deep = decode(data, path), UsageError(f"{path} {TOO_DEEP}. Correct that line.")
+    if _DEEP_KEY.search(text):  # tomllib takes memory by the square of a key's depth.
+        raise too_deep
     try:
-        table = tomllib.loads(decode(data, path))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        table = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
         raise UsageError(f"{path} is not valid TOML: {error}. Correct that line.") from error
+    except RecursionError:
+        raise too_deep from None
+    except ValueError as error:
+        raise UsageError(f"{path} has a number of thousands of digits. Shorten it.") from error
+    if is_too_deep(table):
+        raise too_deep
     types = _types()
     values = {}
     for key, value in table.items():
@@ -220,6 +234,8 @@ def _checked(key: str, value: Any, base: Path) -> Any:
     if key == "mcp":
         return checked_servers(value, base)
     if isinstance(value, int | float) and not isinstance(value, bool):
+        if isinstance(value, int) and abs(value) > _LARGEST:
+            raise ValueError(f"should be no larger than {_LARGEST:,}")
         least = "0 or more" if key in MAY_BE_ZERO else "more than 0"
         if not 0 <= value < float("inf") or (value == 0 and key not in MAY_BE_ZERO):
             raise ValueError(f"should be a finite number, {least}, not {value}")

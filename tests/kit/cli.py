@@ -137,3 +137,8 @@ def on_terminal(folder, *args, env=None):
     with terminal(folder, *args, env=env) as screen:
         assert screen.finish() == 0, screen.text
     return screen
+
+
+def capped(*command):
+    """With 2 GB of data and a minute of CPU, so that a runaway fails a test and not the machine."""
+    return ["sh", "-c", 'ulimit -d 2000000; ulimit -t 60; exec "$@"', "sh", *command]

@@ -104,7 +104,7 @@ def _read_buffers(cli: Invocation, file: str) -> dict[str, str]:
     try:
         value = json.loads(decode(cli.read(file, "buffers"), file))
         buffers = TypeAdapter(dict[str, str]).validate_python(value, strict=True)
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise UsageError(
             f'{file} does not hold buffers. Write JSON such as {{"src/a.py": "its text"}}.'
         ) from error

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import MISSING, fields, is_dataclass
 from functools import cache
@@ -22,6 +23,10 @@ _WANTED = {
     "dict_type": "an object",
     "list_type": "a list",
 }
+_LARGEST = 2**53
+_HALF_A_PAIR = re.compile("[\ud800-\udc7f\udd00-\udfff]")
+"""The surrogates between these stand for the bytes of a name that is not UTF-8."""
+_FREE_TEXT = ("text", "was", "prompt", "message")
 _hints: Callable[[Any], dict[str, Any]] = cache(get_type_hints)
 
 
@@ -35,6 +40,8 @@ def parse(kind: type[A], raw: object, where: str) -> A:
     if missing := [name for name in known if known[name] and raw.get(name) is None]:
         raise UsageError(f"{where} needs `{missing[0]}`.")
     given = {name: raw[name] for name in known if raw.get(name) is not None}
+    for name, value in given.items():
+        _check_plain(name, value, f"`{name}` of {where}")
     hints = _hints(kind)
     return kind(**{k: _checked(hints[k], v, f"`{k}` of {where}") for k, v in given.items()})
 
@@ -42,6 +49,17 @@ def parse(kind: type[A], raw: object, where: str) -> A:
 def shape(kind: Any) -> Mapping[str, bool]:
     """Each field, and whether it is required."""
     return {field.name: field.default is MISSING for field in fields(kind)}
+
+
+def _check_plain(name: str, value: object, where: str) -> None:
+    """What JSON can spell, but no file name, command or database can hold."""
+    for each in value if isinstance(value, list) else [value]:
+        if isinstance(each, int) and abs(each) > _LARGEST:
+            raise UsageError(f"{where} is too large a number.")
+        if isinstance(each, str) and _HALF_A_PAIR.search(each):
+            raise UsageError(f"{where} holds half of a surrogate pair. Send valid Unicode.")
+        if isinstance(each, str) and name not in _FREE_TEXT and "\0" in each:
+            raise UsageError(f"{where} holds a NUL character. Take it out.")
 
 
 def _checked(hint: Any, value: object, where: str) -> Any:

@@ -51,7 +51,7 @@ def changes(
                     folder = scope.foreign_folder(path)
                     left_out[tree.outer(path)] = folder and tree.outer(folder)
                 continue
-            old, new = _leaf(layer_store.entry(base, path)), _leaf(layer_store.entry(tree, path))
+            old, new = (layer_store.entry(each, path, folders=False) for each in (base, tree))
             if _same(layer_store, old, new):
                 continue
             if scope.is_ignored(path) or _unfit(old) or _unfit(new):
@@ -80,10 +80,6 @@ def candidates(layer_store: LayerStore, base: Tree, tree: Tree, scope: Scope) ->
             if (lower := layer_store.entry(common, path)) and lower.is_folder:
                 found.update((each.path, each) for each in layer_store.walk(common, path))
     return found
-
-
-def _leaf(entry: Entry | None) -> Entry | None:
-    return None if entry is None or entry.is_folder else entry
 
 
 def _unfit(entry: Entry | None) -> bool:

@@ -113,14 +113,14 @@ class LayerStore:
             )
         )
 
-    def entry(self, tree: Tree, path: str) -> Entry | None:
+    def entry(self, tree: Tree, path: str, *, folders: bool = True) -> Entry | None:
         """What the tree's layers hold at a path. Paths that show through have no entry."""
         # The path alone comes first, since asking for the folders above it costs by its depth.
         sql = f"SELECT * FROM entries WHERE layer IN ({_marks(tree.layers)}) AND path = ?"
         if not (said := self.store.query(sql, (*tree.layers, os.fsencode(path)))):
             return None
         (found,) = _entries([max(said, key=lambda row: tree.layers.index(row[0]))])
-        if found.kind == "deleted":
+        if found.kind == "deleted" or (found.is_folder and not folders):
             return None
         above = tree.layers[tree.layers.index(found.layer) + 1 :]
         return None if above and "/" in path and self.history(above, path) else found

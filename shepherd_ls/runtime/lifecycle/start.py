@@ -89,6 +89,8 @@ def title_of(text: str) -> str:
 
 def _start_task(launch: Launch, buffers: Buffers, context: Mapping[str, Any] | None) -> LocalRun:
     project = launch.project
+    if _asks_nothing(launch.spec, context or {}):
+        raise UsageError("There is nothing to do. Give a prompt, a task or a command.")
     spec, call = _resolve(project, launch.spec)
     launch = replace(launch, spec=spec)
     project.effects |= {each.name: each for each in spec.effects if isinstance(each, Effect)}
@@ -103,6 +105,15 @@ def _start_task(launch: Launch, buffers: Buffers, context: Mapping[str, Any] | N
         _open(launch, driver, worker, first, buffers, _near(project.root, context))
 
     return launch.create(Details(call.name, call.title), worker, opening, start=first)
+
+
+def _asks_nothing(spec: RunSpec, context: Mapping[str, Any]) -> bool:
+    """A model would be paid to guess. A script or a meta-agent brings its own work."""
+    is_blank = spec.prompt is None or (isinstance(spec.prompt, str) and not spec.prompt.strip())
+    has_model = spec.provider is None or isinstance(spec.provider, str)
+    points = isinstance(context, Mapping) and any(map(context.get, ("selection", "diagnostics")))
+    given = spec.task or spec.args or spec.images or spec.meta or points
+    return is_blank and has_model and not given
 
 
 def _open(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 
+from shepherd_ls.runtime.nesting import is_too_deep
 from shepherd_ls.runtime.trace.payloads import Json
 
 CHAT_FIELDS = "chat"
@@ -31,6 +32,6 @@ def tool_input(text: str) -> Json | None:
     """A call's input from the JSON that a model wrote, or None if that is no object."""
     try:
         value = json.loads(text.strip() or "{}", strict=False)
-    except ValueError:
+    except (ValueError, RecursionError):
         return None
-    return value if isinstance(value, dict) else None
+    return value if isinstance(value, dict) and not is_too_deep(value) else None

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from shepherd_ls.runtime.errors import UsageError
+from shepherd_ls.runtime.nesting import TOO_DEEP, is_too_deep
 from shepherd_ls.runtime.providers.provider import Reply, Request, Stream
 from shepherd_ls.runtime.trace.payloads import Json
 
@@ -65,6 +66,8 @@ def _checked(number: int, turn: object) -> Json:
     def bad(cause: str) -> UsageError:
         return UsageError(f"Turn {number} of the script {cause}. {_SHAPE}")
 
+    if is_too_deep(turn):
+        raise bad(TOO_DEEP)
     try:
         turn = json.loads(json.dumps(turn))
     except (TypeError, ValueError) as error:

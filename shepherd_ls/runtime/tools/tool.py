@@ -10,6 +10,7 @@ from shepherd_ls.runtime.jail.cell import Watch
 from shepherd_ls.runtime.jail.jail import Jail
 from shepherd_ls.runtime.trace.payloads import Json
 
+_LARGEST = 2**53
 _TYPES: dict[str, type | tuple[type, ...]] = {
     "string": str,
     "integer": int,
@@ -72,3 +73,5 @@ class Tool:
             kind = self.parameters[name][0]
             if not isinstance(value, _TYPES[kind]):
                 raise Mistake(f"`{name}` should be of type {kind}.")
+            if isinstance(value, int | float) and not abs(value) <= _LARGEST:
+                raise Mistake(f"`{name}` should be a number no larger than {_LARGEST:,}.")

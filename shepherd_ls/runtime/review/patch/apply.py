@@ -16,7 +16,7 @@ from shepherd_ls.runtime.review.hunks.placement import join
 from shepherd_ls.runtime.review.hunks.text import Codec, bare, ending, split_lines
 from shepherd_ls.runtime.review.merge.files import Found, FrozenFiles, Obstacle
 from shepherd_ls.runtime.review.merge.stack import stack
-from shepherd_ls.runtime.review.patch.syntax import Block, FilePatch, parse
+from shepherd_ls.runtime.review.patch.syntax import Block, FilePatch, Room, parse
 
 
 def patched(layer_store: LayerStore, base: Snapshot, data: bytes) -> Snapshot:
@@ -31,6 +31,7 @@ class _Patching:
         self._base = base
         self._files = FrozenFiles(layer_store, base)
         self._writes: dict[str, Content | None] = {}
+        self._room = Room()
         self._originals: dict[str, Found] = {}
         """What the commit's copies and renames start from."""
         self._leaving: set[str] = set()
@@ -62,6 +63,8 @@ class _Patching:
                 raise _misfit(target, "it already exists")
             self._arrived.add(target)
         data = self._data(file, old, path)
+        before = self._writes.get(path)
+        self._room.take(len(data) - (len(before.data) if before else 0))
         if target is None and data and file.blocks:
             raise _misfit(path, "it holds more than the patch deletes")
         if source and (target is None or self._renames_away(file, source)):

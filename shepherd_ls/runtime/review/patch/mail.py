@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 _START = re.compile(
-    rb"(?m)^(?:From \S+ .*\d\d:\d\d:\d\d.* \d{4}\r?$|commit [0-9a-f]{7,}.*\n(?:Author|Merge): )"
+    rb"(?m)^(?:From \S++ .{0,80}\d\d:\d\d:\d\d.{0,80} \d{4}\r?$"
+    rb"|commit [0-9a-f]{7}.*+\n(?:Author|Merge): )"
 )
 """A mail's envelope, or a commit in the output of `git log`."""
 _HEADERS = re.compile(rb"(?:From .*\n)?(?:[\w-]+:.*\n(?:[ \t].*\n)*)+\r?\n")

@@ -18,13 +18,17 @@ from shepherd_ls.runtime.review.patch import mail
 ESCAPES = dict(zip(b'\a\b\t\n\v\f\r"\\', b'abtnvfr"\\', strict=True))
 """The bytes that Git writes as a backslash and a letter in a quoted name."""
 
-_QUOTED = rb'"(?:[^"\\]|\\.)*"'
+_MOST_LINES = 4_000_000
+_MOST_BYTES = 512 << 20
+_LONGEST_NAMES = 10_000
+"""Two of the longest paths that are taken, with every byte quoted."""
+_QUOTED = rb'"(?:[^"\\]|\\.)*+"'
 _HUNK = re.compile(rb"@@ -\d{1,9}(,\d{1,9})? \+\d{1,9}(,\d{1,9})? @@")
 _HEADER = re.compile(
     rb"(old mode|new mode|deleted file mode|new file mode|(?:rename|copy) (?:from|to)"
     rb"|(?:dis)?similarity index|index) (.+)"
 )
-_STAMP = re.compile(rb"(?:\t| +)(\d{4}-\d\d-\d\d) \d\d:\d\d[\d:.]*(?: [-+][\d:]+)?\s*$")
+_STAMP = re.compile(rb"(?:\t|(?<! ) ++)(\d{4}-\d\d-\d\d) \d\d:\d\d[\d:.]*(?: [-+][\d:]+)?\s*$")
 
 
 @dataclass
@@ -57,12 +61,29 @@ class FilePatch:
     """`diff -N` marks a deleted file by this date."""
 
 
+class Room:
+    """A few bytes of a patch can stand for megabytes, and all of them are held at once."""
+
+    def __init__(self) -> None:
+        self._left = _MOST_BYTES
+
+    def take(self, size: int) -> None:
+        self._left -= size
+        if self._left < 0:
+            raise UsageError(
+                f"The patch unpacks to more than {_MOST_BYTES >> 20} MiB. Import it in parts."
+            )
+
+
 def parse(data: bytes) -> list[list[FilePatch]]:
     """The files of each commit."""
-    found, above = [], 0
-    for commit in mail.commits(_unwrapped(data)):
+    found: list[list[FilePatch]] = []
+    data, above, room = _unwrapped(data), 0, Room()
+    if data.count(b"\n") > _MOST_LINES:
+        raise UsageError(f"The patch has more than {_MOST_LINES:,} lines. Import it in parts.")
+    for commit in mail.commits(data):
         lines = _lines(commit)
-        found.append(list(_Reader(lines, above).files()))
+        found.append(list(_Reader(lines, above, room).files()))
         above += len(lines)
     if not any(found):
         raise UsageError(
@@ -88,8 +109,9 @@ def _lines(data: bytes) -> list[bytes]:
 
 
 class _Reader:
-    def __init__(self, lines: list[bytes], above: int) -> None:
+    def __init__(self, lines: list[bytes], above: int, room: Room) -> None:
         self._lines = lines
+        self._room = room
         self._above = above
         """How many lines of the patch come before these."""
         self._at = 0
@@ -118,11 +140,16 @@ class _Reader:
         self._at += 1
         return self._peek(-1)
 
+    def _take_names(self) -> bytes:
+        if len(self._peek()) > _LONGEST_NAMES:
+            raise self._bad("no file has so long a name")
+        return self._take()
+
     def _at_names(self) -> bool:
         return self._peek().startswith(b"--- ") and self._peek(1).startswith(b"+++ ")
 
     def _git(self) -> FilePatch:
-        file = FilePatch(*_git_names(self._take().removeprefix(b"diff --git ")), git=True)
+        file = FilePatch(*_git_names(self._take_names().removeprefix(b"diff --git ")), git=True)
         file.prefixed = file.source != file.target
         while header := _HEADER.fullmatch(self._peek()):
             key, value = header[1].decode(), header[2]
@@ -156,10 +183,10 @@ class _Reader:
         return file
 
     def _body(self, file: FilePatch) -> FilePatch:
-        file.source = _name(self._take()[4:], file.git)
+        file.source = _name(self._take_names()[4:], file.git)
         stamp = None if file.git else _STAMP.search(self._peek())
         file.to_epoch = bool(stamp and stamp[1] in (b"1970-01-01", b"1969-12-31"))
-        file.target = _name(self._take()[4:], file.git)
+        file.target = _name(self._take_names()[4:], file.git)
         file.blocks.append(self._block())
         while self._peek().startswith(b"@@"):
             file.blocks.append(self._block())
@@ -199,6 +226,7 @@ class _Reader:
         size, packed = int(head[2]), bytearray()
         if size > LARGE:
             raise self._bad("the file is too large to propose", "Copy it in by hand.")
+        self._room.take(size)
         try:
             while line := self._take().strip():
                 length = line[0] - (ord("A") - 1 if line[0] <= ord("Z") else ord("a") - 27)
