@@ -85,8 +85,8 @@ def test_every_request_gets_an_answer(line, ws):
     assert "128 MiB" in line.reply()["error"]["message"]
 
     assert "nothing to do" in line.order("shepherd.run")["error"]["message"] and not ws.runs()
-    inner = {"args": {"call": {"jsonrpc": "2.0", "id": 1, "error": 2}}}
-    assert line.ask("shepherd/checkOptions", inner)["result"] == {"problem": None}
+    inner = {"later": {"jsonrpc": "2.0", "id": 1, "method": "initialize"}}
+    assert line.ask("shepherd/runs", inner)["result"] == []
     line.ask("shutdown", None)
     assert line.ask("shepherd/runs", {})["error"]["code"] == INVALID_REQUEST
 

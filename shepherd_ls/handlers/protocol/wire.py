@@ -107,7 +107,8 @@ def is_worth_logging(record: logging.LogRecord) -> bool:
     """A refusal is an answer and a late cancellation is routine: neither is a fault."""
     if record.exc_info and isinstance(record.exc_info[1], Refusal):
         return False
-    return record.levelno >= logging.ERROR
+    # The inbox answers a message that pygls cannot structure.
+    return record.levelno >= logging.ERROR and record.funcName != "structure_message"
 
 
 def off_loop(call: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> asyncio.Future[T]:
