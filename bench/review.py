@@ -7,7 +7,6 @@ files one is added, one is deleted and the others are edited; twenty share a fol
 
 from __future__ import annotations
 
-import os
 from pathlib import Path
 from statistics import median
 
@@ -33,11 +32,6 @@ def contents(root: Path) -> dict[Path, bytes]:
     return {path: path.read_bytes() for path in root.glob("*/*")}
 
 
-def processor_time(client: Client) -> float:
-    fields = Path(f"/proc/{client.process.pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-
-
 def measure(root: Path, files: int) -> None:
     for n in range(files * 10 // 11):
         path = root / f"package{n // 20}" / f"module{n}.py"
@@ -54,13 +48,13 @@ def measure(root: Path, files: int) -> None:
         )
         for _ in hunks:
             client.command("undo")
-        used = processor_time(client)
+        used = client.processor_time()
         for _ in range(ROUNDS):
             for name, taken in times.items():
                 taken.append(seconds(lambda name=name: client.command(name, run=run["id"])))
                 if (contents(root) == before) != (name == "undo"):
                     raise SystemExit(f"After {name}, the files are not what they should be.")
-        used = (processor_time(client) - used) / (2 * ROUNDS)
+        used = (client.processor_time() - used) / (2 * ROUNDS)
     count, slowest = len(run["files"]), max(map(median, times.values()))
     target = f"{span(TARGET)}: {'met' if slowest <= TARGET else 'missed'}" if files == 1000 else ""
     medians = (span(median(each)) for each in times.values())

@@ -19,6 +19,7 @@ from shepherd_ls.runtime.review.follow_up_report import amendment
 from shepherd_ls.runtime.review.heads import Heads
 from shepherd_ls.runtime.review.hunks.content import Content
 from shepherd_ls.runtime.review.hunks.cut import Changeset, FileChange, Hunk
+from shepherd_ls.runtime.review.hunks.lines import joined
 from shepherd_ls.runtime.review.hunks.text import from_buffer
 from shepherd_ls.runtime.review.merge.files import FrozenFiles
 from shepherd_ls.runtime.review.merge.stack import stack
@@ -96,7 +97,7 @@ def with_lines(change: FileChange, hunk: Hunk, lines: bytes) -> bytes:
     before, after = change.new_lines[:start], change.new_lines[end:]
     if after and lines and not lines.endswith(b"\n"):
         lines += b"\r\n" if after[0].endswith(b"\r\n") else b"\n"
-    return change.codec(change.new.data).wrap(b"".join((*before, lines, *after)))
+    return change.codec(change.new.data).wrap(joined(before, [lines], after))
 
 
 def _as_proposed(change: FileChange, text: str | bytes) -> Content:

@@ -8,12 +8,15 @@ onto the user's edits, only shifts the lines.
 
 from __future__ import annotations
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
+from itertools import accumulate
 
 from shepherd_ls.runtime.layers.store import LayerStore
 from shepherd_ls.runtime.review.hunks.content import Content
 from shepherd_ls.runtime.review.hunks.cut import FileChange, Hunk
-from shepherd_ls.runtime.review.hunks.diff import Edit, Lines, diff, split_lines
+from shepherd_ls.runtime.review.hunks.diff import Edit, Lines, diff
+from shepherd_ls.runtime.review.hunks.lines import lines_of
 from shepherd_ls.runtime.review.merge.files import FrozenFiles
 from shepherd_ls.runtime.trace import payloads
 from shepherd_ls.runtime.trace.log import Log
@@ -64,17 +67,18 @@ class Origins:
             parent = self._log.step(steps[n].parent or 0)
             (old_path, old), (path, new) = (self._version(change, s) for s in (parent, steps[n]))
             before, after = _lines(change, old), _lines(change, new)
-            since, own = diff(after, lines), diff(before, after)
+            since, own = _Edits(diff(after, lines)), _Edits(diff(before, after))
             made = {
                 "file": True,
                 "rename": old_path != path,
                 "mode": bool(old and new and old.executable != new.executable),
             }
             for hunk in hunks:
-                span = _earlier(spans[hunk.id], since)
-                if made.get(hunk.kind) or (hunk.kind == "text" and _made(hunk, span, own, before)):
+                span = since.earlier(spans[hunk.id])
+                near = own.near(span, len(hunk.old))
+                if made.get(hunk.kind) or (hunk.kind == "text" and _made(hunk, span, near, before)):
                     found[hunk.id] = n
-                spans[hunk.id] = _earlier(span, own)
+                spans[hunk.id] = own.earlier(span)
             lines = before
         return found
 
@@ -88,7 +92,7 @@ class Origins:
 
 def _lines(change: FileChange, content: Content | None) -> Lines:
     if change.texts and content and content.is_text:
-        return split_lines(change.codec(content.data).unwrap(content.data))
+        return lines_of(change.codec(content.data).unwrap(content.data))
     return []
 
 
@@ -105,11 +109,23 @@ def _made(hunk: Hunk, span: range, edits: Sequence[Edit], before: Lines) -> bool
     return False
 
 
-def _earlier(span: range, edits: Sequence[Edit]) -> range:
-    """Where these lines were before the edits."""
-    shift = sum((b - a) - (d - c) for a, b, c, d in edits if d <= span.start)
-    inside = sum((b - a) - (d - c) for a, b, c, d in edits if span.start < d <= span.stop)
-    return range(span.start + shift, span.stop + shift + inside)
+class _Edits:
+    def __init__(self, edits: Sequence[Edit]) -> None:
+        self._edits = edits
+        self._starts, self._ends = [e.new_start for e in edits], [e.new_end for e in edits]
+        self._shifts = [0, *accumulate((b - a) - (d - c) for a, b, c, d in edits)]
+
+    def earlier(self, span: range) -> range:
+        """Where these lines were before the edits."""
+        start, stop = (
+            n + self._shifts[bisect_right(self._ends, n)] for n in (span.start, span.stop)
+        )
+        return range(start, stop)
+
+    def near(self, span: range, slack: int) -> Sequence[Edit]:
+        """Those within so many lines of these."""
+        first = bisect_left(self._ends, span.start - slack)
+        return self._edits[first : bisect_right(self._starts, span.stop + slack)]
 
 
 def _reasons(chain: Sequence[Step]) -> dict[int, str]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from shepherd_ls.runtime.review.hunks.content import Content
 from shepherd_ls.runtime.review.hunks.cut import FileChange
-from shepherd_ls.runtime.review.hunks.diff import split_lines
+from shepherd_ls.runtime.review.hunks.lines import lines_of
 from shepherd_ls.runtime.review.hunks.view import FileReview
 from shepherd_ls.runtime.review.merge.status import ReviewStatus
 
@@ -38,7 +38,7 @@ def preview(
         return edit.after if edit else current
 
     def length(content: Content | None) -> int:
-        return len(split_lines(change.codec(content.data).unwrap(content.data))) if content else 0
+        return len(lines_of(change.codec(content.data).unwrap(content.data))) if content else 0
 
     spans: dict[str, range] = {}
     regions: dict[tuple[int, int], range] = {}

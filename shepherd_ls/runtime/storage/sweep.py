@@ -14,6 +14,7 @@ from collections.abc import Collection
 from contextlib import ExitStack
 
 from shepherd_ls.runtime.layers.store import LayerStore
+from shepherd_ls.runtime.review.hunks import kept_cuts
 from shepherd_ls.runtime.storage.marks import Marks
 from shepherd_ls.runtime.store import Store, remove_tree
 from shepherd_ls.runtime.trace.feed import feed_folder
@@ -45,6 +46,7 @@ def sweep(layer_store: LayerStore, marks: Marks, orphaned: Collection[str]) -> b
                 os.rename(layer_store.folder(name), trash / name)
     remove_tree(trash)
     layer_store.drop_manifests(dead)
+    kept_cuts.sweep(layer_store, layers - dead)
     _sweep_locks(store)
     unfinished = "SELECT 1 FROM runs WHERE id = ? AND status NOT IN ('done', 'failed', 'stopped')"
     for feed in feed_folder(store).glob("*"):  # That of an interrupted run has its last output.

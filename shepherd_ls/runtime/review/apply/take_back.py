@@ -24,6 +24,7 @@ from shepherd_ls.runtime.trace.payloads import Json
 
 
 def switch_back(file_status: FileStatus, ids: Collection[str]) -> FileEdit | None:
+    ids = set(ids)
     for hunk in file_status.change.hunks:
         if hunk.id in ids and not file_status.can_switch(hunk):
             raise cannot_undo(Clash.of(file_status, hunk, undoing=True))

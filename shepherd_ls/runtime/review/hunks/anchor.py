@@ -12,6 +12,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from shepherd_ls.runtime.review.hunks.diff import Edit, Lines
+from shepherd_ls.runtime.review.hunks.lines import chained
 from shepherd_ls.runtime.review.hunks.pairing import Census
 
 Side = Literal["old", "new"]
@@ -61,17 +62,19 @@ class Anchor:
         """With each of these hunks on its other side."""
         if not hunks:
             return self
-        lines: list[bytes] = []
-        slots, at = [], 0
+        parts: list[Lines] = []
+        slots, at, length = [], 0, 0
         for index, slot in enumerate(self.slots):
-            lines += self.lines[at : slot.start]
+            parts.append(self.lines[at : slot.start])
+            length += slot.start - at
             at = slot.end
             here, other, side = self.lines[slot.start : slot.end], slot.other, slot.side
             if index in hunks:
                 here, other, side = other, here, slot.other_side
-            slots.append(Slot(len(lines), len(lines) + len(here), side, other))
-            lines += here
-        return Anchor([*lines, *self.lines[at:]], slots)
+            slots.append(Slot(length, length + len(here), side, other))
+            parts.append(here)
+            length += len(here)
+        return Anchor(chained([*parts, self.lines[at:]]), slots)
 
     def part(self, start: int, end: int, hunks: Sequence[int]) -> Anchor:
         """Lines `start:end`, which hold these hunks and no others."""

@@ -10,13 +10,15 @@ from functools import cached_property
 from typing import Literal
 
 from shepherd_ls.runtime.layers.changes import Change, changes
-from shepherd_ls.runtime.layers.snapshot import Snapshot, parents
+from shepherd_ls.runtime.layers.snapshot import Entry, Snapshot, parents
 from shepherd_ls.runtime.layers.store import LayerStore
-from shepherd_ls.runtime.review.hunks import flags, renames
-from shepherd_ls.runtime.review.hunks.anchor import Anchor
+from shepherd_ls.runtime.review.hunks import flags, kept_cuts, renames
+from shepherd_ls.runtime.review.hunks.anchor import Anchor, Slot
 from shepherd_ls.runtime.review.hunks.content import Content
-from shepherd_ls.runtime.review.hunks.diff import Edit, Lines, diff, split_lines
+from shepherd_ls.runtime.review.hunks.diff import Edit, Lines, diff
+from shepherd_ls.runtime.review.hunks.lines import LONG, joined, lines_of
 from shepherd_ls.runtime.review.hunks.pairing import structured as structured_diff
+from shepherd_ls.runtime.review.hunks.placement import forget
 from shepherd_ls.runtime.review.hunks.text import Codec, bare
 
 Kind = Literal["text", "file", "mode", "rename"]
@@ -53,28 +55,39 @@ class FileChange:
         structured: bool = True,
     ) -> None:
         self._diff = structured_diff if structured else diff
-        self.path = path
-        self.old_path = old_path
-        self.source = old_path or path
-        self.old = old
-        self.new = new
-        self.binary = any(each and not each.link and not each.is_text for each in (old, new))
-        self.flagged = any(map(flags.runs_by_itself, {path, self.source})) or bool(
-            new and new.link and flags.leads_away(path, new.data)
+        self._name(path, old_path)
+        self.kind: ChangeKind = (
+            "renamed" if old_path else "added" if not old else "modified" if new else "deleted"
         )
+        self.old, self.new = old, new
+        self.binary = any(each and not each.link and not each.is_text for each in (old, new))
+        self.flagged |= bool(new and new.link and flags.leads_away(path, new.data))
         self._codecs = [Codec.detect(each.data) for each in (old, new) if each and each.is_text]
         # When the byte order mark is itself what changed, it counts as part of the first line.
         self._raw = len({codec.bom for codec in self._codecs}) > 1
-        self.old_lines, self.new_lines = self._lines(old), self._lines(new)
         self.hunks = tuple(self._cut())
-        self.texts = tuple(hunk for hunk in self.hunks if hunk.kind == "text")
+
+    def _name(self, path: str, old_path: str | None) -> None:
+        self.path = path
+        self.old_path = old_path
+        self.source = old_path or path
+        self.flagged = any(map(flags.runs_by_itself, {path, self.source}))
         self._anchor: tuple[frozenset[int], Anchor] | None = None
 
-    @property
-    def kind(self) -> ChangeKind:
-        if self.old_path:
-            return "renamed"
-        return "added" if self.old is None else "deleted" if self.new is None else "modified"
+    @cached_property
+    def texts(self) -> tuple[Hunk, ...]:
+        return tuple(hunk for hunk in self.hunks if hunk.kind == "text")
+
+    @cached_property
+    def old_lines(self) -> Lines:
+        return self._lines(self.old)
+
+    @cached_property
+    def new_lines(self) -> Lines:
+        return self._lines(self.new)
+
+    def rest(self) -> None:
+        """Hear that all its hunks are settled, so that its text is unlikely to be needed."""
 
     def hunk(self, kind: Kind) -> Hunk | None:
         """The one hunk of a kind other than `text`. Those come first."""
@@ -91,15 +104,15 @@ class FileChange:
     def anchor(self, accepted: Collection[str]) -> Anchor:
         applied, known = self.indexes(accepted), self._anchor
         if known is None or known[0] != applied:
-            edits = [hunk.edit for hunk in self.texts]
-            anchor = Anchor.of(self.old_lines, self.new_lines, edits, applied)
+            slots = [Slot(hunk.edit.start, hunk.edit.end, "old", hunk.new) for hunk in self.texts]
+            anchor = Anchor(self.old_lines, slots).switched(applied)
             known = self._anchor = applied, anchor
         return known[1]
 
-    def _lines(self, content: Content | None) -> list[bytes]:
+    def _lines(self, content: Content | None) -> Lines:
         if content is None or not (content.link or content.is_text):
             return []
-        return split_lines(self.codec(content.data).unwrap(content.data))
+        return lines_of(self.codec(content.data).unwrap(content.data))
 
     def _cut(self) -> Iterator[Hunk]:
         old, new, nowhere = self.old, self.new, Edit(0, 0, 0, 0)
@@ -131,9 +144,50 @@ class FileChange:
     def _hunk(self, kind: Kind, summary: str, edit: Edit, *identity: bytes) -> Hunk:
         old = self.old_lines[edit.start : edit.end]
         new = self.new_lines[edit.new_start : edit.new_end]
-        what = _hash(kind.encode(), *(identity or (b"".join(old), b"".join(new))))
+        what = _hash(kind.encode(), *(identity or (joined(old), joined(new))))
         key = _hash(os.fsencode(self.source), what, b"%d" % edit.start).hex()[:12]
         return Hunk(key, f"{what.hex()[:24]}:{self.source}", kind, summary, edit, old, new)
+
+
+class _LargeChange(FileChange):
+    """An edit of a large file. Its hunks are kept in the store, and its text is read on demand."""
+
+    def __init__(
+        self, layer_store: LayerStore, path: str, old: Entry, new: Entry, *, structured: bool
+    ) -> None:
+        self._layer_store, self._entries = layer_store, (old, new)
+        if cut := kept_cuts.read(layer_store, path, old, new, structured=structured):
+            self._name(path, None)
+            self.kind, self.binary, self._raw = "modified", cut.binary, cut.raw
+            self.hunks = tuple(
+                Hunk(key, fingerprint, kind, summary, Edit(*edit), was, now)
+                for key, fingerprint, kind, summary, edit, was, now in cut.hunks
+            )
+            return
+        super().__init__(path, None, self.old, self.new, structured=structured)
+        if sum(len(hunk.old) + len(hunk.new) for hunk in self.hunks) <= kept_cuts.MOST_LINES:
+            hunks = [
+                (h.id, h.fingerprint, h.kind, h.summary, (*h.edit,), [*h.old], [*h.new])
+                for h in self.hunks
+            ]
+            cut = kept_cuts.Cut(self.binary, self._raw, hunks)
+            kept_cuts.write(layer_store, path, old, new, cut, structured=structured)
+        self.rest()
+
+    @cached_property
+    def old(self) -> Content:  # type: ignore[override]
+        return Content.of(self._layer_store, self._entries[0])
+
+    @cached_property
+    def new(self) -> Content:  # type: ignore[override]
+        return _tamed(Content.of(self._layer_store, self._entries[1]))
+
+    def rest(self) -> None:
+        if known := self._anchor:
+            forget(known[1])
+        self._anchor = None
+        for name in ("old", "new", "old_lines", "new_lines"):
+            self.__dict__.pop(name, None)
 
 
 class Changeset:
@@ -162,12 +216,8 @@ class Changeset:
         known = earlier._cut if earlier else {}
         self._cut: dict[tuple[str, Change], FileChange] = {}
         for source, change in _paired(layer_store, found.files):
-            self._cut[source, change] = known.get((source, change)) or FileChange(
-                change.path,
-                None if source == change.path else source,
-                change.old and Content.of(layer_store, change.old),
-                change.new and _tamed(Content.of(layer_store, change.new)),
-                structured=structured,
+            self._cut[source, change] = known.get((source, change)) or _file_change(
+                layer_store, source, change, structured=structured
             )
         self.files = tuple(self._cut.values())
         self.by_path = {path: file for file in self.files for path in (file.source, file.path)}
@@ -195,6 +245,22 @@ class Changeset:
                 if folder in self.by_path:
                     below.setdefault(folder, {})[path] = hunk
         return below
+
+
+def _file_change(
+    layer_store: LayerStore, source: str, change: Change, *, structured: bool
+) -> FileChange:
+    path, old, new = change
+    is_edit = old and new and source == path and old.kind == new.kind == "file"
+    if old and new and is_edit and max(old.size, new.size) >= LONG:
+        return _LargeChange(layer_store, path, old, new, structured=structured)
+    return FileChange(
+        path,
+        None if source == path else source,
+        old and Content.of(layer_store, old),
+        new and _tamed(Content.of(layer_store, new)),
+        structured=structured,
+    )
 
 
 def _paired(layer_store: LayerStore, files: tuple[Change, ...]) -> Iterator[tuple[str, Change]]:
@@ -237,5 +303,5 @@ def _hash(*parts: bytes) -> bytes:
 
 
 def _decoded(lines: Lines) -> tuple[str, ...]:
-    codec = Codec.detect(b"\n" + b"".join(lines))
+    codec = Codec.detect(joined([b"\n"], lines))
     return tuple(codec.decode(bare(line)).removeprefix("\ufeff") for line in lines)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import io
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-Lines = Sequence[bytes]
+from shepherd_ls.runtime.review.hunks.lines import Lines as Lines
+from shepherd_ls.runtime.review.hunks.lines import common_ends, joined
+from shepherd_ls.runtime.review.hunks.lines import split_lines as split_lines
 
 _BLOCK = 256
 _SHORT = 1 << 17
@@ -22,23 +23,14 @@ class Edit(NamedTuple):
     new_end: int
 
 
-def split_lines(data: bytes) -> list[bytes]:
-    """Lines with their endings. Only LF ends one: a lone CR or a form feed does not."""
-    return io.BytesIO(data).readlines()
-
-
 def diff(old: Lines, new: Lines) -> tuple[Edit, ...]:
     """The edits between two texts, in order, with at least one shared line between any two."""
     if old == new:
         return ()
     limit = min(len(old), len(new))
-    head = tail = 0
-    while head + _BLOCK <= limit and old[head : head + _BLOCK] == new[head : head + _BLOCK]:
-        head += _BLOCK
-    while (more := tail + _BLOCK) <= limit - head and (
-        old[-more : len(old) - tail] == new[-more : len(new) - tail]
-    ):
-        tail = more
+    head, tail = common_ends(old, new)
+    head -= head % _BLOCK
+    tail = min(tail, limit - head) // _BLOCK * _BLOCK
     # One shared block stays on each side, so an edit slides as it would in the whole text.
     head, tail = max(head - _BLOCK, 0), max(tail - _BLOCK, 0)
     old, new = old[head : len(old) - tail], new[head : len(new) - tail]
@@ -46,7 +38,7 @@ def diff(old: Lines, new: Lines) -> tuple[Edit, ...]:
         a, b = cut
         edits = (*diff(old[:a], new[:b]), *shifted(diff(old[a:], new[b:]), a, b))
     else:
-        texts = b"".join(old), b"".join(new)
+        texts = joined(old), joined(new)
         edits = (_remembered if sum(map(len, texts)) < 4 << 20 else _compare)(*texts)
     return shifted(edits, head, head)
 

@@ -9,13 +9,13 @@ a plain diff's edits, parted by enough lines that occur only once.
 from __future__ import annotations
 
 import re
-from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cached_property, partial
 from itertools import accumulate, islice, pairwise
 from typing import NamedTuple
 
 from shepherd_ls.runtime.review.hunks.diff import Edit, Lines, diff, patience, shifted
+from shepherd_ls.runtime.review.hunks.lines import repeats_in
 from shepherd_ls.runtime.review.hunks.scopes import Scope, name, scopes
 
 Pair = tuple[int, int]
@@ -45,12 +45,12 @@ class Census:
         self._others = others
 
     @cached_property
-    def _counts(self) -> list[Counter[bytes]]:
-        return [*map(Counter, self._versions), *(self._others._counts if self._others else ())]
+    def _tests(self) -> list[Callable[[bytes], bool]]:
+        return [*map(repeats_in, self._versions), *(self._others._tests if self._others else ())]
 
     def is_rare(self, line: bytes) -> bool:
         """Whether a line has words, and no version holds it twice."""
-        return has_words(line) and all(counts[line] < 2 for counts in self._counts)
+        return has_words(line) and not any(repeats(line) for repeats in self._tests)
 
 
 class Window(NamedTuple):

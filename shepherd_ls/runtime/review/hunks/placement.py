@@ -15,11 +15,12 @@ from itertools import accumulate
 from shepherd_ls.runtime.review.hunks.anchor import Anchor, Side, Spot
 from shepherd_ls.runtime.review.hunks.diff import Lines, diff
 from shepherd_ls.runtime.review.hunks.doubt import doubtful
+from shepherd_ls.runtime.review.hunks.lines import LongText, chained, common_ends, compared
 from shepherd_ls.runtime.review.hunks.pairing import Census, windows_around
 from shepherd_ls.runtime.review.hunks.reading import likeliest, unedited
 from shepherd_ls.runtime.review.hunks.text import ending
 
-__all__ = ["Anchor", "Placement", "Side", "Spot", "join", "marked", "place"]
+__all__ = ["Anchor", "Placement", "Side", "Spot", "forget", "join", "marked", "place"]
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Placement:
         for index in sorted(hunks):
             if (spot := self.spots[index]).side != side:
                 groups.setdefault(index if spot.side else spot.region, []).append(index)
-        lines: list[bytes] = []
+        parts: list[Lines] = []
         at = 0
         for group in groups.values():
             spot, slot = self.spots[group[0]], self.anchor.slots[group[0]]
@@ -42,9 +43,9 @@ class Placement:
             new = self.anchor.render(*region, group, side)
             if markers and not spot.side:
                 new = marked(self.today[spot.start : spot.end], new, ending(self.today))
-            lines += [*self.today[at : spot.start], *new]
+            parts += [self.today[at : spot.start], new]
             at = spot.end
-        return join([*lines, *self.today[at:]])
+        return join(chained([*parts, self.today[at:]]))
 
 
 _latest: deque[Placement] = deque(maxlen=2)
@@ -56,6 +57,8 @@ def marked(yours: Lines, theirs: Lines, eol: bytes) -> list[bytes]:
 
 def join(lines: Lines) -> bytes:
     """Never makes one line of two: an unended line that is no longer the last gets an ending."""
+    if isinstance(lines, LongText):  # It has no such line.
+        return lines.data
     eol = ending(lines)
     ended = (line if line.endswith(b"\n") else line + eol for line in lines[:-1])
     return b"".join((*ended, *lines[-1:]))
@@ -64,16 +67,31 @@ def join(lines: Lines) -> bytes:
 def place(anchor: Anchor, today: Lines) -> Placement:
     # After a keystroke, the document and its run's summary both ask.
     for known in tuple(_latest):
-        if known.anchor is anchor and known.today == today:
+        if known.anchor is anchor and (known.today is today or known.today == today):
             return known
-    placement = Placement(anchor, today, unedited(anchor, today) or _edited(anchor, today))
+    spots = _may_be_unedited(anchor, today) and unedited(anchor, today)
+    placement = Placement(anchor, today, spots or _edited(anchor, today))
     _latest.append(placement)
     return placement
 
 
+def forget(anchor: Anchor) -> None:
+    """Let go of the texts that it was last placed in."""
+    if any(known.anchor is anchor for known in tuple(_latest)):
+        _latest.clear()
+
+
+def _may_be_unedited(anchor: Anchor, today: Lines) -> bool:
+    """False if the text differs above the first hunk or below the last."""
+    if not anchor.slots:
+        return True
+    head, tail = compared(common_ends, anchor.lines, today)
+    return head >= anchor.slots[0].start and tail >= len(anchor.lines) - anchor.slots[-1].end
+
+
 def _edited(anchor: Anchor, today: Lines) -> list[Spot]:
     # Each span ends with how many lines an edit adds there, and the hunk that it is, if any.
-    spans = [(a, b, (d - c) - (b - a), -1) for a, b, c, d in diff(anchor.lines, today)]
+    spans = [(a, b, (d - c) - (b - a), -1) for a, b, c, d in compared(diff, anchor.lines, today)]
     spans += [(slot.start, slot.end, 0, index) for index, slot in enumerate(anchor.slots)]
     spans.sort()
     shifts = [0, *accumulate(span[2] for span in spans)]

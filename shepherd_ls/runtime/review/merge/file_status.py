@@ -9,6 +9,7 @@ from typing import Literal
 from shepherd_ls.runtime.review.hunks.content import Content, FileEdit
 from shepherd_ls.runtime.review.hunks.cut import FileChange, Hunk
 from shepherd_ls.runtime.review.hunks.diff import Lines, diff, split_lines
+from shepherd_ls.runtime.review.hunks.lines import joined, lines_of
 from shepherd_ls.runtime.review.hunks.placement import (
     Anchor,
     Placement,
@@ -50,7 +51,7 @@ class FileStatus:
         self.content = self._found if isinstance(self._found, Content) else None
         self.hidden = any(map(files.is_hidden, {change.source, change.path, self.location}))
         if whole := change.hunk("file"):
-            lines = len(split_lines(self.content.data)) if self.content else 0
+            lines = len(lines_of(self.content.data)) if self.content else 0
             shown = len(whole.old) if self.content == change.old else lines
             self.spots[whole.id] = Spot(0, 0 if change.binary else shown, self._whole_side(whole))
         if mode := change.hunk("mode"):
@@ -91,7 +92,7 @@ class FileStatus:
         self, ids: Collection[str], side: Side, resolve: Resolve | None = None
     ) -> FileEdit | None:
         """The edit that puts these hunks on one side. None if they all are there."""
-        change = self.change
+        change, ids = self.change, set(ids)
         hunks = [h for h in change.hunks if h.id in ids and self.spots[h.id].side != side]
         goal = change.new if side == "new" else change.old
         path, after = self.location, self.content
@@ -146,6 +147,8 @@ class FileStatus:
         change, found = self.change, self.files.read(path)
         if not isinstance(found, Content):
             return found
+        if change.old and found == change.old:  # One copy will do, and the file may be large.
+            found = change.old
         twins = change.old_path and change.old_path.casefold() == change.path.casefold()
         if twins and not self.files.is_spelt(path):
             return None
@@ -212,12 +215,12 @@ class FileStatus:
         anchor = change.anchor(self.accepted)
         self._codec = change.codec(self.content.data)
         body = self._codec.unwrap(self.content.data)
-        today = split_lines(body)
+        today = lines_of(body)
         typed = self.files.text(self.location) or ""
         if typed.endswith("\n") and _is_open(today) and _ends_last_line(change, anchor):
             # This final newline is an accepted hunk's, and not one that the editor made up.
-            today[-1] += ending(today)
-            self.content = replace(self.content, data=self._codec.wrap(b"".join(today)))
+            today = lines_of(ended := body + ending(today))
+            self.content = replace(self.content, data=self._codec.wrap(ended))
         placement = place(anchor, today)
         if (lost := _unplaced(placement)) and (restyled := self._restyled(body, today)):
             other = place(restyled, today)
@@ -229,7 +232,7 @@ class FileStatus:
         """The anchor with the line endings and the final newline that the file has since got."""
         change = self.change
         sides = old, new = change.old_lines, change.new_lines
-        eol, was = sole_ending(body), sole_ending(b"".join((*old, *new)))
+        eol, was = sole_ending(body), sole_ending(joined(old, new))
         if eol and was and eol != was and b"\n" in body:
             old, new = ([line.replace(was, eol) for line in lines] for lines in (old, new))
         if body.endswith(b"\n"):

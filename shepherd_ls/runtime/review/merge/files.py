@@ -61,15 +61,23 @@ class Files:
 
 
 class LiveFiles(Files):
-    """The workspace at this moment. Make one for each question."""
+    """The workspace at this moment. Make one for each question, or for one to many runs."""
 
     def __init__(self, store: Store, buffers: Buffers | None) -> None:
         self._store = store
         self._buffers = buffers or {}
+        self._open: dict[str, Found] = {}
 
     def read(self, path: str) -> Found:
-        found, text = read_disk(self._store.root, path), self._buffers.get(path)
-        if text is None or isinstance(found, Obstacle) or (found and found.link):
+        if path not in self._buffers:
+            return read_disk(self._store.root, path)
+        if path not in self._open:
+            self._open[path] = self._as_edited(path, self._buffers[path])
+        return self._open[path]
+
+    def _as_edited(self, path: str, text: str) -> Found:
+        found = read_disk(self._store.root, path)
+        if isinstance(found, Obstacle) or (found and found.link):
             return found
         if found:
             return Content(from_buffer(found.data, text), found.mode)

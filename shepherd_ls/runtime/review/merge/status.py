@@ -91,6 +91,8 @@ class ReviewStatus:
 
     def review(self, change: FileChange) -> FileReview:
         file_status = None if self.is_settled(change) else self.file_status(change)
+        if file_status is None:
+            change.rest()
         hunks = []
         for hunk in change.hunks:
             state = self.state(change, hunk)
