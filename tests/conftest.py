@@ -26,6 +26,12 @@ def pytest_configure():
     gc.set_threshold(50_000)
 
 
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """Tests often wait for the disk or for another process, and a further worker fills the gaps."""
+    return (os.cpu_count() or 1) + 1
+
+
 def pytest_collection_finish():
     gc.freeze()
 

@@ -29,6 +29,7 @@ from shepherd_ls.runtime.jail.toolchains.environment import environment
 from shepherd_ls.runtime.jail.translation import Relay, Translation
 from shepherd_ls.runtime.layers.draft import squash
 from shepherd_ls.runtime.layers.expose import with_exposed
+from shepherd_ls.runtime.layers.rewrites import changes_nothing
 from shepherd_ls.runtime.layers.snapshot import PRIVATE, Snapshot
 from shepherd_ls.runtime.layers.store import LayerStore
 from shepherd_ls.runtime.reserve import is_full
@@ -177,8 +178,10 @@ class Jail:
                 raise
             raise Rejected("It made a path that is too long to store.") from error
         try:
-            for area, layer in layers.items():
+            for area, layer in list(layers.items()):
                 self._check_grant(area, layer)
+                if changes_nothing(self.layer_store, self.snapshot.tree(area), layer):
+                    self.layer_store.remove([layers.pop(area)])
             if not self._limits.spend(layers.values()):
                 raise Rejected(self._limits.disk_refusal)
         except Rejected:

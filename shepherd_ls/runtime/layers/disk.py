@@ -51,8 +51,11 @@ def is_folder(seen: Stamp) -> bool:
     return stat.S_ISDIR(seen[0])
 
 
-def listing(full: str) -> dict[str, Stamp]:
-    """The stamps of what is in a folder of the user's. That of a folder is just its mode."""
+def listing(full: str, linked: list[str] | None = None) -> dict[str, Stamp]:
+    """The stamps of what is in a folder of the user's. That of a folder is just its mode.
+
+    `linked` gains the names of the files that have more than one link.
+    """
     stamps: dict[str, Stamp] = {}
     try:
         fd = os.open(full, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
@@ -69,6 +72,8 @@ def listing(full: str) -> dict[str, Stamp]:
                 stamps[name] = (mode,)
             else:  # `stamp`, inlined: this line runs for every file of the project.
                 stamps[name] = (mode, s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino)
+                if s.st_nlink > 1 and linked is not None:
+                    linked.append(name)
     finally:
         os.close(fd)
     return stamps

@@ -12,13 +12,11 @@ import stat
 import sys
 import threading
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from shepherd_ls.runtime.layers import disk
+from shepherd_ls.runtime.layers.folder_watch import FolderWatch
 from shepherd_ls.runtime.layers.ignore import OTHER_HISTORIES
-
-if TYPE_CHECKING:
-    from shepherd_ls.runtime.layers.folder_watch import FolderWatch
 
 NEVER_BUILT = OTHER_HISTORIES | {".git", ".idea", ".vscode"}
 _PACKAGES = ("/node_modules", "/site-packages")
@@ -72,8 +70,6 @@ class FolderDates:
         changed = self._watch.changed() if self._watch else None
         # No watch hears that a folder above one of the tops was moved.
         if changed is None or not before.items() <= now.items():
-            from shepherd_ls.runtime.layers.folder_watch import FolderWatch
-
             self._known, self._watch = {}, FolderWatch()
         for folder in changed or ():
             self._known.pop(folder, None)

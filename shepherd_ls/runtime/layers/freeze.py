@@ -51,6 +51,7 @@ def freeze(layer_store: LayerStore, area: str, progress: Progress, *, git: bool 
                     "REPLACE INTO scans VALUES (?, ?, ?)",
                     ((key, folder, seen) for folder, seen in scan.updated.items()),
                 )
+        layer_store.feeds[area].end()
         layer_store.last_frozen[area] = (tree.layers, time.monotonic())
         return tree
 

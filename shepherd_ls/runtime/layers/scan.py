@@ -1,7 +1,8 @@
 """The stat walk that finds what has changed in the user's folder, and copies that into a draft.
 
 What the walk saw in each folder is stored with the role that it gave each entry. A folder whose
-entries, ignore rules and Git index are as they were costs one listing and no more.
+entries, ignore rules and Git index are as they were costs one listing and no more. A process that
+scans again has a change feed, and does not even list the folders for which that vouches.
 """
 
 from __future__ import annotations
@@ -58,6 +59,10 @@ class Scan:
         self._root = os.path.normpath(layer_store.store.root / before.area)
         self._started = time.time_ns()
         self._checkouts: dict[Repository, Checkout] = {}
+        self._feed = layer_store.feeds[before.area]
+        self._changed = self._feed.begin([self._root])
+        if self._changed is not None:
+            self._changed |= layer_store.mappings.folders()
         self.updated: dict[bytes, bytes] = {}
         self.unvisited: dict[bytes, bytes] = dict(
             layer_store.store.query(
@@ -111,17 +116,20 @@ class Scan:
         return folder
 
     def _visit(self, folder: Folder) -> tuple[Folder, _Seen]:
-        stamps = disk.listing(folder.full) if folder.path else self._list_root()
-        if not folder.git:
-            folder = self._with_own_rules(folder, stamps)
         key = os.fsencode(folder.path)
         stored = self.unvisited.pop(key, None)
         old = _Seen(*marshal.loads(stored)) if stored else _Seen({}, {}, "", None)
+        stamps = old.stamps if stored and self._is_quiet(folder) else self._list(folder)
+        if not folder.git:
+            folder = self._with_own_rules(folder, stamps)
         rules = f"{_ROLES_VERSION} {folder.rules.key} {folder.ignored}"
         index = folder.repository.index_stamp if folder.repository else ()
         same_rules = old.rules == rules and old.git_index in (None, index)
-        if same_rules and old.stamps == stamps:
+        if same_rules and (old.stamps is stamps or old.stamps == stamps):
             return folder, old
+        self._feed.list_again(folder.full)  # Its stamps may be too new to trust.
+        if old.stamps is stamps:
+            stamps = self._list(folder)
         # What is in doubt is judged afresh, so that the doubt goes with the file that raised it.
         same_rules = same_rules and not old.doubt
         judge = Judge(folder, stamps)
@@ -146,10 +154,18 @@ class Scan:
         self.updated[key] = marshal.dumps(tuple(new), 4)
         return folder, new
 
-    def _list_root(self) -> dict[str, disk.Stamp]:
-        if not os.access(self._root, os.R_OK | os.X_OK):
+    def _is_quiet(self, folder: Folder) -> bool:
+        if self._changed is None or folder.full in self._changed:
+            return False
+        return self._feed.is_watched(folder.full)
+
+    def _list(self, folder: Folder) -> dict[str, disk.Stamp]:
+        if not folder.path and not os.access(self._root, os.R_OK | os.X_OK):
             raise UsageError(f"Cannot read the folder {self._root}. Check that it is still there.")
-        return disk.listing(self._root)
+        self._feed.listing(folder.full)
+        stamps = disk.listing(folder.full, linked := list[str]())
+        self._feed.listed(folder.full, len(stamps), has_links=bool(linked))
+        return stamps
 
     def _store(self, path: str, seen: disk.Stamp, role: Role, was: Role) -> Role:
         """Bring the draft up to date with one entry. Returns the role that it ended up with."""

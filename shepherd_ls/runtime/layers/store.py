@@ -8,13 +8,16 @@ from __future__ import annotations
 
 import os
 import time
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import accumulate
 from typing import Any, BinaryIO
 
 from shepherd_ls.runtime.layers import disk
+from shepherd_ls.runtime.layers.change_feed import ChangeFeed
 from shepherd_ls.runtime.layers.folder_dates import FolderDates
+from shepherd_ls.runtime.layers.mappings import Mappings
 from shepherd_ls.runtime.layers.snapshot import Entry, Snapshot, Tree, parents
 from shepherd_ls.runtime.store import Store, new_id, remove_tree
 
@@ -26,6 +29,9 @@ class LayerStore:
         self.last_frozen: dict[str, tuple[tuple[str, ...], float]] = {}
         """By area, the layers that this process last froze it to, and the monotonic time."""
         self.folder_dates = FolderDates()
+        self.feeds: defaultdict[str, ChangeFeed] = defaultdict(ChangeFeed)
+        """By area. They, and `mappings`, are used under the lock of a freeze."""
+        self.mappings = Mappings()
         self.litter: list[str] = []
         """Scratch folders that hold no data any more. Closing the store removes them too."""
 

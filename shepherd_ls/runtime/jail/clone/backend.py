@@ -29,6 +29,7 @@ from shepherd_ls.runtime.jail.toolchains.folders import system_secrets
 from shepherd_ls.runtime.jail.toolchains.selection import Toolchains
 from shepherd_ls.runtime.jail.toolchains.view import View
 from shepherd_ls.runtime.jail.translation import Translation
+from shepherd_ls.runtime.layers.change_feed import ChangeFeed
 from shepherd_ls.runtime.layers.snapshot import PRIVATE, WORKSPACE, Snapshot, Tree, inside
 from shepherd_ls.runtime.layers.store import LayerStore
 from shepherd_ls.runtime.settings import Settings
@@ -73,6 +74,7 @@ class Clone:
         self._is_redirected = False
         self._tree = Tree(WORKSPACE)
         self._refresh = True
+        self._feed = ChangeFeed()
         listener = socket.create_server(("127.0.0.1", 0))
         self._port: int = listener.getsockname()[1]
         self.proxy.serve(listener)
@@ -130,11 +132,17 @@ class Clone:
 
     def capture(self, snapshot: Snapshot, *, running: bool) -> dict[str, str]:
         assert self._folder, "load comes first"
+        # A process that lives on may hold a mapping, and write through it unseen.
+        roots = [self._root(self._folder, area) for area in self._mirrors]
+        changed = self._feed.begin(roots, walk=running)
+        for mirror in self._mirrors.values():
+            mirror.follow(self._feed, changed)
         layers = {
             area: layer
             for area, mirror in self._mirrors.items()
             if (layer := mirror.capture(snapshot.tree(area)))
         }
+        self._feed.end()
         self._folder.reviewed = not running
         if running:
             self._folder.outwait()
@@ -175,7 +183,18 @@ class Clone:
     def close(self) -> None:
         folder, self._folder = self._folder, None
         if folder:
+            self._review_for_the_next_run(folder)
             folder.release()
+
+    def _review_for_the_next_run(self, folder: WorkFolder) -> None:
+        """The feed does not watch caches, where a command could have linked a file of an area."""
+        if self._feed.has_vouched and folder.reviewed:
+            folder.reviewed = False
+            with suppress(OSError):
+                for mirror in self._mirrors.values():
+                    mirror.follow(ChangeFeed(), None)
+                    mirror.review()
+                folder.reviewed = True
 
     def _lay_out(self, folder: WorkFolder, snapshot: Snapshot) -> None:
         own, tmp = f"{_plain(folder)}/own", f"{folder.alias}/own/tmp"

@@ -9,7 +9,9 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 
 from shepherd_ls.runtime.jail.clone.sources import Origin
+from shepherd_ls.runtime.jail.launcher.rights import holds
 from shepherd_ls.runtime.layers import disk
+from shepherd_ls.runtime.layers.change_feed import ChangeFeed
 from shepherd_ls.runtime.layers.snapshot import child
 
 
@@ -63,19 +65,23 @@ class FileIndex:
         self.stamps[folder].pop(name, None)
 
     def changes(
-        self, root: str, skip: Collection[str]
+        self, root: str, skip: Collection[str], feed: ChangeFeed, only: Collection[str] | None
     ) -> Iterator[tuple[str, disk.Stamp | None, disk.Stamp | None]]:
-        """Walk the folder and note each difference: its path, its old and its new stamp."""
+        """Walk the folder and note each difference: its path, its old and its new stamp.
+
+        `only` is what the feed has named, by full path. No folder has come or gone then.
+        """
         with ExitStack() as stack:
             stack.enter_context(disk.permitted(root, 0o500))
-            folders = [""]
+            folders = [""] if only is None else self._among(root, only)
             for folder in folders:
-                now, inner = _list(f"{root}/{folder}")
+                now, inner = _list(f"{root}/{folder}".removesuffix("/"), feed)
                 for name in inner:
                     if (path := child(folder, name)) in skip:
                         del now[name]
                         continue
-                    folders.append(path)
+                    if only is None or path not in self.stamps:
+                        folders.append(path)
                     if now[name][0] & 0o500 != 0o500:
                         stack.enter_context(disk.permitted(f"{root}/{path}", 0o500))
                 known = self.stamps[folder]
@@ -92,10 +98,15 @@ class FileIndex:
                             self.note(path, new)
                         yield path, old, new
 
+    def _among(self, root: str, folders: Collection[str]) -> list[str]:
+        inner = (each[len(root) + 1 :] for each in folders if holds(root, each))
+        return sorted(each for each in inner if each in self.stamps)
 
-def _list(folder: str) -> tuple[dict[str, disk.Stamp], list[str]]:
+
+def _list(folder: str, feed: ChangeFeed) -> tuple[dict[str, disk.Stamp], list[str]]:
     stamps: dict[str, disk.Stamp] = {}
-    folders = []
+    folders, has_links = [], False
+    feed.listing(folder)
     with disk.pinned(folder) as held:
         fd = os.open(held, os.O_RDONLY | os.O_DIRECTORY)
     try:
@@ -107,6 +118,8 @@ def _list(folder: str) -> tuple[dict[str, disk.Stamp], list[str]]:
                 folders.append(name)
             else:  # `disk.stamp`, inlined: this line runs for every file at every step.
                 stamps[name] = (mode, s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino)
+                has_links = has_links or s.st_nlink > 1
     finally:
         os.close(fd)
+    feed.listed(folder, len(stamps), has_links=has_links)
     return stamps, folders

@@ -20,6 +20,7 @@ from shepherd_ls.runtime.jail.clone.sources import Origin, Source, Sources
 from shepherd_ls.runtime.jail.launcher.rights import Rights, holds
 from shepherd_ls.runtime.jail.toolchains.git import is_users_pack
 from shepherd_ls.runtime.layers import disk
+from shepherd_ls.runtime.layers.change_feed import ChangeFeed
 from shepherd_ls.runtime.layers.draft import Draft
 from shepherd_ls.runtime.layers.snapshot import PRIVATE, Tree, parents
 from shepherd_ls.runtime.layers.store import LayerStore
@@ -47,6 +48,12 @@ class Mirror:
         self._rights = rights
         self._skip = skip
         """The paths at which other areas lie inside this one."""
+        self._feed = ChangeFeed()
+        self._only: Collection[str] | None = None
+
+    def follow(self, feed: ChangeFeed, only: Collection[str] | None) -> None:
+        """From now on, look for changes in the folders that the feed has named; or in all."""
+        self._feed, self._only = feed, only
 
     @property
     def names_paths(self) -> bool:
@@ -70,7 +77,7 @@ class Mirror:
         folders = self._compare(tree)
         self._check_root()
         os.makedirs(self._root, exist_ok=True)
-        os.chmod(self._root, 0o755)
+        self._set_root(0o755)
         if len(index.strays) + len(folders) > _FEW:
             index.strays, folders = {""}, set()
         done: set[str] = set()
@@ -84,7 +91,7 @@ class Mirror:
             else:
                 done.add(top)
                 self._settle(sources.under(top), index.under(top), sources)
-        os.chmod(self._root, self._mode("", 0o755))
+        self._set_root(self._mode("", 0o755))
         index.layers, index.live, index.strays = tree.layers, tree.live, set()
         index.links = dict(links)
 
@@ -121,7 +128,11 @@ class Mirror:
 
     def _changes(self) -> Iterator[tuple[str, disk.Stamp | None, disk.Stamp | None]]:
         self._check_root()
-        return self._index.changes(self._root, self._skip)
+        return self._index.changes(self._root, self._skip, self._feed, self._only)
+
+    def _set_root(self, mode: int) -> None:
+        if stat.S_IMODE(os.stat(self._root).st_mode) != mode:  # Else the feed would ask for a walk.
+            os.chmod(self._root, mode)
 
     def _check_root(self) -> None:
         if os.path.realpath(self._root) != self._root:

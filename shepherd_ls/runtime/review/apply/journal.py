@@ -80,8 +80,7 @@ def write(
     writes = _writes(root, edits)
     folders = staging.folder_modes(root, writes)
     if writes:
-        with store.transaction() as db:
-            db.execute("INSERT INTO journal VALUES (?, ?)", (key, _pack(writes, folders)))
+        _store_row(store, key, _pack(writes, folders))
     begun: dict[int, Write] = {}
     staged: list[str | None] = []
 
@@ -121,6 +120,14 @@ def write(
         raise
     store.announce()  # The step's own signal came before its transaction was visible.
     return recorded
+
+
+def _store_row(store: Store, key: str, row: bytes) -> None:
+    """As a value, SQLite would hold the row twice more, and it is as large as all the files."""
+    with store.transaction() as db:
+        made = db.execute("INSERT INTO journal VALUES (?, zeroblob(?))", (key, len(row)))
+        with db.blobopen("journal", "plan", made.lastrowid or 0) as blob:
+            blob.write(row)
 
 
 def _writes(root: Path, edits: Sequence[FileEdit]) -> list[Write]:

@@ -179,7 +179,8 @@ def test_maven_resolves_what_came_from_a_mirror_and_java_runs_it(developer):
     developer.has({".m2/settings.xml": settings})
     developer.writes({"pom.xml": pom, "Main.java": main})
     # Java takes the home folder from the user's account, and this user's is another.
-    script = """export MAVEN_OPTS=-Duser.home=$HOME; mvn -B {} validate
+    script = """export MAVEN_OPTS="-Duser.home=$HOME -XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+        mvn -B {} validate
         java -cp ~/.m2/repository/example/greeter/1.0/greeter-1.0.jar Main.java"""
     developer.outside(script.format(""))
     everywhere(developer.inside(script.format("--offline")), "BUILD SUCCESS", "hello from the jar")
