@@ -51,7 +51,7 @@ vsix: .venv/.installed editors/vscode/node_modules/.installed
 
 bench: .venv/.dev
 	$(BIN)/python -m bench
-	for part in toolchains paths review placement; do $(BIN)/python -m bench.$$part || exit; done
+	for part in toolchains paths placement; do $(BIN)/python -m bench.$$part || exit; done
 
 clean:
 	rm -rf .venv .tools dist editors/vscode/node_modules editors/vscode/*.vsix

@@ -1,6 +1,6 @@
 """Every figure of docs/performance.md but the prompt cache's, each beside its baseline.
 
-    python -m bench [SECTION...] [--files 100 5000 50000]
+    python -m bench [SECTION...] [--files 100 5000 50000] [--short]
 
 It installs the baselines into a scratch folder, and needs about 10 GB there.
 """
@@ -8,6 +8,7 @@ It installs the baselines into a scratch folder, and needs about 10 GB there.
 from __future__ import annotations
 
 import argparse
+import itertools
 import os
 import platform
 import shutil
@@ -19,7 +20,7 @@ from pathlib import Path
 from statistics import median
 
 import shepherd_ls as sp
-from bench import baselines, kills, projects, server, steps
+from bench import baselines, kills, projects, review, scaling, server, steps
 from bench.client import COMMAND
 from bench.figures import against, call, cpu, heading, row, seconds, size, span
 from bench.projects import Project
@@ -33,8 +34,8 @@ BULK = "mkdir bulk; cd bulk; seq 30000 | xargs touch; cd .."
 
 
 class Bench:
-    def __init__(self, folder: Path, counts: list[int], outer: dict[str, str]) -> None:
-        self._folder, self._counts = folder, counts
+    def __init__(self, folder: Path, counts: list[int], outer: dict[str, str], short: bool) -> None:
+        self._folder, self._counts, self._short = folder, counts, short
         self._criu = outer.get("SHEPHERD_LS_TEST_CRIU") or shutil.which("criu")
         self._installer = {k: v for k, v in outer.items() if not k.startswith("ANTHROPIC_")}
         """Only pip and apt see the user's environment, which names their mirrors."""
@@ -71,30 +72,58 @@ class Bench:
 
     def forks(self) -> None:
         docker = baselines.docker_commit(self._folder, self._installer)
-        heading("Fork", "Project", "`docker commit`", "`overlay`", "`cp -a`", "`clone`")
+        measures = ("to its first command's end", "the whole fork")
+        overlay, clone = ([f"`{backend}`, {each}" for each in measures] for backend in BACKENDS)
+        heading("Fork", "Project", "`docker commit`", *overlay, "`cp -a`", *clone)
         for project in (*self._made_up, self._real):
             cells = []
             for backend, theirs in zip(BACKENDS, (docker, baselines.copy(project)[0]), strict=True):
                 with _workspace(project, backend) as ws:
                     run, _ = steps.play(ws, *[steps.edit(project)] * 3)
-                    cells += [span(theirs) if theirs else "-", against(steps.fork(run, 6), theirs)]
+                    cells.append(span(theirs) if theirs else "-")
+                    cells += (against(ours, theirs) for ours in steps.whole_fork(run, 6))
             row(project.name, *cells)
 
     def checkpoints(self) -> None:
-        heading("Checkpoint", "Project", "Shadow Git", *(f"`{b}`" for b in BACKENDS))
+        columns = (*(f"`{b}`" for b in BACKENDS), "`clone`, against the first row")
+        heading("Checkpoint", "Project", "Shadow Git", *columns)
+        smallest = None
         for project in (*self._made_up, self._real):
-            shadow, cells = baselines.shadow_git(project), []
+            shadow, times = baselines.shadow_git(project), []
             for backend in BACKENDS:
                 with _workspace(project, backend) as ws:
-                    cells.append(against(steps.checkpoint(ws, project), shadow))
-            row(project.name, span(shadow), *cells)
+                    times.append(steps.checkpoint(ws, project))
+            smallest = smallest or times[1]
+            cells = (against(ours, shadow) for ours in times)
+            row(project.name, span(shadow), *cells, f"{times[1] / smallest:.2f}×")
         project = self._made_up[-1]
         with _workspace(project, "overlay") as ws:
-            for name, before in (
-                ("after a step that wrote 30,000", [BULK]),
-                ("at step 1,000", [steps.edit(project)] * 999),
-            ):
-                row(f"{project.name}, {name}", "", span(steps.checkpoint(ws, project, *before)), "")
+            took = span(steps.checkpoint(ws, project, BULK))
+            row(f"{project.name}, after a step that wrote 30,000", "", took, "", "")
+
+    def scaling(self) -> None:
+        heading("Cost follows the job", "Work", "Cost", "Baseline", "Its cost", "Ratio")
+        roots = (self._folder / f"scaling-{number}" for number in itertools.count())
+
+        def compare(work: str, cost: float, baseline: str, other: float, unit=span) -> None:
+            row(work, unit(cost), baseline, unit(other), f"{cost / other:.2f}×")
+
+        with _workspace(self._made_up[0], "overlay") as ws:
+            early, late = scaling.long_run(ws, self._made_up[0])
+            compare("A call, at call 2,000", late, "At call 200", early)
+            for name, (used, bare) in scaling.settled_runs(next(roots)).items():
+                compare(f"Five discarded runs on a 22 MB file: {name}", used, "No runs", bare, size)
+            large, small = scaling.large_accept(next(roots))
+            compare("Accepting one line of a 20 MB file", large, "Of a small file", small, size)
+            few, many = (scaling.many_hunks(next(roots), count) for count in (500, 5000))
+            compare("Listing, accepting and undoing 5,000 hunks", many, "500 hunks", few)
+            one, many = (scaling.many_runs(next(roots), count) for count in (1, 200))
+            compare("Code actions, with 200 pending runs on the file", many, "One run", one)
+            once, often = (scaling.rewrites(next(roots), count) for count in (1, 10))
+            compare("Stored by ten steps that write the same 20 MB", often, "One step", once, size)
+
+    def review(self) -> None:
+        review.measure_all(self._folder)
 
     def commands(self) -> None:
         peer = baselines.install_peer(self._folder, self._installer)
@@ -105,12 +134,13 @@ class Bench:
             [*COMMAND, "accept", "latest"],
         )
         for project in self._made_up:
-            theirs, cells = baselines.peer_cpu(peer, project), []
+            is_spared = self._short and project is self._made_up[-1]
+            theirs, cells = None if is_spared else baselines.peer_cpu(peer, project), []
             for backend in BACKENDS:
                 with _workspace(project, backend):
                     ours = median([cpu(project.root, *pair) for _ in range(8)][1:])
-                cells.append(f"{span(ours)}, {theirs / ours:.0f}× less")
-            row(project.name, span(theirs), *cells)
+                cells.append(span(ours) + (f", {theirs / ours:.0f}× less" if theirs else ""))
+            row(project.name, span(theirs) if theirs else "-", *cells)
 
     def suite(self) -> None:
         heading("Click's test suite", "Backend", "Outside", "In the jail")
@@ -118,7 +148,7 @@ class Bench:
         for backend in BACKENDS:
             with _workspace(self._real, backend) as ws:
                 pairs = []
-                for _ in range(5):
+                for _ in range(3):
                     for cache in list(ws.root.glob("[st]*/**/__pycache__")):
                         remove_tree(cache)
                     clock = steps.play(ws, *[" ".join(map(repr, command))] * 2)[1]
@@ -141,8 +171,9 @@ class Bench:
 
     def memory(self) -> None:
         heading("Peak memory of the server", "Work", *(f"`{b}`" for b in BACKENDS))
-        huge = projects.made_up(self._folder, 10 * self._counts[-1], 50, git=False)
-        cases = [(each.name, each, "echo x >new") for each in (*self._made_up, huge)]
+        counts = [] if self._short else [10 * self._counts[-1]]
+        huge = [projects.made_up(self._folder, count, 50, git=False) for count in counts]
+        cases = [(each.name, each, "echo x >new") for each in (*self._made_up, *huge)]
         for name in ("1MB", "1GB"):
             cases.append((f"Printing {name}", self._made_up[0], f"yes | head -c {name}"))
         for name, project, command in cases:
@@ -151,7 +182,8 @@ class Bench:
                 with _workspace(project, backend):
                     cells.append(size(server.memory(project.root, command)))
             row(name, *cells)
-        remove_tree(huge.root)
+        for each in huge:
+            remove_tree(each.root)
 
     def disk(self) -> None:
         heading("Disk", "Backend", "A one-line step", "A fork")
@@ -203,6 +235,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(sections))
     parser.add_argument("--files", nargs="+", type=int, default=[100, 5000, 50_000])
+    parser.add_argument(
+        "--short", action="store_true", help="leave out the two figures that take minutes each"
+    )
     options = parser.parse_args()
     if unknown := set(options.sections) - sections.keys():
         parser.error(f"there is no section {min(unknown)!r}. Use {', '.join(sections)}.")
@@ -210,7 +245,7 @@ def main() -> None:
     linux.adopt_orphans()
     print(f"{os.cpu_count()} cores, Linux {platform.release()}, Python {platform.python_version()}")
     with scratch() as folder:
-        bench = Bench(folder, sorted(options.files), outer)
+        bench = Bench(folder, sorted(options.files), outer, options.short)
         for name, section in sections.items():
             if name in options.sections or not options.sections:
                 section(bench)

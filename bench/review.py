@@ -14,8 +14,7 @@ from bench.client import Client
 from bench.figures import heading, row, seconds, span
 from bench.scratch import scratch
 
-SIZES = (250, 1000, 2000)
-TARGET = 3.0
+SIZES = (100, 1000)
 ROUNDS = 3
 CHANGE = """
 import pathlib
@@ -56,18 +55,17 @@ def measure(root: Path, files: int) -> None:
                     raise SystemExit(f"After {name}, the files are not what they should be.")
         used = (client.processor_time() - used) / (2 * ROUNDS)
     count, slowest = len(run["files"]), max(map(median, times.values()))
-    target = f"{span(TARGET)}: {'met' if slowest <= TARGET else 'missed'}" if files == 1000 else ""
     medians = (span(median(each)) for each in times.values())
-    row(f"{count:,}", *medians, span(slowest / count), span(used), span(one), target)
+    row(f"{count:,}", *medians, span(slowest / count), span(used), span(one))
 
 
-def main() -> None:
-    columns = "Files", "Accept all", "Undo", "Per file", "Server's CPU", "Accept one hunk", "Target"
+def measure_all(folder: Path) -> None:
+    columns = "Files", "Accept all", "Undo", "Per file", "Server's CPU", "Accept one hunk"
     heading("Review at size", *columns)
-    with scratch() as folder:
-        for files in SIZES:
-            measure(folder / f"project{files}", files)
+    for files in SIZES:
+        measure(folder / f"project{files}", files)
 
 
 if __name__ == "__main__":
-    main()
+    with scratch() as place:
+        measure_all(place)

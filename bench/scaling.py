@@ -51,8 +51,8 @@ def settled_runs(root: Path) -> dict[str, tuple[int, int]]:
     listed, served = both()
     return {
         "`list`": (listed, none[0]),
-        "A server that starts with them": (served, none[1]),
-        "The server that made them, idle": (busy, none[1]),
+        "a new server, at its peak": (served, none[1]),
+        "the server that made them, idle": (busy, none[1]),
     }
 
 
@@ -68,13 +68,13 @@ def large_accept(root: Path) -> tuple[int, int]:
     return peaks[0], peaks[1]
 
 
-def rewrites(root: Path) -> int:
-    """What the store gains by ten steps that write a new 20 MB file, each with the same bytes."""
+def rewrites(root: Path, times: int) -> int:
+    """What the store gains by steps that write a new 20 MB file, each with the same bytes."""
     root.mkdir()
     with sp.open(root) as ws:
         steps.play(ws, "true")
         before = ws.usage()
-        steps.play(ws, *["seq -f 'line %14g' 1000000 >large.txt"] * 10)
+        steps.play(ws, *["yes 'a line of 20 bytes.' | head -c 20MB >large.txt"] * times)
         after = ws.usage()
     return (after.total - after.work) - (before.total - before.work)
 

@@ -9,7 +9,6 @@ from statistics import median
 
 import shepherd_ls as sp
 from bench.baselines import touch
-from bench.figures import typical
 from bench.projects import Project
 from shepherd_ls.runtime.trace.events import Activity
 
@@ -56,21 +55,28 @@ def first_snapshot(ws: sp.Workspace) -> float:
 def start(ws: sp.Workspace, project: Project) -> tuple[float, float]:
     """With three files changed: until the run has its snapshot, and its first command's end."""
     clocks = []
-    for _ in range(10):
+    for _ in range(13):
         touch(project, 3)
         clocks.append(play(ws, "true")[1])
-    return median(c.started for c in clocks[1:]), median(c.exits[0] for c in clocks[1:])
+    return median(c.started for c in clocks[2:]), median(c.exits[0] for c in clocks[2:])
 
 
 def fork(run: sp.Run, step: int, times: int = 25) -> float:
     """Until the first command in the new jail has finished."""
+    return whole_fork(run, step, times)[0]
 
-    def once() -> float:
+
+def whole_fork(run: sp.Run, step: int, times: int = 25) -> tuple[float, float]:
+    """Until its one command has finished, and until the fork has. One follows another at once."""
+
+    def once() -> tuple[float, float]:
         clock = Clock()
         run.fork(step, provider=script(["true"]), listener=clock)
-        return clock.exits[0]
+        return clock.exits[0], time.perf_counter() - clock.began
 
-    return typical(once, times)
+    once()
+    first, whole = zip(*(once() for _ in range(times)), strict=True)
+    return median(first), median(whole)
 
 
 def checkpoint(ws: sp.Workspace, project: Project, *before: str, times: int = 25) -> float:

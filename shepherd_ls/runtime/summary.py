@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from shepherd_ls.runtime.effects import undo_log
@@ -14,6 +14,7 @@ from shepherd_ls.runtime.git.message import proposed_message
 from shepherd_ls.runtime.git.work import GitWork, git_work, notices
 from shepherd_ls.runtime.layers.left_out import index_warnings
 from shepherd_ls.runtime.review.hunks.view import FileReview
+from shepherd_ls.runtime.review.merge.files import LiveFiles
 from shepherd_ls.runtime.review.proposal import Proposal
 from shepherd_ls.runtime.trace import allowances, spending
 from shepherd_ls.runtime.trace import payloads as p
@@ -156,6 +157,13 @@ def summarise(proposal: Proposal, activity: str, buffers: Mapping[str, str] | No
         git=works,
         commit_message=proposed_message(log.chain(), works, details.title),
     )
+
+
+def reviewed_again(summary: Summary, proposal: Proposal, today: LiveFiles) -> Summary:
+    """The summary of a run that is as it was, after the user's files have changed."""
+    files = proposal.review(today)
+    fired = undo_log.fired(proposal.log) if summary.fired else []
+    return replace(summary, files=files, progress=_progress(files, fired))
 
 
 def _rank(log: Log, leader: str | None) -> Rank | None:

@@ -214,11 +214,11 @@ class Editor:
 
 def review(touching: list[tuple[Folder, Seen, str]], held: Held) -> list[Shown]:
     """Each run's review of the file that it knows by that name, if the file is there today."""
-    buffers = {folder: folder.buffers(held) for folder in {each[0] for each in touching}}
+    today = {folder: folder.today(held) for folder in {each[0] for each in touching}}
     found = []
     for folder, seen, name in touching:
         try:
-            file = seen.run.proposal.review_file(name, buffers[folder])
+            file = seen.run.proposal.review_file(name, today[folder])
         except ShepherdError as error:
             log.warning("Cannot review %s in run %s: %s", name, seen.run.id, error)
             continue

@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,12 +18,15 @@ from shepherd_ls.runtime.store import Store
 
 if TYPE_CHECKING:
     from shepherd_ls.runtime.review.hunks.view import FileReview
+    from shepherd_ls.runtime.review.merge.files import LiveFiles
     from shepherd_ls.runtime.run import Run
     from shepherd_ls.runtime.summary import Summary
     from shepherd_ls.runtime.tasks.discovery import TaskInfo
     from shepherd_ls.runtime.workspace import Workspace
 
 Held = Mapping[Path, Document]
+_Inputs = tuple[tuple[Stamp, ...], tuple[Document | None, ...]]
+"""Of a run's paths: their stamps on the disk, and their open documents."""
 ACTIVE = ("running", "waiting")
 OPEN = ("pending", "conflict")
 
@@ -130,6 +133,12 @@ class Folder:
     def buffers(self, held: Held) -> dict[str, str]:
         return {name: each.text for name, each in self.documents(held).items()}
 
+    def today(self, held: Held) -> LiveFiles:
+        """The files as they are now, for one question to any number of runs."""
+        from shepherd_ls.runtime.review.merge.files import LiveFiles
+
+        return LiveFiles(self.workspace.store, self.buffers(held))
+
     def is_unsaved(self, document: Document) -> bool:
         from shepherd_ls.runtime.review.hunks.text import from_buffer
 
@@ -166,10 +175,15 @@ class Folder:
         self._report(documents)
         runs = self.workspace.runs() if behind else [each.run for each in self.seen.values()]
         followed = {each.run.id for each in self.followed}
-        seen = {}
+        seen, today = {}, self.today(held)
+        stamps = cache(lambda path: stamp(self.root / path))
+
+        def inputs(paths: frozenset[str]) -> _Inputs:
+            return tuple(map(stamps, paths)), tuple(map(documents.get, paths))
+
         for run in runs:
             with suppress(RunGone):
-                seen[run.id] = self._look(run, documents, behind, run.id in followed)
+                seen[run.id] = self._look(run, inputs, today, behind, run.id in followed)
         changed = [
             (self.seen.get(k), now) for k, now in seen.items() if now is not self.seen.get(k)
         ]
@@ -178,12 +192,14 @@ class Folder:
         self._signal, self._notable = signal, notable
         return changed
 
-    def _look(self, run: Run, documents: dict[str, Document], behind: bool, followed: bool) -> Seen:
-        def inputs(paths: frozenset[str]) -> tuple[tuple[Stamp, ...], tuple[Document | None, ...]]:
-            return tuple(stamp(self.root / each) for each in paths), tuple(
-                map(documents.get, paths)
-            )
-
+    def _look(
+        self,
+        run: Run,
+        inputs: Callable[[frozenset[str]], _Inputs],
+        today: LiveFiles,
+        behind: bool,
+        followed: bool,
+    ) -> Seen:
         old = self.seen.get(run.id)
         if old and not behind and not old.active:
             mark = old.mark
@@ -200,7 +216,7 @@ class Folder:
         # Stamps come first, so that a write during the review shows next time.
         paths = _paths(run)
         disk, buffers = inputs(paths)
-        summary = run.summary({name: each.text for name, each in documents.items()})
+        summary = _summary(run, today, old.summary if old and mark == old.mark else None)
         if (found := _paths(run)) != paths:
             paths, disk, buffers = found, (), ()
         return Seen(run, summary, mark, paths, disk, buffers)
@@ -217,6 +233,16 @@ class Folder:
 def _lasting(signal: Stamp) -> Stamp:
     """Spoiled if one more write in this tick of the clock would leave the same stamp."""
     return _UNSURE if signal and 0 <= time.time_ns() - signal[2] < _CLOCK_TICK_NS else signal
+
+
+def _summary(run: Run, today: LiveFiles, before: Summary | None) -> Summary:
+    """`before` is given if only the user's files have changed since, as after a keystroke."""
+    from shepherd_ls.runtime.summary import reviewed_again
+
+    if before:
+        with suppress(StoreError):  # A new summary reports the damage.
+            return reviewed_again(before, run.proposal, today)
+    return run.summary(today.buffers)
 
 
 def _paths(run: Run) -> frozenset[str]:

@@ -85,7 +85,7 @@ class Proposal:
         """The hunks that were accepted or discarded before a follow-up, by file."""
         return self._listing.earlier()
 
-    def review(self, buffers: Buffers | None = None) -> list[FileReview]:
+    def review(self, buffers: Buffers | LiveFiles | None = None) -> list[FileReview]:
         head = self.head()
         status = self._status(head, buffers)
         return self._reviews.of(
@@ -94,7 +94,9 @@ class Proposal:
             lambda change: self._listing.explained(head, change, status.review(change)),
         )
 
-    def review_file(self, path: str, buffers: Buffers | None = None) -> FileReview | None:
+    def review_file(
+        self, path: str, buffers: Buffers | LiveFiles | None = None
+    ) -> FileReview | None:
         """The file that has, had or would have this path."""
         head = self.head()
         status = self._status(head, buffers)
@@ -259,9 +261,14 @@ class Proposal:
         return self._heads.latest()
 
     def _status(
-        self, head: Head, buffers: Buffers | None, *, fresh: bool = False, moved: bool = False
+        self,
+        head: Head,
+        buffers: Buffers | LiveFiles | None,
+        *,
+        fresh: bool = False,
+        moved: bool = False,
     ) -> ReviewStatus:
-        files = LiveFiles(self.log.store, buffers)
+        files = buffers if isinstance(buffers, LiveFiles) else LiveFiles(self.log.store, buffers)
         find = self._moves.finder(head.changeset, files, fresh=fresh)
         return ReviewStatus(head.changeset, head.decisions, files, find, takes_guesses=moved)
 

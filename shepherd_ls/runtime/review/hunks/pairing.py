@@ -9,9 +9,10 @@ a plain diff's edits, parted by enough lines that occur only once.
 from __future__ import annotations
 
 import re
+from bisect import bisect_left
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cached_property, partial
-from itertools import accumulate, islice, pairwise
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from shepherd_ls.runtime.review.hunks.diff import Edit, Lines, diff, patience, shifted
@@ -43,14 +44,20 @@ class Census:
         """`others` is of further versions, which need not be counted again."""
         self._versions = versions
         self._others = others
+        self._rare: dict[bytes, bool] = {}
 
     @cached_property
     def _tests(self) -> list[Callable[[bytes], bool]]:
-        return [*map(repeats_in, self._versions), *(self._others._tests if self._others else ())]
+        return list(map(repeats_in, self._versions))
 
     def is_rare(self, line: bytes) -> bool:
         """Whether a line has words, and no version holds it twice."""
-        return has_words(line) and not any(repeats(line) for repeats in self._tests)
+        if (rare := self._rare.get(line)) is None:
+            rare = self._others.is_rare(line) if self._others else has_words(line)
+            for repeats in self._tests if rare else ():
+                rare = rare and not repeats(line)
+            self._rare[line] = rare
+        return rare
 
 
 class Window(NamedTuple):
@@ -89,9 +96,17 @@ def windows(lines: Lines, spans: Sequence[tuple[int, int]], census: Census) -> I
 
 
 def windows_around(
-    lines: Lines, spans: Sequence[tuple[int, int]], census: Census, wanted: Sequence[int]
+    lines: Lines,
+    spans: Sequence[tuple[int, int]],
+    census: Census,
+    wanted: Sequence[int],
+    *,
+    alone: bool = True,
 ) -> Iterator[Window]:
-    """Some of `windows`, with all that hold a wanted span. No line far from those is looked at."""
+    """Some of `windows`, with all that hold a wanted span. No line far from those is looked at.
+
+    Without `alone`, those may be missing that hold only wanted spans.
+    """
     reached = list(accumulate((high for _, high in spans), max))
 
     def is_fenced(index: int) -> bool:
@@ -107,6 +122,8 @@ def windows_around(
             continue
         first = next(filter(is_fenced, range(index, -1, -1)))
         last = next(filter(is_fenced, range(index + 1, len(spans) + 1)))
+        if not alone and bisect_left(wanted, last) - bisect_left(wanted, first) == last - first:
+            continue
         # A neighbour on each side makes the outer windows end where they would among all.
         before = [(reached[first - 1], reached[first - 1])] if first else []
         offset = first - len(before)
@@ -117,7 +134,13 @@ def windows_around(
 
 def _fence(lines: Lines, census: Census, places: range) -> list[int]:
     """The first few rare lines at these places."""
-    return list(islice((at for at in places[:_WINDOW] if census.is_rare(lines[at])), _FENCE))
+    found = []
+    for at in places[:_WINDOW]:
+        if census.is_rare(lines[at]):
+            found.append(at)
+            if len(found) == _FENCE:
+                break
+    return found
 
 
 def structured(old: Lines, new: Lines) -> tuple[Edit, ...]:

@@ -102,7 +102,7 @@ def _edited(anchor: Anchor, today: Lines) -> list[Spot]:
     ]
     census, places = Census(today, others=anchor.census), [span[:2] for span in spans]
     edits = [number for number, span in enumerate(spans) if span[3] < 0]
-    for start, end, first, last in windows_around(anchor.lines, places, census, edits):
+    for start, end, first, last in windows_around(anchor.lines, places, census, edits, alone=False):
         if hunks := [span[3] for span in spans[first:last] if span[3] >= 0]:
             top, bottom = start + shifts[first], end + shifts[last]
             found = _window(anchor.part(start, end, hunks), today[top:bottom], census)

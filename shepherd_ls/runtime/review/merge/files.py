@@ -65,14 +65,14 @@ class LiveFiles(Files):
 
     def __init__(self, store: Store, buffers: Buffers | None) -> None:
         self._store = store
-        self._buffers = buffers or {}
+        self.buffers = buffers or {}
         self._open: dict[str, Found] = {}
 
     def read(self, path: str) -> Found:
-        if path not in self._buffers:
+        if path not in self.buffers:
             return read_disk(self._store.root, path)
         if path not in self._open:
-            self._open[path] = self._as_edited(path, self._buffers[path])
+            self._open[path] = self._as_edited(path, self.buffers[path])
         return self._open[path]
 
     def _as_edited(self, path: str, text: str) -> Found:
@@ -85,7 +85,7 @@ class LiveFiles(Files):
         return Content(data) if bare(data) else None
 
     def text(self, path: str) -> str | None:
-        return self._buffers.get(path)
+        return self.buffers.get(path)
 
     def is_saved(self, path: str) -> bool:
         return os.path.lexists(os.path.normpath(self._store.root / path))
@@ -99,7 +99,7 @@ class LiveFiles(Files):
         return True
 
     def is_hidden(self, path: str) -> bool:
-        return path not in self._buffers and path in self._unsaved
+        return path not in self.buffers and path in self._unsaved
 
     @cached_property
     def _unsaved(self) -> set[str]:
