@@ -25,6 +25,8 @@ _CONFINE: dict[str, Callable[[socket.socket, wire.Message], Facilities | None]] 
     "clone": clone_cell.confine,
     "seatbelt": darwin.confine,
 }
+_HEAD_START = 0.004
+"""Seconds for which a new cell has the processor and the kernel's mount lock to itself."""
 
 
 def main() -> None:
@@ -50,8 +52,9 @@ def main() -> None:
             if is_overlay:
                 if spare:
                     spare.close()
-                overlays, frame = overlays + 1, plan["frame"]
-                if overlays > 2:  # A probe and a single command would waste it.
+                spare, overlays, frame = None, overlays + 1, plan["frame"]
+                # A probe and a single command would waste it.
+                if overlays > 2 and not select.select([control], [], [], _HEAD_START)[0]:
                     spare = _Spare(control, frame if frame == last_frame else None)
                 last_frame = frame
 
