@@ -17,7 +17,7 @@ from shepherd_ls.handlers.state.folder import Seen
 from shepherd_ls.runtime.trace.details import ASK_USER, Waiting
 
 if TYPE_CHECKING:
-    from shepherd_ls.runtime.review.proposal import HunkReview
+    from shepherd_ls.runtime.review.proposal import FileReview, HunkReview
 
 _REDO = "Some of your changes conflict with my later edits. Make them again on today's code."
 _OTHER_FILES = 20
@@ -36,7 +36,7 @@ async def code_actions(editor: Editor, params: types.CodeActionParams) -> list[J
         of = f" of {wording.title(each.seen.summary)}" if len(touched) > 1 else ""
         offers += [offer for hunk in hunks for offer in _for_hunk(each, hunk, of)]
     offers += [offer for each, _ in touched for offer in _for_file(each, len(touched) > 1)]
-    offers += [offer for each, _ in touched for offer in _for_proposal(each.seen)]
+    offers += [offer for each, _ in touched for offer in _for_proposal(each.seen, each.file)]
     if editor.client.options.prompts:
         offers += [comment(each, hunks[0], "Comment on hunk…") for each, hunks in touched]
     offers += await _for_guesses(editor, document)
@@ -84,10 +84,12 @@ def _for_file(shown: Shown, among_others: bool) -> list[Json]:
     return _settle(what, [each.state for each in shown.hunks], on)
 
 
-def _for_proposal(seen: Seen) -> list[Json]:
+def _for_proposal(seen: Seen, typed_in: FileReview | None = None) -> list[Json]:
+    """`typed_in` is newer than what the run's summary says of that file."""
     count = len(seen.open_files)
     what = f"proposal {wording.title(seen.summary)} ({count} file{'s' * (count != 1)})"
-    states = [state for _, state in seen.states]
+    fresh = {hunk.id: hunk.state for hunk in typed_in.hunks} if typed_in else {}
+    states = [fresh.get(hunk, state) for hunk, state in seen.states]
     offers = _settle(what, states, {"run": seen.run.id})
     if "conflict" in states and not seen.active:
         title = f"Redo {wording.title(seen.summary)} on today's code"
@@ -106,10 +108,11 @@ def _settle(what: str, states: list[str], on: Json) -> list[Json]:
 
 async def _for_guesses(editor: Editor, document: Document) -> list[Json]:
     """In a document that may be a proposal's file under a new name, the way to say that it is."""
-    offers = []
+    offers, names = [], {folder: folder.relative(document.path) for folder in editor.folders}
     for folder, seen in editor.around(document):
-        name = folder.relative(document.path)
-        if name and any(state == "conflict" for _, state in seen.states):
+        name = names[folder]
+        has_conflict = any(state == "conflict" for _, state in seen.states)
+        if name and (has_conflict or (name not in seen.paths and folder.has_lost_a_file(seen))):
             for path in await off_loop(seen.run.proposal.guessed_at, name):
                 title = f"Accept the changes to {wording.one_line(path)} here: I moved that file"
                 offers.append(command(title, "accept", run=seen.run.id, path=path, moved=True))

@@ -139,6 +139,11 @@ class Folder:
 
         return LiveFiles(self.workspace.store, self.buffers(held))
 
+    def has_lost_a_file(self, seen: Seen) -> bool:
+        """Whether one of the run's files has gone from the disk since it was seen."""
+        known = zip(seen.paths, seen.disk, strict=False)
+        return any(then and not os.path.lexists(f"{self.root}/{path}") for path, then in known)
+
     def is_unsaved(self, document: Document) -> bool:
         from shepherd_ls.runtime.review.hunks.text import from_buffer
 
