@@ -12,13 +12,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from shepherd_ls import __version__
 from shepherd_ls.runtime.layers.snapshot import Entry
 from shepherd_ls.runtime.layers.store import LayerStore
 from shepherd_ls.runtime.store import digest
 
 MOST_LINES = 4096
 """Hunks with more lines than this are not worth a second copy."""
+_VERSION = 1
+"""Raise it with any change to a hunk's fields or words, so that the kept ones are cut again."""
 
 
 class Cut(NamedTuple):
@@ -55,5 +56,5 @@ def sweep(layer_store: LayerStore, layers: Container[str]) -> None:
 
 
 def _place(layer_store: LayerStore, path: str, old: Entry, new: Entry, structured: bool) -> Path:
-    terms = digest(os.fsencode(f"{__version__} {structured} {path}"))
+    terms = digest(os.fsencode(f"{_VERSION} {structured} {path}"))
     return layer_store.store.path / "cuts" / f"{old.layer}-{new.layer}-{terms}"
