@@ -14,6 +14,8 @@ from contextlib import suppress
 from shepherd_ls.runtime.jail.launcher import darwin, wire
 from shepherd_ls.runtime.jail.launcher.kernel import linux
 
+_WAYS_TO_SURVIVE = (b"Blk", b"Ign", b"Cgt")
+
 
 def _status(folder: str) -> tuple[str, int]:
     """A process's or thread's state letter and parent."""
@@ -27,6 +29,17 @@ def _status(folder: str) -> tuple[str, int]:
 
 def parent(pid: int) -> int:
     return _status(f"/proc/{pid}")[1]
+
+
+def dies_of(pid: int, number: int) -> bool:
+    """Whether that signal, which ends a process by default, would end this one at once."""
+    if number == signal.SIGKILL:
+        return True
+    with suppress(OSError), open(f"/proc/{pid}/status", "rb") as file:
+        facts = dict(line.partition(b":")[::2] for line in file)
+        spared = any(int(facts[b"Sig" + how], 16) >> number - 1 & 1 for how in _WAYS_TO_SURVIVE)
+        return not spared and facts[b"State"].split()[0] not in (b"T", b"t")
+    return False
 
 
 def descendants() -> dict[int, int]:

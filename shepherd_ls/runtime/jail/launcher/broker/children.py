@@ -17,6 +17,8 @@ from shepherd_ls.runtime.jail.launcher.broker.call import Call, refusal, signed
 from shepherd_ls.runtime.jail.launcher.kernel import linux, ptrace
 
 _ENDING = (signal.SIGHUP, signal.SIGINT, signal.SIGKILL, signal.SIGTERM)
+_DYING, _CLEANING_UP = 2, 0.05
+"""How long to wait for a child that is sure to die, and for one that may live on."""
 
 
 def is_ended_by(call: Call) -> bool:
@@ -30,8 +32,10 @@ def end(call: Call) -> None:
     try:
         if processes.parent(pid) != call.pid:
             raise refusal(errno.ESRCH)
-        linux.pidfd_send_signal(child, signed(call.args[1]))
-        select.select([child], [], [], 0.05)
+        number = signed(call.args[1])
+        patience = _DYING if processes.dies_of(pid, number) else _CLEANING_UP
+        linux.pidfd_send_signal(child, number)
+        select.select([child], [], [], patience)
     finally:
         os.close(child)
 
