@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 
-.PHONY: demo test lint bytecode test-python test-vscode vsix bench clean
+.PHONY: demo test lint bytecode test-python test-vscode vsix bench kernels clean
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -52,6 +52,10 @@ vsix: .venv/.installed editors/vscode/node_modules/.installed
 bench: .venv/.dev
 	$(BIN)/python -m bench
 	for part in toolchains paths placement; do $(BIN)/python -m bench.$$part || exit; done
+
+# Slow, and not part of `test`: it downloads Debian's kernels and boots them under qemu.
+kernels: .venv/.installed
+	tests/kernels/run $(KERNELS)
 
 clean:
 	rm -rf .venv .tools dist editors/vscode/node_modules editors/vscode/*.vsix

@@ -6,6 +6,7 @@ import platform
 import shutil
 import subprocess
 import sys
+import sysconfig
 import zipfile
 from pathlib import Path
 
@@ -186,7 +187,8 @@ def test_packages_install_offline_and_import_the_agents_code(home, ws, project):
     need("npm")
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", project / ".venv"], check=True)
     (site,) = project.glob(".venv/lib/*/site-packages")
-    (pip,) = Path(ensurepip.__file__).parent.glob("_bundled/pip-*.whl")
+    wheels = sysconfig.get_config_var("WHEEL_PKG_DIR")  # Debian keeps them apart.
+    (pip,) = Path(wheels or Path(ensurepip.__file__).with_name("_bundled")).glob("pip-*.whl")
     zipfile.ZipFile(pip).extractall(site)
     entry = f"#!{project}/.venv/bin/python\nfrom pip._internal.cli.main import main\nexit(main())"
     write(project, {".venv/bin/pip": entry, site / "app.pth": f"{project}/src\n"})
