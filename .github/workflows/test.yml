@@ -42,6 +42,19 @@ jobs:
         with:
           python-version: "3.13"
       - run: make .venv/.dev
+      - run: .venv/bin/mypy --platform darwin
+      - run: brew install bash
       - name: Seatbelt passes the start-up probe
         run: .venv/bin/shepherd-ls doctor
-      - run: CI= .venv/bin/pytest -q -n auto tests/runtime tests/cli tests/handlers
+      - name: The self-test, as a user would run it
+        if: ${{ !cancelled() }}
+        run: .venv/bin/shepherd-ls doctor --self-test
+      # With CI=true a skip is a failure, so this cannot pass by running nothing.
+      - name: The behaviour suite, under Seatbelt
+        if: ${{ !cancelled() }}
+        run: >-
+          .venv/bin/pytest -v tests/runtime/jail/test_behaviour.py tests/runtime/jail/test_seatbelt.py
+          -k "not kernel_facilities and not another_architecture"
+      - name: The rest
+        if: ${{ !cancelled() }}
+        run: CI= .venv/bin/pytest -q -n auto tests/runtime tests/cli tests/handlers

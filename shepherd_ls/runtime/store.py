@@ -9,6 +9,7 @@ import os
 import re
 import sqlite3
 import subprocess
+import sys
 import threading
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -35,7 +36,12 @@ def store_home() -> Path:
         return Path(configured).expanduser().resolve()
     import platformdirs
 
-    return platformdirs.user_state_path("shepherd-ls").resolve()
+    usual = platformdirs.user_state_path("shepherd-ls")
+    # On macOS that is in "Application Support". Commands run inside the store there, and many a
+    # script splits its working folder at the space. So it serves only those who have used it.
+    if sys.platform == "darwin" and not any((*usual.glob("*/workspace"), *usual.glob("consent"))):
+        usual = Path.home() / ".local/state/shepherd-ls"
+    return usual.resolve()
 
 
 def new_id(length: int = 12) -> str:
@@ -386,6 +392,7 @@ class Store:
             )
         self._format = found or FORMAT
         db.execute("PRAGMA synchronous = FULL")
+        db.execute("PRAGMA fullfsync = ON")  # On macOS, a plain flush stops at the drive's cache.
         if found == 0:
             schema = Path(__file__).with_name("schema.sql").read_text()
             (self.path / "workspace").write_bytes(os.fsencode(self.root))

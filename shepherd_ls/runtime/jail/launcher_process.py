@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import resource
+import select
 import signal
 import socket
 import subprocess
@@ -17,6 +19,8 @@ from weakref import WeakKeyDictionary
 from shepherd_ls.runtime.jail.launcher import wire
 
 _WAKE_EVERY = 0.5
+_DESCRIPTORS = 10240
+"""The most that every version of macOS grants."""
 _BOOT = (
     "import sys; sys.path.append(sys.argv[1]); "
     "from shepherd_ls.runtime.jail.launcher.main import main; main()"
@@ -37,6 +41,7 @@ class _Launcher:
     def start(self) -> socket.socket:
         with self._mutex:
             if self._running is None or self._running[0].poll() is not None:
+                _make_room_for_runs()
                 ours, theirs = socket.socketpair()
                 with theirs:
                     process = subprocess.Popen(
@@ -60,8 +65,15 @@ class _Launcher:
             if self._waker is None:
                 self._waker = threading.Thread(target=self._wake, name="waker", daemon=True)
                 self._waker.start()
-        with self._mutex, theirs, suppress(ConnectionError):  # The cell's silence reports it.
-            wire.send(control, plan, [theirs.fileno()])
+        with theirs, suppress(ConnectionError):  # The cell's silence reports it.
+            with self._mutex:
+                wire.send(control, plan, [theirs.fileno()])
+            # macOS shuts a socket whose only reference is in flight. So we keep ours until the
+            # launcher has its own and says so, or has died, which is all that `control` can tell.
+            poll = select.poll()
+            for each in (ours, control):
+                poll.register(each, select.POLLIN)
+            poll.poll()
         return ours
 
     def _wake(self) -> None:
@@ -80,6 +92,15 @@ class _Launcher:
             for group in groups:
                 with suppress(OSError):
                     os.killpg(group, signal.SIGCONT)
+
+
+def _make_room_for_runs() -> None:
+    """A shell on macOS starts with 256 descriptors, and a run holds about 13."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _DESCRIPTORS if hard == resource.RLIM_INFINITY else min(hard, _DESCRIPTORS)
+    if 0 <= soft < wanted:
+        with suppress(ValueError, OSError):  # The system's own limit may be lower.
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 launcher = _Launcher()

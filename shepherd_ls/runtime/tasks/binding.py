@@ -9,6 +9,7 @@ from pathlib import Path
 from shepherd_ls.runtime import trust
 from shepherd_ls.runtime.errors import ConsentNeeded, UsageError
 from shepherd_ls.runtime.jail.policy import Policy
+from shepherd_ls.runtime.layers.disk import as_stored
 from shepherd_ls.runtime.layers.snapshot import WORKSPACE, inside
 from shepherd_ls.runtime.settings import config_home
 from shepherd_ls.runtime.store import store_home
@@ -83,7 +84,7 @@ def reach(root: Path, info: TaskInfo, skip: Mapping[str, object] | None = None) 
 
 
 def _relative(root: Path, path: Path) -> str:
-    return os.path.relpath(os.path.realpath(path), root)
+    return os.path.relpath(as_stored(os.path.realpath(path)), as_stored(str(root)))
 
 
 def _folder(root: Path, name: str, given: object) -> str:
@@ -94,9 +95,10 @@ def _folder(root: Path, name: str, given: object) -> str:
         raise UsageError(
             f"Cannot bind {name}: {real} is not a folder. Name one with --bind {name}=DIR."
         )
+    real, root = Path(as_stored(str(real))), Path(as_stored(str(root)))
     if real != root and (reason := _forbidden(root, real)):
         raise UsageError(f"Cannot bind {name} to {real}: it {reason}. Name a project's folder.")
-    return os.path.relpath(real, root)
+    return _relative(root, real)
 
 
 def _forbidden(root: Path, folder: Path) -> str | None:
