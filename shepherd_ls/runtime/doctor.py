@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import os
+import platform
+import re
+import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -11,7 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from shepherd_ls.runtime.errors import JailError, ShepherdError
-from shepherd_ls.runtime.jail import probe
+from shepherd_ls.runtime.jail import probe, shell
+from shepherd_ls.runtime.jail.host import Host
 from shepherd_ls.runtime.jail.launcher.kernel import landlock
 from shepherd_ls.runtime.jail.toolchains.report import describe
 from shepherd_ls.runtime.layers.store import LayerStore
@@ -66,6 +70,8 @@ def examine(workspace: Workspace) -> Json:
         causes = {each["name"]: each["problem"] for each in tried if not each["works"]}
         problems.append(str(probe.no_jail(settings, causes)))
     ok = not problems
+    if used and used["name"] == "clone":
+        problems += _hindrances()
     if not (ready := credentials.is_set_up(settings)):
         problems.append(
             "No model is set up, so only `exec`, `demo`, scripts and tasks with a body run. "
@@ -73,6 +79,7 @@ def examine(workspace: Workspace) -> Json:
         )
     return {
         "ok": ok,
+        "system": _system(),
         "workspace": str(workspace.root),
         "store": str(workspace.store.path),
         "backend": used and used["name"],
@@ -118,8 +125,29 @@ def _try(layer_store: LayerStore, name: str, settings: Settings) -> Json:
     try:
         gaps = probe.probe(layer_store, probe.BACKENDS[name], settings)
     except JailError as error:
-        return {"name": name, "works": False, "problem": probe.explain(name, error), "gaps": []}
-    return {"name": name, "works": True, "problem": None, "gaps": list(gaps)}
+        root = layer_store.store.root
+        problem = probe.explain(name, error, root)
+        cures = [cure._asdict() for cure in probe.cures(name, root)]
+        return {"name": name, "works": False, "problem": problem, "gaps": [], "cures": cures}
+    return {"name": name, "works": True, "problem": None, "gaps": list(gaps), "cures": []}
+
+
+def _system() -> str:
+    return Host.here().description if sys.platform == "linux" else f"macOS {platform.mac_ver()[0]}"
+
+
+def _hindrances() -> Iterator[str]:
+    """What lets a run start on `clone`, and then trips its commands."""
+    if re.search(r"\s", str(store_home())):
+        yield (
+            f"Commands run inside {store_home()}, and many a script splits that path at its space. "
+            "Set SHEPHERD_LS_HOME to a path without one; to keep your runs, move the stores there."
+        )
+    if sys.platform == "darwin" and shutil.which(shell.PROGRAM) == "/bin/bash":
+        yield (
+            "With Apple's bash 3.2, a here-document fails in a read-only folder. "
+            "Run `brew install bash`."
+        )
 
 
 def _why(name: str, tried: list[Json], settings: Settings) -> str:

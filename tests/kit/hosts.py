@@ -76,11 +76,37 @@ def _open_up(folder, wanted):
         linux.mount(source, str(path), flags=linux.BIND | linux.REC)
 
 
-def forbid_borrowing():
-    """Refuse pidfd_getfd, as the default seccomp profile of a container does."""
-    steps = [(0x20, 0, 0, 0), (0x15, 0, 1, 438), (6, 0, 0, seccomp.fail(errno.EPERM))]
+def forbid(*numbers):
+    """Refuse calls, as the default seccomp profile of a container does."""
+    steps = [(0x20, 0, 0, 0)]
+    for number in numbers:
+        steps += (0x15, 0, 1, number), (6, 0, 0, seccomp.fail(errno.EPERM))
     linux.prctl(38, 1)
     seccomp.load(b"".join(struct.pack("HBBI", *s) for s in (*steps, (6, 0, 0, seccomp.ALLOW))))
+
+
+def mask_proc():
+    linux.unshare(linux.NEWNS)
+    linux.mount("", "/", flags=linux.REC | linux.PRIVATE)
+    linux.mount("/dev/null", "/proc/cmdline", flags=linux.BIND)
+
+
+def hold_the_listener():
+    """As WSL does with mirrored networking."""
+    linux.prctl(38, 1)
+    os.set_inheritable(seccomp.load(seccomp.assemble(()), seccomp.LISTENED), True)
+
+
+KINDS = {
+    "root": become_root,
+    "user": become_ordinary,
+    "container": lambda: forbid(438),  # pidfd_getfd
+    "no-unshare": lambda: forbid(seccomp.NUMBERS["unshare"]),
+    # What Docker still refuses after `doctor`'s cure: the newer calls for mounts, and setns.
+    "cured-container": lambda: forbid(*range(428, 434), 438, seccomp.NUMBERS["setns"]),
+    "masked-proc": mask_proc,
+    "listener": hold_the_listener,
+}
 
 
 def main(words):
@@ -92,7 +118,7 @@ def main(words):
         elif kind.startswith("landlock-"):
             os.environ["SHEPHERD_LS_LANDLOCK_ABI"] = kind.removeprefix("landlock-")
         else:
-            {"root": become_root, "user": become_ordinary, "container": forbid_borrowing}[kind]()
+            KINDS[kind]()
     os.execvp(command[0], command)
 
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from shepherd_ls.runtime.errors import JailError
 from shepherd_ls.runtime.jail.backend import Backend
@@ -19,7 +21,10 @@ from shepherd_ls.runtime.jail.policy import Policy
 from shepherd_ls.runtime.layers.snapshot import PRIVATE, WORKSPACE, Snapshot, Tree
 from shepherd_ls.runtime.layers.store import LayerStore
 from shepherd_ls.runtime.settings import Settings
-from shepherd_ls.runtime.store import new_id, remove_tree
+from shepherd_ls.runtime.store import new_id, remove_tree, store_home
+
+if TYPE_CHECKING:
+    from shepherd_ls.runtime.jail.cures import Cure
 
 BackendType = Callable[[LayerStore, Policy, Settings], Backend]
 
@@ -35,12 +40,11 @@ BACKENDS: dict[str, BackendType] = (
     {"overlay": Overlay, "clone": _clone} if sys.platform == "linux" else {"clone": _clone}
 )
 _CURES = {
-    "overlay": "Use Linux 5.12 or later, allow unprivileged user namespaces (sysctl "
-    "user.max_user_namespaces, and on Ubuntu kernel.apparmor_restrict_unprivileged_userns=0), "
-    "keep SHEPHERD_LS_HOME on a local disk, and mount nothing inside the workspace.",
-    "clone": "Start shepherd-ls outside any other sandbox"
-    + (", with sysctl kernel.yama.ptrace_scope at 0 or 1." if sys.platform == "linux" else "."),
+    "overlay": "Start shepherd-ls outside any other sandbox, where user namespaces are allowed, "
+    "with SHEPHERD_LS_HOME on a local disk.",
+    "clone": "Start shepherd-ls outside any other sandbox.",
 }
+"""For a host on which nothing known is in the way."""
 
 
 class Jails:
@@ -70,23 +74,38 @@ class Jails:
             raise Unfit(reason)
 
     def _choose(self, settings: Settings) -> BackendType:
-        causes = {}
+        errors = {}
         for name, backend in BACKENDS.items():
             if settings.backend in ("auto", name):
                 try:
                     probe(self._layer_store, backend, settings)
                 except JailError as error:
-                    causes[name] = explain(name, error)
+                    errors[name] = error
                 else:
                     return backend
-        raise no_jail(settings, causes)
+        root = self._layer_store.store.root
+        raise no_jail(settings, {name: explain(name, each, root) for name, each in errors.items()})
 
 
-def explain(name: str, error: JailError) -> str:
+def explain(name: str, error: JailError, root: Path) -> str:
     """Why a backend failed its probe, and the cure."""
     if not isinstance(error, CellError):
         return str(error)
-    return f"It could not be set up ({error.cause}). {_CURES[name]}"
+    causes = " ".join(cure.cause for cure in cures(name, root))
+    cure = f"{causes} `shepherd-ls doctor` lists what to change." if causes else _CURES[name]
+    return f"It could not be set up ({error.cause}). {cure}"
+
+
+def cures(name: str, root: Path) -> list[Cure]:
+    """For a backend that failed its probe in this workspace."""
+    if sys.platform != "linux":
+        return []
+    from shepherd_ls.runtime.jail.cures import for_clone, for_overlay
+    from shepherd_ls.runtime.jail.host import Host
+
+    if name == Overlay.name:
+        return for_overlay(Host.here(), str(store_home()), str(root))
+    return for_clone(Host.here())
 
 
 def no_jail(settings: Settings, causes: Mapping[str, str]) -> JailError:
