@@ -19,9 +19,10 @@ _OWN = re.compile(
 # A line of `declare -p`. Older versions of bash leave newlines inside its quotes.
 _DECLARATION = re.compile(
     r"declare -\S+ (\w+)"
-    r"""(?:"(?:[^"\\]++|\\.)*+"|\$'(?:[^'\\]++|\\.)*+'|'[^']*+'|\\.|[^\n])*+\n""",
+    r"""(?:"(?:[^"\\]++|\\.)*+"|\$'(?:[^'\\]++|\\.)*+'|'[^']*+'|\\.|[^\n])*+(?:\n|\Z)""",
     re.DOTALL,
 )
+_PIDS = re.compile(r"\A([0-9]{1,9}) |\n ++([0-9]{1,9}) .*\| ")
 # One line, so that bash numbers the command's own lines in its errors. The state is saved after the
 # command and again on exit, since the command may either call `exit` or set its own trap.
 _WRAPPER = " ".join(
@@ -103,7 +104,9 @@ def _jobs(with_pids: str, commands: str) -> dict[int, str]:
     jobs = {}
     pids = by_number(with_pids)
     for number, text in by_number(commands).items():
-        if match := re.fullmatch(r"Running +(.*) &(?: +\(wd: .*\))?\s*", text, re.DOTALL):
-            for first, later in re.findall(r"\A(\d+) |\n +(\d+) .*\| ", pids.get(number, "")):
+        # The command wrote this, so no pattern here may take more than one pass to fail.
+        ending = r" & +\(wd: .*" if text.rstrip().endswith(")") else " &"
+        if match := re.fullmatch(f"Running ++(.*){ending}", text.rstrip(), re.DOTALL):
+            for first, later in _PIDS.findall(pids.get(number, "")):
                 jobs[int(first or later)] = match[1]
     return jobs

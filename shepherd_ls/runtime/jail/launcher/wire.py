@@ -30,21 +30,25 @@ def acknowledge(fd: int) -> None:
 
 
 def receive(peer: socket.socket) -> tuple[Message, list[int]]:
-    """Raises EOFError once the other side is gone."""
+    """Raises EOFError once the other side is gone, or has sent what is no message."""
     try:
         header, fds, _, _ = socket.recv_fds(peer, 4, 16)
         for fd in fds:
             os.set_inheritable(fd, False)
         header += _exactly(peer, 4 - len(header))
-        return json.loads(_exactly(peer, int.from_bytes(header, "big"))), fds
-    except ConnectionError as error:
+        message = json.loads(_exactly(peer, int.from_bytes(header, "big")))
+    except (ConnectionError, ValueError, RecursionError) as error:
         raise EOFError from error
+    if not isinstance(message, dict):
+        raise EOFError
+    return message, fds
 
 
 def _exactly(peer: socket.socket, size: int) -> bytes:
-    data = b""
+    data = bytearray()
     while len(data) < size:
-        if not (part := peer.recv(size - len(data))):
+        # `recv` sets aside all that it is asked for, so the size alone is not believed.
+        if not (part := peer.recv(min(size - len(data), 1 << 18))):
             raise EOFError
         data += part
-    return data
+    return bytes(data)

@@ -10,7 +10,7 @@ from shepherd_ls.runtime.jail.network.hosts import split
 
 _REQUEST = re.compile(
     r"(?:(?P<verb>CONNECT|CHECK) (?P<target>\S+)"
-    r"|(?P<method>[A-Z]+) http://(?P<host>[^\s/?]+)(?P<path>\S*))"
+    r"|(?P<method>[A-Z]+) http://(?P<host>[^\s/?]++)(?P<path>[^\0- \x7f]*))"
     r" (?P<version>HTTP/1\.[01])"
 )
 _HEADER = re.compile(r"[!#-'*+.^-z|~0-9A-Z-]+:[^\r\n\0]*")

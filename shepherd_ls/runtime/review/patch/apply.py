@@ -20,10 +20,15 @@ from shepherd_ls.runtime.review.patch.syntax import Block, FilePatch, Room, pars
 
 
 def patched(layer_store: LayerStore, base: Snapshot, data: bytes) -> Snapshot:
+    return stack(layer_store, base, edits(layer_store, base, data))
+
+
+def edits(layer_store: LayerStore, base: Snapshot, data: bytes) -> dict[str, Content | None]:
+    """What the patch makes of each file that it names. Nothing is stored."""
     patching = _Patching(layer_store, base)
     for files in parse(data):
         patching.commit(files)
-    return stack(layer_store, base, patching.finish())
+    return patching.finish()
 
 
 class _Patching:
