@@ -213,7 +213,7 @@ class Bench:
 
     def kills(self) -> None:
         heading("Kills survived", "Victim and phase", "Kills")
-        for name, count in kills.kill_often(500, seed=1).items():
+        for name, count in kills.kill_often(2000, seed=1).items():
             row(name, count)
 
 

@@ -24,9 +24,13 @@ class Client:
     """It applies no edits, so the server writes what is accepted."""
 
     def __init__(
-        self, root: Path, command: list[str] | None = None, options: dict[str, Any] | None = None
+        self,
+        root: Path,
+        command: list[str] | None = None,
+        options: dict[str, Any] | None = None,
+        process: Any = None,
     ) -> None:
-        self.process = subprocess.Popen(
+        self.process = process or subprocess.Popen(
             command or [*COMMAND, "serve"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, cwd=root
         )
         self._answers: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()

@@ -1,9 +1,9 @@
-"""`kill -9` at seeded moments of a snapshot, a step, an accept and a collection.
+"""`kill -9` at seeded moments, with a check after each that nothing is lost and no process left.
 
-    python -m bench.kills [--kills 500] [--seed 1]
+    python -m bench.kills [--kills 2000] [--seed 1]
 
-Each phase is first timed without a kill. After that its victim, the command line or the server, is
-killed at a random share of that time. A kill that comes after the phase has ended does not count.
+It takes the kinds of kill in turn, and changes the backend after each round of them.
+`bench.victims` says how a moment is chosen.
 """
 
 from __future__ import annotations
@@ -15,21 +15,30 @@ import os
 import random
 import shutil
 import sqlite3
-import subprocess
-import time
-from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+import sys
+import tarfile
+from contextlib import closing
 from pathlib import Path
 
 import shepherd_ls as sp
-from bench.client import COMMAND, Client
 from bench.scratch import scratch
-from shepherd_ls.runtime.jail.launcher import processes
+from bench.victims import Condition, Kind, Order, Striker, check
 from shepherd_ls.runtime.jail.launcher.kernel import linux
 from shepherd_ls.runtime.settings import config_home
-from shepherd_ls.runtime.store import Store
+from shepherd_ls.runtime.store import FORMAT, Store, remove_tree
 
+KINDS = [
+    *itertools.starmap(
+        Kind, itertools.product(("cli", "server"), ("snapshot", "step", "accept", "gc"))
+    ),
+    Kind("owner", "snapshot"),
+    Kind("owner", "step"),
+    Kind("starter", "snapshot"),
+    Kind("cli", "migration"),
+]
+TESTS = Path(__file__).parents[1] / "tests"
+SAMPLE_FILES = {"a.txt": "one\nmore\n", "old/b.txt": "two\n", "c.txt": "three\n"}
+"""The workspace that the sample store of format 1 belongs to."""
 FILES = 60
 STEPS = 4
 CHANGE = "for f in d0/* d1/*; do echo more >>$f; done; mv d2 moved; rm d3/f3; mkdir -p a/b; >a/b/c"
@@ -40,7 +49,7 @@ SCRIPT = [
     + ["setsid sleep 600 >/dev/null 2>&1 &"] * (n == 1)
 ]
 
-Strike = Callable[[Callable[[], object], Callable[[], object]], None]
+Files = dict[str, bytes | None]
 
 
 class Harness:
@@ -50,20 +59,27 @@ class Harness:
         self.script = folder / "script.json"
         self.script.write_text(json.dumps(SCRIPT))
         self.store = Store(self.root).path
-        self.lengths: dict[tuple[str, str], float] = {}
-        self.kills: Counter[tuple[str, str]] = Counter()
-        self.key = ("", "")
-        self._ours: set[int] = set()
+        self.striker = Striker(self.random)
+        self.kind = KINDS[0]
 
-    def trial(self, victim: str, phase: str) -> None:
-        self.key = victim, phase
+    def trial(self, kind: Kind) -> None:
+        self.kind = kind
         shutil.rmtree(self.root, ignore_errors=True)
+        if kind.phase == "migration":
+            self.migration()
+        else:
+            self._furnish()
+            getattr(self, kind.phase)()
+        self._check_store()
+
+    def _furnish(self) -> None:
         for n in range(FILES):
             (self.root / f"d{n % 6}").mkdir(parents=True, exist_ok=True)
             (self.root / f"d{n % 6}/f{n}").write_text(f"{self.random.random()}\n")
         with sp.open(self.root) as ws:
-            ws.exec(["true"])
-        getattr(self, phase)()
+            ws.freeze()
+
+    def _check_store(self) -> None:
         with sp.open(self.root) as ws:
             for run in ws.runs():
                 check(run.status != "running", "a dead owner's run counts as running")
@@ -96,10 +112,42 @@ class Harness:
             head = run.head
         began = self.store / "locks" / "review"
         began.unlink()
-        with self._victim(["accept", run.id], "accept", run=run.id) as strike:
-            strike(began.exists, lambda: self._query(f"SELECT 1 FROM runs WHERE head > {head}"))
+        self._accept(run.id, head, began.exists, before, after)
+
+    def migration(self) -> None:
+        """An accept is the first write to a store of format 1."""
+        self._unpack_sample()
+        before, steps = contents(self.root), self._query("SELECT * FROM steps")
         with sp.open(self.root) as ws:
-            run = ws.get(run.id)
+            fork, run = ws.runs()
+            head, patch = run.head, fork.diff()
+            run.proposal.accept()
+        after = contents(self.root)
+        self._unpack_sample()
+        self._accept(run.id, head, (self.store / "trace.db-shm").exists, before, after)
+        check(set(steps) < set(self._query("SELECT * FROM steps")), "an old step changed")
+        check(self._query("PRAGMA user_version") == [(FORMAT,)], "the format did not move up")
+        with sp.open(self.root) as ws:
+            check(ws.get(fork.id).diff() == patch, "an old proposal changed")
+
+    def _unpack_sample(self) -> None:
+        for folder in (self.root, self.store):
+            remove_tree(folder)
+        for name, text in SAMPLE_FILES.items():
+            (self.root / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.root / name).write_text(text)
+        with tarfile.open(TESTS / "runtime/formats/1.tar.gz") as archive:
+            archive.extractall(self.store, filter="fully_trusted")  # It holds whiteouts.
+
+    def _accept(self, name: str, head: int, began: Condition, before: Files, after: Files) -> None:
+        recorded = f"SELECT 1 FROM runs WHERE id = '{name}' AND head > {head}"
+        order = Order(["accept", name], "accept", {"run": name})
+        self._strike(order, began, lambda: self._query(recorded))
+        if self._query("PRAGMA user_version") != [(FORMAT,)]:
+            written = self._query(recorded) or self._query("SELECT 1 FROM journal")
+            check(not written, "a store was written to, and kept its old format")
+        with sp.open(self.root) as ws:
+            run = ws.get(name)
             whole = after if run.head > head else before
             check(contents(self.root) == whole, "the workspace is neither before nor after")
             run.proposal.accept()
@@ -120,22 +168,24 @@ class Harness:
         config = config_home() / "config.toml"
         config.parent.mkdir(parents=True, exist_ok=True)
         config.write_text("keep_days = 1e-9")
-        with self._victim(["gc"], "run", command=["true"]) as strike:
-            strike(began.exists, ended.exists)
-        config.unlink()
+        try:
+            self._strike(Order(["gc"], "run", {"command": ["true"]}), began.exists, ended.exists)
+        finally:
+            config.unlink()
         with sp.open(self.root) as ws:
             check(ws.get(fork.id).diff() == patch, "a pending proposal changed")
             check(ws.get(fork.id).try_(["test", "-e", "a/b/c"]).exit_code == 0, "it lost files")
         check(contents(self.root) == before, "the workspace changed")
 
-    def _run(self, began: Callable[[], object], ended: Callable[[], object]) -> None:
+    def _run(self, began: Condition, ended: Condition) -> None:
         before = contents(self.root)
         arguments = ["run", "--prompt", "Go", "--script", str(self.script)]
-        with self._victim(arguments, "run", prompt="Go", script=SCRIPT) as strike:
-            strike(began, ended)
+        self._strike(Order(arguments, "run", {"prompt": "Go", "script": SCRIPT}), began, ended)
         with sp.open(self.root) as ws:
             run = ws.get("latest")
-            if run.status != "done":
+            if self.kind.victim == "starter":
+                check(run.status == "done", f"a detached run is {run.status}: {run.error}")
+            elif run.status != "done":
                 check(run.status == "interrupted", f"the run is {run.status}: {run.error}")
                 check(run.resume().status == "done", f"the run does not resume: {run.error}")
             recorded = {path for step in run.trace if step.kind == "tool" for path in step.files}
@@ -145,97 +195,54 @@ class Harness:
             check(all(run.read(path) == before[path] for path in before if before[path]), "torn")
         check(contents(self.root) == before, "the workspace changed")
 
-    @contextmanager
-    def _victim(self, arguments: list[str], name: str, /, **argument: object) -> Iterator[Strike]:
-        ours = set(processes.descendants())
-        if self.key[0] == "server":
-            client = Client(self.root)
-            client.order(name, **argument)
-            process = client.process
-        else:
-            quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
-            process = subprocess.Popen([*COMMAND, *arguments], cwd=self.root, **quiet)
-
-        def strike(began: Callable[[], object], ended: Callable[[], object]) -> None:
-            wait_for(began, "the phase never began")
-            start = time.monotonic()
-            if self.key not in self.lengths:
-                wait_for(ended, "the phase never ended")
-                self.lengths[self.key] = time.monotonic() - start
-                return
-            time.sleep(self.random.random() * self.lengths[self.key])
-            process.kill()
-            process.wait()
-            if ended():
-                self.lengths[self.key] *= 0.9
-            else:
-                self.kills[self.key] += 1
-
-        with suppress(BrokenPipeError), process:
-            try:
-                yield strike
-            finally:
-                process.kill()
-
-        def childless() -> bool:
-            for pid in processes.descendants().keys() - ours:
-                with suppress(ChildProcessError):
-                    os.waitpid(pid, os.WNOHANG)
-            return processes.descendants().keys() <= ours
-
-        wait_for(childless, "a child outlives its host")
+    def _strike(self, order: Order, began: Condition, ended: Condition) -> None:
+        self.striker.strike(self.kind, self.root, order, began, ended)
         check(str(self.store) not in Path("/proc/self/mountinfo").read_text(), "a mount remains")
 
-    def _latest(self, condition: str = "1") -> bool:
+    def _latest(self, condition: str = "1") -> list[object]:
         return self._query(f"SELECT 1 FROM runs WHERE details LIKE '%\"Go\"%' AND {condition}")
 
-    def _query(self, sql: str) -> bool:
-        with closing(sqlite3.connect(self.store / "trace.db", timeout=60)) as db:
-            return bool(db.execute(sql).fetchall())
+    def _query(self, sql: str) -> list[object]:
+        with closing(sqlite3.connect(self.store / "trace.db", timeout=600)) as db:
+            return db.execute(sql).fetchall()
 
 
-def contents(root: Path) -> dict[str, bytes | None]:
+def contents(root: Path) -> Files:
     return {
         str(path.relative_to(root)): path.read_bytes() if path.is_file() else None
         for path in root.rglob("*")
     }
 
 
-def check(holds: object, fault: str) -> None:
-    if not holds:
-        raise AssertionError(fault)
-
-
-def wait_for(condition: Callable[[], object], fault: str) -> None:
-    deadline = time.monotonic() + 60
-    while not condition():
-        check(time.monotonic() < deadline, fault)
-        time.sleep(0.0005)
-
-
-def kill_often(kills: int, seed: int) -> dict[str, int]:
+def kill_often(kills: int, seed: int, kinds: list[Kind] = KINDS) -> dict[str, int]:
     """Raises at the first fault. Gives the count of kills by victim and phase."""
     linux.adopt_orphans()  # Whatever outlives a victim becomes our child, so it cannot hide.
-    pairs = itertools.product(("cli", "server"), ("snapshot", "step", "accept", "gc"))
     with scratch() as folder:
         harness = Harness(folder, seed)
-        for key in itertools.islice(itertools.cycle(pairs), kills):
-            before = harness.kills[key]
-            while harness.kills[key] == before:
+        done = harness.striker.kills
+        chosen = os.environ.get("SHEPHERD_LS_BACKEND")
+        turns = itertools.product([chosen] if chosen else ["overlay", "clone"], kinds)
+        for number, (backend, kind) in zip(range(1, kills + 1), itertools.cycle(turns)):
+            os.environ["SHEPHERD_LS_BACKEND"] = backend
+            while done.total() < number:
                 try:
-                    harness.trial(*key)
+                    harness.trial(kind)
                 except Exception as fault:
-                    fault.add_note(f"Seed {seed}, kill {harness.kills.total()}: {key}")
+                    fault.add_note(f"Seed {seed}, kill {number}, on {backend}: {kind}")
                     raise
-    return {" ".join(key): number for key, number in harness.kills.items()}
+            if number % 20 == 0:
+                print(f"{number} kills, and no fault", file=sys.stderr)
+    return {" ".join(kind): number for kind, number in done.items()}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--kills", type=int, default=500)
+    parser.add_argument("--kills", type=int, default=2000)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--only", default="", help="a victim or a phase")
     options = parser.parse_args()
-    print(json.dumps(kill_often(options.kills, options.seed)))
+    kinds = [kind for kind in KINDS if options.only in ("", *kind)]
+    print(json.dumps(kill_often(options.kills, options.seed, kinds)))
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ import pytest
 
 import shepherd_ls as sp
 from bench.client import Client, Refusal
+from bench.kills import KINDS
 from tests.kit.cli import COMMAND, shepherd
 from tests.kit.folders import fingerprint, write
 from tests.kit.scripts import bash, proposed
@@ -42,10 +43,10 @@ sys.stdin.read()
 
 @linux_only
 def test_a_kill_at_any_moment_loses_nothing():
-    command = [sys.executable, "-m", "bench.kills", "--kills", "8"]
+    command = [sys.executable, "-m", "bench.kills", "--kills", str(len(KINDS))]
     done = subprocess.run(command, cwd=REPOSITORY, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
-    assert list(json.loads(done.stdout).values()) == [1] * 8
+    assert list(json.loads(done.stdout).values()) == [1] * len(KINDS)
 
 
 def test_sixteen_runs_from_four_processes(ws, project, backend):
