@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 
-.PHONY: demo test lint bytecode test-python test-vscode vsix bench kernels clean
+.PHONY: demo test lint bytecode test-python test-vscode vsix bench kernels fuzz clean
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -56,6 +56,11 @@ bench: .venv/.dev
 # Slow, and not part of `test`: it downloads Debian's kernels and boots them under qemu.
 kernels: .venv/.installed
 	tests/kernels/run $(KERNELS)
+
+FUZZ_SECONDS ?= 60
+fuzz: .venv/.installed
+	$(BIN)/python -m pip install --quiet --editable '.[fuzz]'
+	$(BIN)/python -m fuzz --seconds $(FUZZ_SECONDS)
 
 clean:
 	rm -rf .venv .tools dist editors/vscode/node_modules editors/vscode/*.vsix
