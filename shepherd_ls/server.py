@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import ctypes
 import gc
 import logging
 import os
@@ -53,6 +54,7 @@ def serve() -> None:
     gc.freeze()
     # An answer passes between threads several times, and each time waits out a busy run's turn.
     sys.setswitchinterval(0.001)
+    _give_large_buffers_back()
     server.protocol.set_writer(cast("Writer", stdout))
     try:
         with suppress(KeyboardInterrupt, SystemExit):  # The latter is how pygls obeys `exit`.
@@ -63,6 +65,13 @@ def serve() -> None:
         stdout.close()
     if lifecycle.left_rudely:  # pygls swallows the status that LSP asks for.
         sys.exit(1)
+
+
+def _give_large_buffers_back() -> None:
+    """Once it has freed a large file's bytes, glibc would keep such room in every thread's heap."""
+    mmap_threshold = -3
+    if tune := getattr(ctypes.CDLL(None), "mallopt", None):
+        tune(mmap_threshold, 1 << 20)
 
 
 def _follow(server: LanguageServer, lifecycle: Lifecycle) -> None:
