@@ -1,4 +1,4 @@
-"""Every figure of docs/performance.md but the prompt cache's, each beside its baseline.
+"""Every figure of docs/performance.md that has no command of its own, each beside its baseline.
 
     python -m bench [SECTION...] [--files 100 5000 50000] [--short]
 
@@ -20,7 +20,7 @@ from pathlib import Path
 from statistics import median
 
 import shepherd_ls as sp
-from bench import baselines, kills, projects, review, scaling, server, steps
+from bench import baselines, projects, review, scaling, server, steps
 from bench.client import COMMAND
 from bench.figures import against, call, cpu, heading, row, seconds, size, span
 from bench.projects import Project
@@ -49,7 +49,7 @@ class Bench:
         return projects.real(self._folder, self._installer)
 
     def snapshots(self) -> None:
-        heading("First snapshot", "Project", "`cp -a`", "Ours", "`cp -a; sync`", "Ours")
+        heading("First snapshot", "Project", "`cp -a`", "`cp -a; sync`", "First snapshot")
         for project in (*self._made_up, self._real):
             pairs = []
             for _ in range(3):
@@ -57,7 +57,7 @@ class Bench:
                 with _workspace(project, "overlay") as ws:
                     pairs.append((steps.first_snapshot(ws), *copied))
             ours, *theirs = map(median, zip(*pairs, strict=True))
-            row(project.name, *(cell for t in theirs for cell in (span(t), against(ours, t))))
+            row(project.name, *map(span, theirs), against(ours, theirs[1]))
 
     def starts(self) -> None:
         columns = ("To the snapshot", *(f"To the first command's end, `{b}`" for b in BACKENDS))
@@ -127,7 +127,7 @@ class Bench:
 
     def commands(self) -> None:
         peer = baselines.install_peer(self._folder, self._installer)
-        columns = (f"`{baselines.PEER}`", *(f"`{b}`" for b in BACKENDS))
+        columns = ("`shepherd-ai`", *(f"`{b}`" for b in BACKENDS))
         heading("Processor time of `exec` and `accept`", "Project", *columns)
         pair = (
             [*COMMAND, "exec", "--", "sh", "-c", "date +%N >note"],
@@ -170,12 +170,16 @@ class Bench:
                 row(f"`{method}` after a keystroke, p95", span(time))
 
     def memory(self) -> None:
-        heading("Peak memory of the server", "Work", *(f"`{b}`" for b in BACKENDS))
+        heading(
+            "Peak memory of the server", "Peak memory over two runs", *(f"`{b}`" for b in BACKENDS)
+        )
         counts = [] if self._short else [10 * self._counts[-1]]
         huge = [projects.made_up(self._folder, count, 50, git=False) for count in counts]
         cases = [(each.name, each, "echo x >new") for each in (*self._made_up, *huge)]
-        for name in ("1MB", "1GB"):
-            cases.append((f"Printing {name}", self._made_up[0], f"yes | head -c {name}"))
+        for name in ("MB", "GB"):
+            cases.append(
+                (f"A command that prints 1 {name}", self._made_up[0], f"yes | head -c 1{name}")
+            )
         for name, project, command in cases:
             cells = []
             for backend in BACKENDS:
@@ -197,7 +201,7 @@ class Bench:
         if not self._criu:
             print("\nNo figures for processes: set SHEPHERD_LS_TEST_CRIU, or put criu on PATH.")
             return
-        heading("Processes", "A Python process with", "CRIU", "Checkpoint", "Fork")
+        heading("Processes", "Its data", "CRIU", "Checkpoint", "Fork")
         project = self._made_up[0]
         for megabytes in (1, 100):
             code = f"import os, time; a = os.urandom({megabytes}_000_000); print(); time.sleep(999)"
@@ -209,12 +213,7 @@ class Bench:
                     forked = steps.fork(run, 6, times=9)
                     how = next(s.payload.how for s in ws.runs()[0].trace if s.kind == "restore")
                 state, took = "off" if criu == "off" else "on", median(clock.checkpoints[1:])
-                row(f"{megabytes} MB of data", state, span(took), f"{span(forked)}, {how}")
-
-    def kills(self) -> None:
-        heading("Kills survived", "Victim and phase", "Kills")
-        for name, count in kills.kill_often(2000, seed=1).items():
-            row(name, count)
+                row(f"{megabytes} MB", state, span(took), f"{span(forked)}, {how}")
 
 
 @contextmanager

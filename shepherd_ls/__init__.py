@@ -119,7 +119,8 @@ if not TYPE_CHECKING:  # Hidden from type checkers, which would else accept any 
 
         for home, names in _HOMES.items():
             if name in names.split():
-                return getattr(import_module(f"shepherd_ls.runtime.{home}"), name)
+                globals()[name] = getattr(import_module(f"shepherd_ls.runtime.{home}"), name)
+                return globals()[name]
         raise AttributeError(f"module 'shepherd_ls' has no attribute {name!r}")
 
     def __dir__() -> list[str]:
