@@ -16,6 +16,7 @@ from shepherd_ls.runtime.jail.launcher_process import launcher
 from shepherd_ls.runtime.lifecycle import control
 from tests.kit.cli import COMMAND, shepherd
 from tests.kit.folders import write
+from tests.kit.owners import owners
 from tests.kit.scripts import play, proposed, until
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
@@ -137,6 +138,14 @@ def test_a_stop_kills_a_command_line_that_stays_suspended(ws, project, monkeypat
             owner.send_signal(signal.SIGSTOP)
             until(lambda: is_suspended(owner.pid))
         assert run.stop().status == "stopped" and owner.wait() == -signal.SIGKILL
+
+
+def test_a_suspended_idle_owner_takes_the_next_run(ws, project, no_owner_left):
+    ws.run(command=["true"], detach=True)
+    until(ws.owners._lines[0].connection.poll)
+    (owner,) = owners(project)
+    os.kill(owner, signal.SIGSTOP)
+    assert ws.run(command=["true"], detach=True).status == "done"
 
 
 def test_a_time_limit_holds_though_the_launcher_and_its_cell_are_suspended(ws, configure, backend):

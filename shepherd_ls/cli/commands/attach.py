@@ -26,7 +26,7 @@ def attach(ctx: typer.Context, name: RunName = "latest") -> int:
     cli = Invocation.of(ctx)
     run, viewer, asked = cli.workspace.get(name), _Viewer(cli.screen), None
     try:
-        with closing(Follower(run.log)) as follower:
+        with closing(Follower(run.log)) as follower, run.log.wait_for_owner() as wait:
             while not cli.screen.closed:
                 for event in follower.poll():
                     viewer.show(event)
@@ -36,6 +36,7 @@ def attach(ctx: typer.Context, name: RunName = "latest") -> int:
                     asked = run.head
                     ask_approval(cli, run)
                 cli.screen.status(activity(run))
+                wait.notice()
                 time.sleep(INTERVAL)
     except KeyboardInterrupt:
         cli.screen.clear_status()

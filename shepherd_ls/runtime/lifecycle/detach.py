@@ -11,13 +11,14 @@ from __future__ import annotations
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import threading
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from multiprocessing.connection import Connection, Pipe
+from multiprocessing.connection import Pipe
 from pathlib import Path
 from typing import Any, Literal
 
@@ -71,12 +72,48 @@ def _portable(spec: RunSpec, listener: object) -> Json:
     return stored_spec.to_json(spec)
 
 
+class _Line:
+    """The way to one owner. The user never sees that process, so if suspended it is continued."""
+
+    def __init__(self, root: Path) -> None:
+        self.connection, theirs = Pipe()
+        with theirs:
+            first = subprocess.Popen(
+                [sys.executable, "-P", "-c", _BOOT, Path(__file__).parents[3], root],
+                stdin=theirs.fileno(),
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+        first.wait()
+        self._group = first.pid
+
+    def hand_over(self, message: bytes) -> _Line:
+        self._wake()
+        self.connection.send_bytes(message)
+        while self.receive() != TAKEN:
+            pass
+        return self
+
+    def receive(self) -> bytes:
+        while not self.connection.poll(0.5):
+            self._wake()
+        return self.connection.recv_bytes()
+
+    def close(self) -> None:
+        self.connection.close()
+
+    def _wake(self) -> None:
+        with suppress(OSError):
+            os.killpg(self._group, signal.SIGCONT)
+
+
 class Owners:
     """The background owners that this process began in one workspace."""
 
     def __init__(self, root: Path) -> None:
         self._root = root
-        self._lines: list[Connection] = []
+        self._lines: list[_Line] = []
         self._environment: dict[str, str] = {}
         self._mutex = threading.Lock()
 
@@ -86,7 +123,7 @@ class Owners:
         message = json.dumps(vars(order), default=dict).encode()
         try:
             line = self._taker(message)
-            receipt = Receipt(**json.loads(line.recv_bytes()))
+            receipt = Receipt(**json.loads(line.receive()))
         except (EOFError, OSError) as error:
             raise errors.ShepherdError(
                 "The run's background process ended before it answered. "
@@ -104,40 +141,20 @@ class Owners:
             while self._lines:
                 self._lines.pop().close()
 
-    def _taker(self, message: bytes) -> Connection:
+    def _taker(self, message: bytes) -> _Line:
         while line := self._idle():
             with suppress(EOFError, OSError):  # It may have left just now.
-                return _hand_over(line, message)
+                return line.hand_over(message)
             line.close()
-        return _hand_over(self._spawn(), message)
+        return _Line(self._root).hand_over(message)
 
-    def _idle(self) -> Connection | None:
+    def _idle(self) -> _Line | None:
         if self._environment != dict(os.environ):
             self.close()
             self._environment = dict(os.environ)
         with self._mutex:
             for line in self._lines:
-                if line.poll():  # It has said that it is idle, or it is gone.
+                if line.connection.poll():  # It has said that it is idle, or it is gone.
                     self._lines.remove(line)
                     return line
         return None
-
-    def _spawn(self) -> Connection:
-        ours, theirs = Pipe()
-        with theirs:
-            subprocess.run(
-                [sys.executable, "-P", "-c", _BOOT, Path(__file__).parents[3], self._root],
-                stdin=theirs.fileno(),
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                start_new_session=True,
-                check=False,
-            )
-        return ours
-
-
-def _hand_over(line: Connection, message: bytes) -> Connection:
-    line.send_bytes(message)
-    while line.recv_bytes() != TAKEN:
-        pass
-    return line
