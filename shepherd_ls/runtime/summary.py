@@ -174,11 +174,10 @@ def _rank(log: Log, leader: str | None) -> Rank | None:
 
 
 def _progress(files: Sequence[FileReview], fired: Sequence[p.Effect]) -> str:
-    if not fired:
+    if files or not fired:
         return _review(files) if files else "no changes"
     names = dict.fromkeys(each.effect + _AFTERWARDS.get(each.state, "") for each in fired)
-    ran = f"ran {some(list(names))}"
-    return f"{_review(files)}; {ran}" if files else f"{ran}; no file is changed"
+    return f"ran {some(list(names))}; no file is changed"
 
 
 def _review(files: Sequence[FileReview]) -> str:

@@ -137,10 +137,9 @@ def print_files(
                 screen.lines(comment, ("        > ", "dim"))
     if most and len(files) > most:
         screen.line((f"  … and {len(files) - most:,} more; `show` lists them all", "dim"))
-    if run.fired:
-        screen.line((f"  {run.progress[:1].upper()}{run.progress[1:]}.", "yellow"))
-    elif not files:
-        screen.line(("  No changes.", "dim"))
+    if not files:
+        words = f"  {run.progress[:1].upper()}{run.progress[1:]}."
+        screen.line((words, "yellow" if run.fired else "dim"))
     for file in run.earlier if hunks else ():
         states = Counter(hunk.state for hunk in file.hunks)
         decided = ", ".join(f"{count(number, 'hunk')} {state}" for state, number in states.items())

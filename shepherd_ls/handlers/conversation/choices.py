@@ -14,9 +14,9 @@ from shepherd_ls.handlers.conversation.items import Item
 from shepherd_ls.runtime.errors import UsageError
 from shepherd_ls.runtime.host_code import PROJECT_FILE
 from shepherd_ls.runtime.plainfile import read_plain
-from shepherd_ls.runtime.providers.credentials import SET_UP, is_set_up
+from shepherd_ls.runtime.providers.credentials import SET_UP, has_key, is_set_up
 from shepherd_ls.runtime.providers.scripted import Scripted
-from shepherd_ls.runtime.settings import Settings, config_home
+from shepherd_ls.runtime.settings import URL_VARIABLES, Settings, config_home, on_service
 from shepherd_ls.runtime.tasks.signature import Parameter, TaskInfo
 
 if TYPE_CHECKING:
@@ -58,18 +58,18 @@ class Choices:
     problem: str | None
 
 
+_MODEL = Ask("model", "The model's id")
 _CHECK = Ask("check", "The command that judges, such as pytest -q")
 _SUPERVISION = [
     Choice("No supervision", default=True),
     Choice(
-        "Protect files",
-        "Revert a step that changes them",
-        asks=[Ask("guard.protect", "Globs, such as tests/**, *.lock", "list")],
-    ),
-    Choice(
-        "Keep a check passing",
-        "Revert a step after which it fails",
-        asks=[Ask("guard.check", "The command, such as pytest -q")],
+        "Guard",
+        "Revert a step that breaks a rule",
+        asks=[
+            Ask("guard.protect", "Paths that must not change", "list", False, "tests/**, *.lock"),
+            Ask("guard.check", "A command that must keep passing", "text", False, "pytest -q"),
+            Ask("guard.max_bytes", "The most bytes that the changes may reach", "number", False),
+        ],
     ),
     Choice(
         "Model supervisor",
@@ -80,6 +80,12 @@ _SUPERVISION = [
         "Best of N",
         "Make several attempts, and propose the best",
         asks=[Ask("best_of", "How many attempts", "number"), _CHECK],
+    ),
+    Choice(
+        "As a pair",
+        "Two workers, and one merged and checked proposal",
+        {"pair": ["", ""]},
+        [Ask("pair.1", "What the second worker does"), _CHECK],
     ),
 ]
 
@@ -122,7 +128,11 @@ def _models(workspace: Workspace, settings: Settings) -> Iterator[Choice]:
     for service, model in dict.fromkeys(named):
         if service and model and (service, model) != own:
             yield Choice(model, service, {"provider": service, "model": model})
-    yield Choice("Another model…", settings.provider, asks=[Ask("model", "The model's id")])
+    yield Choice("Another model…", settings.provider, asks=[_MODEL])
+    for other in URL_VARIABLES:
+        there = on_service(settings, other)
+        if other != settings.provider and (there.base_url or has_key(there)):
+            yield Choice(f"A model of {other}…", other, {"provider": other}, [_MODEL])
 
 
 def _task(info: TaskInfo, names: list[str]) -> Choice:

@@ -2,7 +2,7 @@
 
 A call is one item through its request, its approval and its result, so a step may change an earlier
 item. Each item therefore remembers the last step that touched it, and a client that holds the steps
-before `since` is sent only what later ones touched. Nothing is kept between two requests.
+before `since` is sent only what later ones touched.
 """
 
 from __future__ import annotations
@@ -35,7 +35,9 @@ _VERDICTS = {"deny": "Denied", "approve": "Approved", "revert": "Reverted", "sto
 
 
 class Fold:
-    def __init__(self, log: Log, steps: list[Step]) -> None:
+    def __init__(self, log: Log) -> None:
+        self.length = 0
+        """How many steps it has taken in."""
         self.items: dict[str, Item] = {}
         self.touched: dict[str, int] = {}
         self.undecided: Item | None = None
@@ -43,10 +45,18 @@ class Fold:
         self._log = log
         self._calls: dict[str, Item] = {}
         self._last: Step | None = None
-        for step in steps:
-            if step.active:
+        self._tokens = ""
+
+    def extend(self, steps: list[Step]) -> None:
+        """Take in those of the run's steps that are new. A revert among them needs a new fold."""
+        fresh, self.length = steps[self.length :], len(steps)
+        for step in fresh:
+            if isinstance(step.payload, p.OUTSIDE):
                 self._add(step)
-                self._last = self._last if isinstance(step.payload, p.OUTSIDE) else step
+            elif step.active:
+                self._abandon_calls(step)
+                self._add(step)
+                self._last = step
 
     @property
     def unfinished(self) -> list[Item]:
@@ -67,12 +77,13 @@ class Fold:
             case p.Model():
                 self._model(step, it)
             case p.ToolRequest():
-                self._calls[it.call] = self._request(step, it)
+                item = self._calls[it.call] = self._request(step, it)
+                item.tokens, self._tokens = self._tokens, ""
             case p.Tool():
                 self._result(step, it)
             case p.Answer():
-                if item := self._calls.get(it.call):
-                    self._touch(item, step).outcome = it.text
+                if question := self._calls.get(it.call):
+                    self._touch(question, step).outcome = it.text
             case p.Effect():
                 self._effect(step, it)
             case p.Verdict():
@@ -130,7 +141,7 @@ class Fold:
         item.editable = not call.has_body
 
     def _model(self, step: Step, it: p.Model) -> None:
-        self._abandon_calls(step)
+        self._tokens = "" if it.text.strip() else headline(it).tokens
         thoughts = (block.get("thinking") for block in it.content if block["type"] == "thinking")
         if thinking := "\n\n".join(filter(None, thoughts)).strip():
             self._put(step, "thinking", "Thinking", thinking, tone="muted", step=None)
@@ -139,7 +150,7 @@ class Fold:
 
     def _abandon_calls(self, step: Step) -> None:
         """A fork or a revert can fall between a request and its result."""
-        if self._last and (self._last.run != step.run or self._last.kind == "revert"):
+        if self._last and (self._last.run != step.run or step.kind == "revert"):
             for item in self._calls.values():
                 self._touch(item, step).state = ""
                 item.outcome = item.outcome or "not run"

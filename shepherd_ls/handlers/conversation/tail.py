@@ -78,7 +78,8 @@ def _hosts(summary: Summary) -> Iterator[Item]:
 def _status(run: Run, summary: Summary, chain: list[Step]) -> Item:
     latest = latest_activity(run.log.store, run.id)
     if not latest or latest.phase not in ("stalled", "retrying"):
-        return Item("status", "status", summary.activity, tone="muted", state="running")
+        since = chain[-1].time if chain else summary.created
+        return Item("status", "status", summary.activity, tone="muted", state="running", time=since)
     actions = [action("Retry now", "retry", run=run.id), action("Stop", "stop", run=run.id)]
     item = Item("status", "trouble", latest.text, tone="warn", state="running", actions=actions)
     if latest.phase == "retrying" and chain and isinstance(retry := chain[-1].payload, p.Retry):

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import threading
 import time
+from copy import copy
 from typing import TYPE_CHECKING
 
 from shepherd_ls.handlers.conversation.fold import Fold
@@ -18,11 +20,15 @@ if TYPE_CHECKING:
     from shepherd_ls.runtime.summary import Summary
 
 _PLACEHOLDERS: dict[Mode, str] = {
-    "note": "Add a note, which the agent reads before its next turn",
+    "note": "Add a note for the agent's next turn",
     "answer": "Answer the question",
-    "follow_up": "Follow up",
-    "none": "This run has no agent. You can follow up when it has ended",
+    "follow_up": "What should the agent do next?",
+    "none": "Follow up when the command has ended",
 }
+_KEPT = 4
+_folds: dict[Run, Fold] = {}
+"""Those of the runs that were last asked for, so that each step is folded once."""
+_mutex = threading.Lock()
 
 
 def mode_of(record: Record) -> Mode:
@@ -40,21 +46,27 @@ def conversation(run: Run, summary: Summary, since: int, folder: str) -> Convers
     log = run.log
     chain = [] if summary.head is None else log.chain(summary.head)
     steps = log.steps_until(summary.head)
-    fold = Fold(log, steps)
-    reset = not since or since > len(steps) or any(s.kind == "revert" for s in steps[since:])
-    # A wait begins and ends with no step, so the items that it shows on are sent every time.
-    restless = {each.id for each in _mark_waiting(fold, summary)}
+    reset = not since or not _follows(steps, since)
+    with _mutex:
+        fold = _folds.pop(run, None)
+        fold = _folds[run] = fold if fold and _follows(steps, fold.length) else Fold(log)
+        if len(_folds) > _KEPT:
+            del _folds[next(iter(_folds))]
+        fold.extend(steps)
+        # A wait begins and ends with no step, so the items that it shows on are sent every time.
+        restless = {each.id: each for each in _marked(fold, summary)}
+        items = [
+            restless.get(key) or copy(item)
+            for key, item in fold.items.items()
+            if reset or fold.touched[key] >= since or key in restless
+        ]
     mode = mode_of(log.record())
     return Conversation(
         run=run.id,
         cursor=len(steps),
         reset=reset,
-        settled=max((s.n for s in steps if not isinstance(s.payload, p.OUTSIDE)), default=-1),
-        items=[
-            item
-            for key, item in fold.items.items()
-            if reset or fold.touched[key] >= since or key in restless
-        ],
+        settled=next((s.n for s in reversed(steps) if not isinstance(s.payload, p.OUTSIDE)), -1),
+        items=items,
         tail=tail_of(run, summary, chain, folder),
         mode=mode,
         placeholder=_PLACEHOLDERS[mode],
@@ -63,8 +75,14 @@ def conversation(run: Run, summary: Summary, since: int, folder: str) -> Convers
     )
 
 
-def _mark_waiting(fold: Fold, summary: Summary) -> list[Item]:
-    calls, approval = fold.unfinished, fold.undecided
+def _follows(steps: list[Step], held: int) -> bool:
+    """Whether the steps only add to the first `held` of them."""
+    return held <= len(steps) and not any(step.kind == "revert" for step in steps[held:])
+
+
+def _marked(fold: Fold, summary: Summary) -> list[Item]:
+    """Copies of the items that are still open, as the run's status makes them."""
+    calls, approval = list(map(copy, fold.unfinished)), copy(fold.undecided)
     if not summary.active:
         for item in calls:
             item.state, item.outcome = "", item.outcome or "not finished"
