@@ -83,6 +83,8 @@ def test_an_accept_saves_exactly_the_proposed_bytes(nvim, project):
         nvim.command(f"edit {nvim.call('fnameescape', f'open/{name}')}")
 
     run = nvim.propose("cp new/* open && cp new/* closed")
+    nvim.sees("of 32")  # The hunk's panel is a buffer too.
+    assert not nvim.call("getbufinfo", {"bufmodified": 1})
     nvim.do("Shepherd accept all", says="nothing left")
 
     def on_disk(folder):

@@ -3,6 +3,7 @@ local config = require("shepherd.config")
 local keys = require("shepherd.keys")
 local marks = require("shepherd.marks")
 local runs = require("shepherd.runs")
+local scratch = require("shepherd.scratch")
 local text = require("shepherd.text")
 
 local M = {}
@@ -57,9 +58,10 @@ local function show(run, place)
   end
   if not (panel.buf and vim.api.nvim_buf_is_loaded(panel.buf)) then
     panel.buf = vim.api.nvim_create_buf(false, true)
+    scratch.prepare(panel.buf)
+    scratch.fill(panel.buf, { "", "" })
   end
   vim.api.nvim_buf_clear_namespace(panel.buf, namespace, 0, -1)
-  vim.api.nvim_buf_set_lines(panel.buf, 0, -1, false, { "", "" })
   for row, chunks in ipairs(rows_of(run, place, width)) do
     local options = { virt_text = chunks, virt_text_pos = "overlay", hl_mode = "combine" }
     vim.api.nvim_buf_set_extmark(panel.buf, namespace, row - 1, 0, options)
@@ -95,6 +97,8 @@ local function draw()
   local typing = vim.api.nvim_get_mode().mode:find("^[iR]")
   local place = config.inline and not typing and marks.between(buf, line, line)[1]
   local run = place and runs.get(place.run)
+  -- A decision's result comes before the buffer's new marks.
+  run = run and runs.is_unsettled(run) and run or nil
   lit = run and buf or nil
   if not run then
     return hide()

@@ -9,6 +9,13 @@ function M.prepare(buf)
   options.modeline, options.undolevels = false, -1
 end
 
+--- Put lines in place of those from `top` to `bottom`. The buffer does not count as modified.
+function M.replace(buf, top, bottom, lines)
+  vim.bo[buf].modifiable = true
+  vim.api.nvim_buf_set_lines(buf, top, bottom, false, lines)
+  vim.bo[buf].modifiable, vim.bo[buf].modified = false, false
+end
+
 --- Replace only the lines that differ, so that cursors and views stay where they are.
 function M.fill(buf, lines)
   local old, same = vim.api.nvim_buf_get_lines(buf, 0, -1, false), 0
@@ -16,9 +23,7 @@ function M.fill(buf, lines)
     same = same + 1
   end
   if same < math.max(#old, #lines) then
-    vim.bo[buf].modifiable = true
-    vim.api.nvim_buf_set_lines(buf, same, -1, false, vim.list_slice(lines, same + 1))
-    vim.bo[buf].modifiable = false
+    M.replace(buf, same, -1, vim.list_slice(lines, same + 1))
   end
 end
 
@@ -64,24 +69,43 @@ function M.present(buf, height, run)
 end
 
 --- Show lines in the output window. The cursor goes there only with `enter`.
----@param options? { filetype?: string, enter?: boolean, run?: table }
----@return function close
+---@param options? { filetype?: string, enter?: boolean, run?: table, hint?: string }
+---@return function close, integer buf
 function M.show(title, lines, options)
   options = options or {}
   local buf = vim.api.nvim_create_buf(false, true)
   M.prepare(buf)
   M.fill(buf, lines)
-  local height = math.max(3, math.min(#lines + 1, math.floor(vim.o.lines * 0.4)))
+  local most = math.floor(vim.o.lines * 0.4)
+  local height = math.max(3, math.min(#lines + 1, most))
   local win = M.present(buf, height, options.run)
   pcall(vim.api.nvim_buf_set_name, buf, "shepherd://output/" .. title)
   vim.wo[win][0].wrap, vim.wo[win][0].linebreak = true, true
   vim.bo[buf].filetype = options.filetype or ""
   vim.api.nvim_win_set_cursor(win, { 1, 0 })
+  local wrapped = vim.api.nvim_win_text_height(win, {}).all + 1
+  vim.api.nvim_win_set_height(win, math.max(height, math.min(wrapped, most)))
+  if options.hint then
+    vim.wo[win][0].statusline = (" Shepherd%%=%s "):format(options.hint)
+  end
   if options.enter then
     vim.api.nvim_set_current_win(win)
   end
   return function()
     close(buf)
+  end, buf
+end
+
+--- List keys, each `{ keys, what it does }`, in a floating window.
+function M.list_keys(keys)
+  local lines = vim.tbl_map(function(key)
+    return (" %-5s %s "):format(key[1], key[2])
+  end, keys)
+  local buf =
+    vim.lsp.util.open_floating_preview(lines, "", { border = "rounded", title = " Keys " })
+  local namespace = vim.api.nvim_create_namespace("shepherd.keys")
+  for row = 0, #lines - 1 do
+    vim.api.nvim_buf_set_extmark(buf, namespace, row, 0, { end_col = 6, hl_group = "ShepherdId" })
   end
 end
 
