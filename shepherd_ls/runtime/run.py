@@ -324,11 +324,11 @@ class Run:
 
     def rank(self, attempts: Sequence[Mapping[str, Any]]) -> None:
         """Publish a meta-agent's scores, best first, for the editors and the command line."""
-        for attempt in self.attempts:  # Its standing changes, which an editor must hear of.
-            with attempt.log.editing():
-                pass
         with self.log.editing() as details:
             details.ranking = [cast(Rank, {**row, "rank": n}) for n, row in enumerate(attempts, 1)]
+            for attempt in self.log.attempts():  # Its standing changes in the same transaction.
+                with Log(self.log.store, attempt.id).editing():
+                    pass
 
     def undo_effects(self) -> list[str]:
         """Call the undos that are owed, failed ones included. Says what is still not undone."""

@@ -68,7 +68,8 @@ class View:
 async def test_words_become_an_answer_a_note_or_a_follow_up(editor, project):
     write(project, {"a.py": "x = 1\n"})
     prompt = "Fix this:\n```py\nx = 1\n```"
-    script = [{"thinking": "Hm.", "text": "Looking.", **bash("echo 2 > a.py; echo out")}, ASK, ASK]
+    script = [{"thinking": "Hm.", "text": "Looking.", **bash("echo 2 > a.py; echo out")}, ASK]
+    script.append({"tool": "ask_user", "input": {"question": "And?"}})
     run = await editor.command("run", prompt=prompt, images=[GIF], script=[*script, {"text": "Ok"}])
     view = View(editor, run)
     question = await view.find("question", state="waiting")
@@ -76,7 +77,7 @@ async def test_words_become_an_answer_a_note_or_a_follow_up(editor, project):
     await editor.command("note", run=view.run, text="Be brief.")
     await view.find("note", state="queued")
     await view.press(question, "Blue")
-    await view.find("question", state="waiting", outcome="")
+    await view.find("question", state="waiting", text="And?")
     await editor.command("say", run=view.run, text="Green")
     await view.ended()
     assert view.last["items"] == []
@@ -92,7 +93,7 @@ async def test_words_become_an_answer_a_note_or_a_follow_up(editor, project):
         ("tool", "echo 2 > a.py; echo out", ""),
         ("question", "Which?", "Blue"),
         ("note", "Be brief.", ""),
-        ("question", "Which?", "Green"),
+        ("question", "And?", "Green"),
         ("text", "Ok", ""),
         ("prompt", "Why?\n\na.py:1-1\n```\nx = 1\n```", ""),
         ("text", "So", ""),
@@ -147,8 +148,13 @@ async def test_an_effect_is_trusted_and_approved_in_place(editor, project):
         await view.press(request, "Trust these files")
     await view.press((await editor.request("choices"))["trust"], "Trust these files")
 
+    start["script"].insert(0, {"tool": "send", "input": {"to": "a"}})
     view = View(editor, await editor.command("run", **start))
-    await view.press(await view.find("approval", state="waiting", detail="to: b"), "Approve")
+    await view.press(first := await view.find("approval", state="waiting"), "Deny")
+    second = await view.find("approval", state="waiting", detail="to: b")
+    with pytest.raises(JsonRpcException, match="has gone on"):
+        await view.press(first, "Approve")
+    await view.press(second, "Approve")
     *_, approval, end = await view.ended()
     assert (approval["title"], approval["actions"]) == ("send was done", [])
     assert end["text"] == "Ran send; no file is changed"

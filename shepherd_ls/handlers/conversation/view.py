@@ -109,5 +109,5 @@ def _elapsed(summary: Summary, steps: list[Step]) -> float:
     if summary.ranking and not seconds and own:  # Its attempts did the work, up to the merge.
         seconds = next((s.time for s in own if s.kind == "note"), own[0].time) - own[0].time
     if summary.status == "running":
-        seconds += time.time() - max([summary.created, *(step.time for step in own[-1:])])
+        seconds += time.time() - max([summary.created, *(s.time for s in own if s.kind != "retry")])
     return round(seconds, 1)
