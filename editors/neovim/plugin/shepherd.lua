@@ -49,7 +49,7 @@ for name, line in pairs({
   plug("n", name, ("<Cmd>Shepherd %s<CR>"):format(line), line)
 end
 
-for _, name in ipairs({ "run", "edit", "ask", "accept", "discard" }) do
+for _, name in ipairs({ "chat", "new", "run", "edit", "ask", "accept", "discard" }) do
   plug("n", name, ("<Cmd>Shepherd %s<CR>"):format(name), name)
   plug("x", name, (":Shepherd %s<CR>"):format(name), name .. " on the selection")
 end

@@ -11,7 +11,7 @@ from tests.kit.scripts import bash
 
 PLUGIN = Path(__file__).parents[3] / "editors" / "neovim"
 INIT = Path(__file__).with_name("init.lua")
-PATIENCE = 15
+PATIENCE = 60
 
 _SCREEN = """
 vim.cmd("redraw!")

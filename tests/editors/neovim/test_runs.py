@@ -109,10 +109,10 @@ def test_tasks_show_their_grants_and_take_typed_arguments(nvim, project):
         nvim.do(f"Shepherd accept --theirs all --run={run['id']}", says="nothing left")
         return (project / "out/VERSION").read_text()
 
-    nvim.answer("stamp", "41", "beta", "")
+    nvim.answer("stamp", "many", "41", "beta", "")
     assert version(nvim.finishes("Shepherd run")) == "42 beta x"
     assert "[writes only out]  Write the version." in nvim.asked[0]
-    assert nvim.asked[1] == "stamp: count (int): "
+    assert nvim.asked[1:3] == ["stamp: count (int): "] * 2 and "integer" in nvim.told[0]
 
     assert nvim.call("getcompletion", "Shepherd run st", "cmdline") == ["stamp"]
     assert nvim.call("getcompletion", "Shepherd run stamp --arg=c", "cmdline") == [
@@ -145,6 +145,10 @@ def test_the_trace_shows_forks_and_reverts(nvim, project):
     nvim.loses_sight_of("+second")
     nvim.nvim.input("g?")
     nvim.sees("Fork just after the step")
+    nvim.answer("OOPS", "")
+    nvim.keys("g/")
+    nvim.until(lambda: sum("$ echo" in line for line in nvim.lines) == 1)
+    nvim.keys("g/")
 
     nvim.go_to("$ echo first")
     step = nvim.lines[nvim.place[1] - 1].split()[1]
@@ -163,7 +167,7 @@ def test_the_trace_shows_forks_and_reverts(nvim, project):
     nvim.go_to("$ echo first")
     nvim.do("Shepherd accept all", says="accepted")
     assert (project / "a.txt").read_text() == "base\nfirst\nsecond\n"
-    nvim.answer("Undo the last accept")
+    nvim.answer("Revert to step", "Undo the last accept")
     nvim.keys("r")
     nvim.sees(f"revert: to step {step}")
     nvim.hears("undone")
@@ -200,7 +204,7 @@ def test_attempts_are_ranked_and_a_pair_is_merged(nvim, project):
     nvim.finishes(f"Shepherd run --best-of=2 --check='grep right a.txt' {scripts} Fix it")
     nvim.sees("~ base\n  right\n")
     nvim.command("Shepherd trace")
-    nvim.sees("#1 passed", "#2 failed", "$ echo wrong")
+    nvim.sees("#1 passed", "#2 failed", "$ echo wrong", "├─✗")
     assert nvim.screen.index("$ echo right") < nvim.screen.index("$ echo wrong")
 
     nvim.go_to("#2 failed")

@@ -15,6 +15,17 @@ local LINKS = {
   ShepherdGood = "DiagnosticOk",
   ShepherdBad = "DiagnosticError",
   ShepherdWarn = "DiagnosticWarn",
+  ShepherdYou = "DiagnosticInfo",
+  ShepherdAction = "Special",
+}
+
+--- The group for each of the server's tones.
+M.TONES = {
+  muted = "ShepherdMuted",
+  user = "ShepherdNote",
+  good = "ShepherdGood",
+  warn = "ShepherdWarn",
+  bad = "ShepherdBad",
 }
 
 -- A hue, how much of it to mix into the background, and terminal colours for dark and light.
@@ -53,9 +64,13 @@ local function define()
   end
   local muted = vim.api.nvim_get_hl(0, { name = "Comment", link = false })
   paint("ShepherdReverted", { fg = muted.fg, ctermfg = muted.ctermfg, strikethrough = true })
+  -- Plain text in a Markdown buffer, whatever that takes it for.
+  local normal = vim.api.nvim_get_hl(0, { name = "Normal", link = false })
+  paint("ShepherdText", { fg = normal.fg, ctermfg = normal.ctermfg, nocombine = true })
+  local code = vim.api.nvim_get_hl(0, { name = "String", link = false })
+  paint("ShepherdCode", { fg = code.fg, ctermfg = code.ctermfg, nocombine = true })
   local dark = vim.o.background == "dark"
-  local ground = vim.api.nvim_get_hl(0, { name = "Normal", link = false }).bg
-    or (dark and 0x14161b or 0xffffff)
+  local ground = normal.bg or (dark and 0x14161b or 0xffffff)
   for name, tint in pairs(TINTS) do
     paint(name, { bg = mix(tint[1], ground, tint[2]), ctermbg = tint[dark and 3 or 4] })
   end

@@ -1,9 +1,12 @@
 --- `:Shepherd`: its subcommands, their flags, and completion.
 local allow = require("shepherd.allow")
+local chat = require("shepherd.chat")
 local commit = require("shepherd.commit")
+local consent = require("shepherd.consent")
 local flags = require("shepherd.flags")
 local flow = require("shepherd.flow")
 local pace = require("shepherd.pace")
+local pane = require("shepherd.chat.pane")
 local places = require("shepherd.places")
 local remarks = require("shepherd.remarks")
 local report = require("shepherd.report")
@@ -28,16 +31,22 @@ local function move(direction)
   return function(call)
     places.refresh(call.buf)
     if vim.api.nvim_get_current_buf() == call.buf then
+      pane.step_aside()
       places.move(target.proposal(call), direction)
     end
   end
+end
+
+local function open_review(run)
+  pane.step_aside()
+  places.review(run)
 end
 
 local function pick_run()
   local list = runs.list()
   local run = #list > 0 and flow.select("Runs", list, runs.label)
     or flow.refuse("There is no run yet. Start one with :Shepherd run.")
-  local open = runs.is_unsettled(run) and not runs.is_live(run) and places.review or trace.open
+  local open = runs.is_unsettled(run) and not runs.is_live(run) and open_review or trace.open
   open(run)
 end
 
@@ -61,15 +70,19 @@ end
 local RESOLVE =
   { clean = "switch", theirs = "switch", markers = "switch", next = "switch", moved = "switch" }
 local TURNS = { provider = "text", model = "text", script = "text" }
+local LATER = vim.tbl_extend("error", TURNS, { image = "list", task = "text" })
+local ASK = { agent = "text", image = "list", provider = "text", model = "text", script = "list" }
 local TRY = { hunk = "switch", merged = "switch", step = "number" }
 
 local COMMANDS = {
+  chat = subcommand(chat.chat, on_run(chat.FLAGS), "run"),
+  new = subcommand(chat.new, chat.FLAGS),
   run = subcommand(start.run, start.FLAGS, "text"),
   edit = subcommand(start.edit, start.FLAGS, "text"),
-  ask = subcommand(start.ask, { provider = "text", model = "text", script = "list" }, "text"),
+  ask = subcommand(start.ask, ASK, "text"),
   exec = subcommand(start.exec, {}, "text"),
 
-  review = paced(view(places.review, runs.is_unsettled)),
+  review = paced(view(open_review, runs.is_unsettled)),
   next = paced(subcommand(move(1))),
   prev = paced(subcommand(move(-1))),
   diff = paced(subcommand(review.diff, on_run())),
@@ -84,9 +97,11 @@ local COMMANDS = {
   try = paced(subcommand(try.try, on_run(TRY), "text")),
   toggle = subcommand(require("shepherd.inline").toggle),
 
-  ["follow-up"] = subcommand(steer.follow_up, on_run(TURNS), "text"),
-  resume = subcommand(steer.resume, on_run(TURNS), "run"),
+  ["follow-up"] = subcommand(steer.follow_up, on_run(LATER), "text"),
+  resume = subcommand(steer.resume, on_run(LATER), "run"),
   note = subcommand(steer.note, on_run(), "text"),
+  answer = subcommand(steer.answer, on_run(), "text"),
+  trust = subcommand(consent.trust),
   allow = subcommand(allow.allow, on_run({ always = "switch" }), "text"),
   stop = subcommand(steer.stop, on_run(), "run"),
   approve = subcommand(steer.approve, on_run(), "run"),
@@ -96,6 +111,8 @@ local COMMANDS = {
   replay = subcommand(steer.replay, on_run({ refresh = "switch" }), "run"),
 
   runs = subcommand(pick_run),
+  title = subcommand(steer.title, on_run(), "text"),
+  clear = subcommand(steer.clear, on_run(), "run"),
   show = view(report.run),
   trace = view(trace.open),
 }
@@ -163,7 +180,7 @@ local function candidates(name, lead, before)
   local flag, value = lead:match("^(%-%-[%w-]+=)(.*)$")
   if flag == "--run=" then
     return prefixed(flag, run_ids())
-  elseif flag == "--script=" or flag == "--protect=" then
+  elseif flag == "--script=" or flag == "--image=" or flag == "--protect=" then
     return prefixed(flag, vim.fn.getcompletion(value, "file"))
   elseif flag == "--arg=" or flag == "--bind=" then
     local task = vim.iter(start.known_tasks()):find(function(each)

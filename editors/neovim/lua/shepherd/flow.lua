@@ -16,7 +16,7 @@ function M.say(message, level)
   vim.notify(text.fit("Shepherd: " .. message, math.max(vim.v.echospace, 40)), level)
 end
 
-local function report(failure)
+function M.report(failure)
   if getmetatable(failure) ~= Refusal then
     vim.notify("Shepherd: " .. tostring(failure), vim.log.levels.ERROR)
   elseif failure.message then
@@ -27,7 +27,7 @@ end
 local function resume(thread, ...)
   local ok, failure = coroutine.resume(thread, ...)
   if not ok then
-    report(failure)
+    M.report(failure)
   end
 end
 
@@ -64,10 +64,13 @@ local function ask(begin)
 end
 
 --- Ask for a line, which may be empty. Cancelling ends the command.
+---@param completion? string As in `:command-completion`.
 ---@return string? answer nil if empty
-function M.optional(prompt, default)
+function M.optional(prompt, default, completion)
   local answer = ask(function(done)
-    vim.ui.input({ prompt = text.line(prompt) .. ": ", default = default }, done)
+    local options = { prompt = text.line(prompt) .. ": ", default = default }
+    options.completion = completion
+    vim.ui.input(options, done)
   end)
   return text.given(answer or M.refuse())
 end

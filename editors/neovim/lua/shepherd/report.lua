@@ -1,4 +1,5 @@
 --- A run or a step in full, for the output window.
+local flow = require("shepherd.flow")
 local runs = require("shepherd.runs")
 local scratch = require("shepherd.scratch")
 local server = require("shepherd.server")
@@ -51,7 +52,7 @@ function M.run(run)
   section(lines, "Error", { run.error })
   section(
     lines,
-    "Waiting for :Shepherd approve or deny",
+    "Waiting for :Shepherd " .. (runs.question(run) and "answer" or "approve or deny"),
     run.waiting and M.request(run.waiting) or {}
   )
   section(lines, "Warnings", run.warnings)
@@ -84,7 +85,7 @@ function M.step(run, step)
   elseif step.input then
     arguments(add(lines, step.tool or ("%s (%s)"):format(step.effect, step.state)), step.input)
   else
-    add(lines, step.text or step.prompt or tree.step_label(step))
+    add(lines, step.prompt or step.text or step.cause or tree.step_label(step))
   end
   add(lines, step.output or step.reason or "")
   if step.exit_code then
@@ -104,25 +105,16 @@ function M.step(run, step)
   scratch.show(("%s/%d"):format(runs.short(run.id), step.n), lines, { run = run, enter = true })
 end
 
---- Show a question's answer when it comes, and leave the cursor where it is.
-function M.answer_when_done(run)
-  local function show(now)
-    if now.id ~= run.id or runs.is_live(now) then
-      return false
-    elseif now.result ~= nil then
-      local lines = text.output(text.value(now.result))
-      scratch.show(runs.short(run.id), lines, { run = now, filetype = "markdown" })
-    end
-    return true
+--- A patch of the run, of a `step` of it, or `against` another run.
+function M.patch(run, argument)
+  local found = server.send("shepherd/diff", vim.tbl_extend("error", argument, { run = run.id }))
+  local lines, title = text.lines(found.text), runs.short(run.id)
+  if #lines == 0 then
+    flow.refuse("There are no changes to show.")
   end
-  if not show(run) then
-    vim.api.nvim_create_autocmd("User", {
-      pattern = "ShepherdRunEnded",
-      callback = function(event)
-        return show(event.data)
-      end,
-    })
-  end
+  title = argument.against and runs.short(argument.against) .. "-" .. title or title
+  title = title .. (argument.step and "/" .. argument.step or "")
+  scratch.show(title .. ".diff", lines, { run = run, filetype = "diff", enter = true })
 end
 
 return M

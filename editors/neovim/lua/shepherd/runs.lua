@@ -42,6 +42,11 @@ function M.is_live(run)
   return run.status == "running" or run.status == "waiting"
 end
 
+--- The question that a run waits to have answered: `{ question, options? }`.
+function M.question(run)
+  return run.waiting and run.waiting.effect == "ask_user" and run.waiting.input or nil
+end
+
 function M.is_open(hunk)
   return hunk.state == "pending" or hunk.state == "conflict"
 end
@@ -67,14 +72,17 @@ function M.short(id)
 end
 
 function M.label(run)
-  local title = (run.attempt_of and "attempt: " or run.parent and "fork: " or "") .. run.title
+  local title = run.attempt_of and run.standing or (run.parent and "fork: " or "") .. run.title
   local outcome = ("%s, %s"):format(run.status, run.progress)
   return ("%s  %s  (%s)"):format(M.short(run.id), text.fit(title, 50), outcome)
 end
 
 local function announce(run)
-  if not config.notify then
+  local chat = package.loaded["shepherd.chat.state"]
+  if not config.notify or chat and chat.is_showing(run.id) then
     return
+  elseif M.question(run) then
+    return flow.say("asks (:Shepherd answer) · " .. M.question(run).question, vim.log.levels.WARN)
   elseif run.waiting then
     local words = "%s waits for :Shepherd approve or deny"
     return flow.say(words:format(run.waiting.effect), vim.log.levels.WARN)
@@ -98,6 +106,10 @@ end
 --- Take in a run from a notification or from a command's result.
 function M.update(run)
   local old = known[run.id]
+  if run.back then -- A revert's result has more than the run.
+    run = vim.tbl_extend("force", run, {})
+    run.back, run.message = nil, nil
+  end
   -- A command's result can be overtaken by a notification, or repeat one.
   if old and (run.updated < old.updated or vim.deep_equal(run, old)) then
     return old
@@ -129,6 +141,18 @@ function M.load(list)
       announce(run)
     end
     known[run.id] = known[run.id] or run
+  end
+  changed()
+end
+
+--- `shepherd/didRemoveRuns`
+function M.remove(params)
+  for _, id in ipairs(params.runs) do
+    local run = known[id]
+    known[id] = nil
+    if run then
+      emit("ShepherdRunRemoved", run)
+    end
   end
   changed()
 end
@@ -166,9 +190,10 @@ function M.current(folder, suits)
 end
 
 local function describe()
-  local live, waits, open, conflicts = {}, 0, 0, 0
+  local live, waits, asks, open, conflicts = {}, 0, 0, 0, 0
   for _, run in pairs(known) do
-    waits = waits + (run.waiting and 1 or 0)
+    asks = asks + (M.question(run) and 1 or 0)
+    waits = waits + (run.waiting and not M.question(run) and 1 or 0)
     if not run.attempt_of then
       local hunks, clashes = M.open_hunks(run)
       open, conflicts = open + hunks, conflicts + clashes
@@ -182,6 +207,7 @@ local function describe()
     parts[1] = ("● %d running"):format(#live)
   end
   parts[#parts + 1] = waits > 0 and ("%d to approve"):format(waits) or nil
+  parts[#parts + 1] = asks > 0 and ("%d to answer"):format(asks) or nil
   parts[#parts + 1] = open > 0 and text.count(open, "hunk") or nil
   parts[#parts + 1] = conflicts > 0 and text.count(conflicts, "conflict") or nil
   -- Some statusline plugins evaluate what they are given, and `%{…}` would run an agent's text.

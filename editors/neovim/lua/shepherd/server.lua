@@ -91,6 +91,7 @@ end
 local function run_changed(_, run)
   local runs = require("shepherd.runs")
   if not runs.is_live(runs.update(plain(run))) then
+    require("shepherd.chat.streams").forget(run.id)
     M.catch_up()
   end
 end
@@ -106,7 +107,13 @@ end
 local function load_runs()
   flow.spawn(function()
     local ok, failure = pcall(function()
-      require("shepherd.runs").load(M.send("shepherd/runs", vim.empty_dict()))
+      local found = M.send("shepherd/runs", vim.empty_dict())
+      require("shepherd.runs").load(found)
+      for _, run in ipairs(found) do
+        if require("shepherd.runs").is_live(run) and not run.attempt_of then
+          require("shepherd.answers").expect(run)
+        end
+      end
     end)
     release()
     if not ok then
@@ -174,6 +181,8 @@ local function start(root)
     handlers = {
       ["shepherd/didChangeRun"] = run_changed,
       ["shepherd/didChangeHunks"] = route("inline", "receive"),
+      ["shepherd/didStream"] = route("chat.streams", "receive"),
+      ["shepherd/didRemoveRuns"] = route("runs", "remove"),
       ["shepherd/didEdit"] = route("edits", "save"),
       ["workspace/applyEdit"] = route("edits", "apply"),
     },
@@ -267,6 +276,10 @@ function M.send(method, params)
     end
   end)
   pending[finish] = nil
+  local request = failure and type(failure.data) == "table" and plain(failure.data).item
+  if request and require("shepherd.consent").ask(request) then
+    return M.send(method, params)
+  end
   return failure and flow.refuse(failure.message) or plain(result)
 end
 

@@ -1,6 +1,8 @@
 --- Starting a run: a prompt or a task, its arguments, its supervision, and the user's context.
+local answers = require("shepherd.answers")
 local flags = require("shepherd.flags")
 local flow = require("shepherd.flow")
+local form = require("shepherd.form")
 local runs = require("shepherd.runs")
 local server = require("shepherd.server")
 local text = require("shepherd.text")
@@ -10,11 +12,13 @@ local M = {}
 M.FLAGS = {
   ["best-of"] = "number",
   ["max-bytes"] = "number",
+  agent = "text",
   arg = "pairs",
   bind = "pairs",
   check = "text",
   effect = "list",
   guard = "text",
+  image = "list",
   model = "text",
   pair = "list",
   protect = "list",
@@ -31,7 +35,7 @@ local function folder_of(buf)
 end
 
 --- The file, the range, and the errors and warnings in the range or else in the file.
-local function context_of(call)
+function M.context_of(call)
   if not server.is_file(call.buf) then
     return nil
   end
@@ -56,10 +60,19 @@ local function context_of(call)
   return context
 end
 
+function M.images(call)
+  return call.flags.image
+    and vim.tbl_map(function(path)
+      return vim.fn.fnamemodify(vim.fs.normalize(path), ":p")
+    end, call.flags.image)
+end
+
 --- Take in a run that the user has just started or continued.
 function M.follow(run)
   run = runs.update(run)
   runs.choose(run.id)
+  form.done()
+  answers.expect(run)
   if runs.is_live(run) and not run.waiting then
     flow.say(("started %s · %s"):format(runs.short(run.id), run.title))
   end
@@ -70,11 +83,7 @@ function M.launch(argument)
   local buf = vim.api.nvim_get_current_buf()
   argument.folder = argument.folder or folder_of(buf)
   server.connect(buf)
-  local run = M.follow(server.execute("shepherd.run", argument))
-  if argument.task == "ask" then
-    require("shepherd.report").answer_when_done(run)
-  end
-  return run
+  return M.follow(server.execute("shepherd.run", argument))
 end
 
 --- What the task may do, which is what the user agrees to by picking it.
@@ -102,7 +111,7 @@ local function find(tasks, name)
 end
 
 --- Values go as typed: the server reads them by the parameter's type, and refuses a misfit.
-local function ask_value(task, parameter)
+local function ask_value(task, parameter, folder)
   local question = ("%s: %s (%s)"):format(task.name, parameter.name, parameter.type)
   local choices = parameter.choices or parameter.type == "bool" and { "true", "false" }
   if choices then
@@ -112,11 +121,14 @@ local function ask_value(task, parameter)
       table.insert(items, label == default and 1 or #items + 1, { label = label, value = choice })
     end
     return flow.select(question, items).value
-  elseif parameter.required then
-    return flow.input(question)
   end
   local default = parameter.default ~= nil and text.value(parameter.default)
-  return flow.optional(default and ("%s [%s]"):format(question, default) or question)
+  return form.ask(default and ("%s [%s]"):format(question, default) or question, {
+    optional = not parameter.required,
+    argument = function(words)
+      return { folder = folder, task = task.name, args = { [parameter.name] = words } }
+    end,
+  })
 end
 
 --- Ask for what the task still needs, and with `everything` for its optional values too.
@@ -125,14 +137,15 @@ local function complete(argument, task, everything)
     flow.refuse(("%s cannot run. %s"):format(task.name, task.problems[1].message))
   end
   argument.task, argument.args = task.name, argument.args or vim.empty_dict()
+  form.check(argument) -- Before the user types more.
   for _, parameter in ipairs(task.parameters) do
     local given = argument.args[parameter.name] ~= nil
     if parameter.name == "prompt" and (parameter.required or task.name == "edit") then
       if not (given or argument.prompt or argument.pair) then
-        argument.prompt = flow.input(task.name == "ask" and "Question" or "Prompt")
+        argument.prompt = form.ask(task.name == "ask" and "Question" or "Prompt")
       end
     elseif not given and (parameter.required or everything) then
-      argument.args[parameter.name] = ask_value(task, parameter)
+      argument.args[parameter.name] = ask_value(task, parameter, argument.folder)
     end
   end
 end
@@ -143,12 +156,17 @@ local SUPERVISION = {
   {
     label = "With a guard: a step that breaks a rule is reverted",
     ask = function(argument)
-      local protect = flow.optional("Protected paths (globs, between commas)")
-      local limit = flow.optional("Most bytes that the changes may reach")
+      local protect = form.ask("Protected paths (globs, between commas)", { optional = true })
+      local limit = form.ask("Most bytes that the changes may reach", {
+        optional = true,
+        argument = function(words)
+          return { guard = { max_bytes = flags.number(words, "The limit") } }
+        end,
+      })
       argument.guard = {
         protect = protect and vim.split(protect, "%s*,%s*", { trimempty = true }),
-        max_bytes = limit and flags.number(limit, "The limit"),
-        check = flow.optional("Command that must keep passing"),
+        max_bytes = tonumber(limit),
+        check = form.ask("Command that must keep passing", { optional = true }),
       }
       if not next(argument.guard) then
         flow.refuse("A guard needs a path, a limit or a command.")
@@ -158,21 +176,26 @@ local SUPERVISION = {
   {
     label = "With a supervisor: a model watches the steps",
     ask = function(argument)
-      argument.supervise = flow.input("What to watch for")
+      argument.supervise = form.ask("What to watch for")
     end,
   },
   {
     label = "Best of N: several attempts, checked and ranked",
     ask = function(argument)
-      argument.best_of = flags.number(flow.input("Attempts", "3"), "Best of N")
-      argument.check = argument.check or flow.input(CHECK)
+      argument.best_of = tonumber(form.ask("Attempts", {
+        default = "3",
+        argument = function(words)
+          return { best_of = flags.number(words, "Best of N") }
+        end,
+      }))
+      argument.check = argument.check or form.ask(CHECK)
     end,
   },
   {
     label = "Pair: two workers, merged and checked",
     ask = function(argument)
-      argument.pair = { flow.input("First worker's prompt"), flow.input("Second worker's prompt") }
-      argument.check = argument.check or flow.input(CHECK)
+      argument.pair = { form.ask("First worker's prompt"), form.ask("Second worker's prompt") }
+      argument.check = argument.check or form.ask(CHECK)
     end,
   },
 }
@@ -201,7 +224,9 @@ local function argument_of(call)
   local guard = { protect = given.protect, max_bytes = given["max-bytes"], check = given.guard }
   return {
     folder = folder_of(call.buf),
-    context = context_of(call),
+    context = M.context_of(call),
+    images = M.images(call),
+    agent = given.agent,
     prompt = call.rest,
     args = given.arg,
     bindings = given.bind,
@@ -213,7 +238,7 @@ local function argument_of(call)
     supervisor = given.supervisor,
     best_of = given["best-of"],
     pair = given.pair,
-    check = given.check or several and flow.input(CHECK) or nil,
+    check = given.check or several and form.ask(CHECK) or nil,
     scripts = given.script and vim.tbl_map(flags.script, given.script),
   }
 end
@@ -240,7 +265,7 @@ local function shortcut(task, question)
   return function(call)
     local argument = argument_of(call)
     argument.task = task
-    argument.prompt = argument.prompt or not argument.pair and flow.input(question) or nil
+    argument.prompt = argument.prompt or not argument.pair and form.ask(question) or nil
     M.launch(argument)
   end
 end
@@ -249,7 +274,7 @@ M.edit = shortcut("edit", "Prompt")
 M.ask = shortcut("ask", "Question")
 
 function M.exec(call)
-  M.launch({ folder = folder_of(call.buf), command = call.rest or flow.input("Command") })
+  M.launch({ folder = folder_of(call.buf), command = call.rest or form.ask("Command") })
 end
 
 --- `shepherd.ask`: a code action or a lens needs the user's words.
@@ -259,7 +284,7 @@ function M.answer(request)
     local task = find(tasks_in(argument.folder), argument.task)
     complete(argument, task or flow.refuse("Save the tasks file first."), true)
   else
-    argument[request.field] = flow.input(request.title)
+    argument[request.field] = form.ask(request.title)
   end
   if request.command == "shepherd.run" then
     M.launch(argument)

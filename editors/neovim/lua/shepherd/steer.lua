@@ -1,6 +1,7 @@
 --- Steering a run: follow up, note, stop, approve, fork, revert and replay.
 local flags = require("shepherd.flags")
 local flow = require("shepherd.flow")
+local form = require("shepherd.form")
 local runs = require("shepherd.runs")
 local scratch = require("shepherd.scratch")
 local server = require("shepherd.server")
@@ -26,6 +27,8 @@ local function continue(run, prompt, call)
   local argument = {
     run = run.id,
     prompt = prompt,
+    task = call.flags.task,
+    images = start.images(call),
     provider = call.flags.provider,
     model = call.flags.model,
     script = flags.script(call.flags.script),
@@ -36,7 +39,7 @@ end
 function M.follow_up(call)
   local run = target.pointed(call)
   local default = has_comments(run) and "Address my comments." or nil
-  continue(run, call.rest or flow.input("Follow-up", default), call)
+  continue(run, call.rest or form.ask("Follow-up", { default = default }), call)
 end
 
 function M.resume(call)
@@ -48,8 +51,51 @@ end
 
 function M.note(call)
   local run = target.among(call, "running", runs.is_live)
-  tell("shepherd.note", run, { text = call.rest or flow.input("Note to the agent") })
+  tell("shepherd.note", run, { text = call.rest or form.ask("Note to the agent") })
+  form.done()
   flow.say("the agent reads your note before its next turn")
+end
+
+function M.answer(call)
+  local run = target.among(call, "waiting for an answer", runs.question)
+  local asked = runs.question(run) or flow.refuse("That run has asked nothing.")
+  local words = call.rest
+  if not words then
+    local close = scratch.show("question", text.lines(asked.question), { run = run })
+    vim.cmd.redraw()
+    local ok, given = pcall(function()
+      local other = {}
+      local ways = vim.list_extend(vim.list_slice(asked.options or {}), { other })
+      local way = #ways > 1
+          and flow.select("Answer", ways, function(each)
+            return each == other and "Something else…" or each
+          end)
+        or other
+      return way == other and form.ask("Answer") or way
+    end)
+    close()
+    words = ok and given or error(given, 0)
+  end
+  tell("shepherd.answer", run, { text = words, at = run.head })
+  form.done()
+  flow.say("answered")
+end
+
+function M.title(call)
+  local run = target.run(call)
+  tell("shepherd.rename", run, { title = call.rest or flow.input("Title", run.title) })
+  flow.say("renamed")
+end
+
+function M.clear(call)
+  local run = call.flags.run and target.run(call)
+  local what = run and ("Delete %s?"):format(runs.label(run))
+    or "Delete every run here that has nothing to review?"
+  if flow.select(what, { { label = "Keep" }, { label = "Delete", yes = true } }).yes then
+    local argument = run and { runs = { run.id }, discard = true }
+      or { folder = vim.uri_from_fname(server.root(call.buf)) }
+    flow.say(server.execute("shepherd.clear", argument).message)
+  end
 end
 
 function M.stop(call)
@@ -59,9 +105,9 @@ function M.stop(call)
   tell("shepherd.stop", run, {})
 end
 
-local function waiting(call)
+local function waiting(call, denying)
   local run = target.among(call, "waiting for approval", function(each)
-    return each.waiting ~= nil
+    return each.waiting ~= nil and (denying or not runs.question(each))
   end)
   return run.waiting and run or flow.refuse("That run is not waiting for approval.")
 end
@@ -82,11 +128,11 @@ function M.approve(call)
   if not vim.deep_equal(now.waiting, run.waiting) then
     flow.refuse("The run no longer waits for that. See :Shepherd trace.")
   end
-  tell("shepherd." .. choice.label:lower(), run, {})
+  tell("shepherd." .. choice.label:lower(), run, { at = run.head })
 end
 
 function M.deny(call)
-  tell("shepherd.deny", waiting(call), { prompt = call.rest })
+  tell("shepherd.deny", waiting(call, true), { prompt = call.rest })
 end
 
 --- The step that the line starts with, or one that the user picks, and the words after it.
@@ -113,15 +159,16 @@ function M.fork(call)
   }))
 end
 
-function M.revert(call)
-  local run = target.run(call)
-  local step, reason = step_of(call, run, "Revert to just after")
-  run = tell("shepherd.revert", run, { step = step, prompt = reason })
+local function revert(run, step, reason)
+  local result = server.execute("shepherd.revert", { run = run.id, step = step, prompt = reason })
+  run = runs.update(result)
   local last = vim.iter(server.send("shepherd/trace", { run = run.id })):rfind(function(each)
     return each.kind == "revert"
   end)
+  local words = "reverted to step %d (:Shepherd revert %d goes back) · %s"
+  flow.say(words:format(step, result.back, result.message))
   if #last.warnings == 0 then
-    return flow.say(("reverted to step %d, %s"):format(step, run.progress))
+    return
   end
   local warnings = table.concat(last.warnings, "\n")
   local close = scratch.show("revert", text.lines(warnings), { run = run })
@@ -134,6 +181,20 @@ function M.revert(call)
     if #last.warnings == 1 then
       close()
     end
+  end
+end
+
+function M.revert(call)
+  local run = target.run(call)
+  revert(run, step_of(call, run, "Revert to just after"))
+end
+
+--- For a key, which is easily pressed by mistake.
+function M.revert_asking(run, step)
+  local found = server.send("shepherd/checkRevert", { run = run.id, step = step })
+  local ways = { { label = "Leave it" }, { label = "Revert to step " .. step, yes = true } }
+  if flow.select(found.message, ways).yes then
+    revert(run, step)
   end
 end
 

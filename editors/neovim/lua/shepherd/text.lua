@@ -43,6 +43,11 @@ function M.count(number, noun)
   return ("%d %s%s"):format(number, noun, number == 1 and "" or "s")
 end
 
+function M.duration(seconds)
+  seconds = math.floor(seconds)
+  return seconds < 60 and seconds .. "s" or ("%dm%02ds"):format(seconds / 60, seconds % 60)
+end
+
 --- A string as it is, and any other value as JSON.
 function M.value(value)
   return type(value) == "string" and value or vim.json.encode(value)

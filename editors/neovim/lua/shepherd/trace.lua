@@ -18,6 +18,7 @@ local namespace = vim.api.nvim_create_namespace("shepherd.trace")
 ---@field stale table<string, true> The runs that have changed since their steps were fetched.
 ---@field rows shepherd.Row[]
 ---@field everything? boolean
+---@field sought? string
 ---@field go_to? string The key of a row that the cursor is to go to.
 
 local views = {} ---@type table<integer, shepherd.TraceView>
@@ -41,13 +42,31 @@ local function fitted(row, width)
   return vim.list_extend(chunks, tail)
 end
 
+--- A row is cut to the window, so `/` would miss most of a step.
+local function mentions(step, sought)
+  local parts =
+    { step.headline.text, step.text or "", step.output or "", table.concat(step.files, "\n") }
+  vim.list_extend(parts, vim.tbl_map(text.value, vim.tbl_values(step.input or {})))
+  return table.concat(parts, "\n"):lower():find(sought, 1, true) ~= nil
+end
+
 local function draw(buf)
   local view, wins = views[buf], vim.fn.win_findbuf(buf)
   if not runs.get(view.root) then
+    view.rows = {}
     return scratch.fill(buf, { "There is no such run." })
   end
   local old, width = view.rows, wins[1] and vim.api.nvim_win_get_width(wins[1]) or 80
   view.rows = tree.rows(runs.get(view.root), view.traces, view.everything)
+  if view.sought then
+    view.rows = vim.tbl_filter(function(row)
+      return not row.step or mentions(row.step, view.sought:lower())
+    end, view.rows)
+  end
+  for _, win in ipairs(wins) do
+    local filter = view.sought and ": steps with " .. view.sought:gsub("%%", "%%%%") or ""
+    vim.wo[win][0].statusline = (" Trace%s%%=g? lists the keys "):format(filter)
+  end
   local lines, painted, line_of = {}, {}, {}
   for line, row in ipairs(view.rows) do
     lines[line], line_of[row.key] = "", line
@@ -109,15 +128,6 @@ function M.row(buf, line)
   return views[buf] and views[buf].rows[line]
 end
 
-local function patch(run, argument, title)
-  argument.run = run.id
-  local lines = text.lines(server.send("shepherd/diff", argument).text)
-  if #lines == 0 then
-    flow.refuse("There are no changes to show.")
-  end
-  scratch.show(title .. ".diff", lines, { run = run, filetype = "diff", enter = true })
-end
-
 local function command(line)
   return function()
     vim.cmd("Shepherd " .. line)
@@ -144,8 +154,7 @@ local KEYS = {
     "d",
     "Show the step's or the run's diff",
     function(row)
-      local step = row.step and row.step.n
-      patch(row.run, { step = step }, runs.short(row.run.id) .. (step and "/" .. step or ""))
+      report.patch(row.run, { step = row.step and row.step.n })
     end,
   },
   {
@@ -158,7 +167,7 @@ local KEYS = {
       local other = #others > 1 and flow.select("Compare with", others, runs.label)
         or others[1]
         or flow.refuse("This run has no fork to compare it with.")
-      patch(row.run, { against = other.id }, runs.short(other.id) .. "-" .. runs.short(row.run.id))
+      report.patch(row.run, { against = other.id })
     end,
   },
   { "o", "Review this run's proposal", command("review") },
@@ -172,9 +181,9 @@ local KEYS = {
   },
   {
     "r",
-    "Revert to just after the step",
+    "Revert to just after the step, after asking",
     function(row)
-      vim.cmd("Shepherd revert " .. step_in(row))
+      require("shepherd.steer").revert_asking(row.run, step_in(row))
     end,
   },
   {
@@ -186,14 +195,32 @@ local KEYS = {
   },
   {
     "i",
-    "Send a note, or a follow-up",
+    "Send an answer, a note or a follow-up",
     function(row)
-      vim.cmd.Shepherd(runs.is_live(row.run) and "note" or "follow-up")
+      local live = runs.question(row.run) and "answer" or runs.is_live(row.run) and "note"
+      vim.cmd.Shepherd(live or "follow-up")
     end,
   },
   { "s", "Stop the run", command("stop") },
   { "a", "Approve what the run waits for", command("approve") },
   { "x", "Deny it", command("deny") },
+  { "c", "Open its conversation", command("chat") },
+  { "T", "Give the run another title", command("title") },
+  {
+    "D",
+    "Clear the run, after asking",
+    function(row)
+      vim.cmd("Shepherd clear " .. row.run.id)
+    end,
+  },
+  {
+    "g/",
+    "Show only the steps that mention something",
+    function(_, buf)
+      views[buf].sought = flow.optional("Find in input, output and files (empty for all)")
+      draw(buf)
+    end,
+  },
   { "R", "Replay the run", command("replay") },
   {
     "g.",
@@ -206,14 +233,7 @@ local KEYS = {
 }
 
 local function help()
-  local lines = vim.tbl_map(function(key)
-    return (" %-5s %s "):format(key[1], key[2])
-  end, vim.list_extend(vim.list_slice(KEYS), { { "q", "Close the trace" } }))
-  local buf =
-    vim.lsp.util.open_floating_preview(lines, "", { border = "rounded", title = " Keys " })
-  for row = 0, #lines - 1 do
-    vim.api.nvim_buf_set_extmark(buf, namespace, row, 0, { end_col = 6, hl_group = "ShepherdId" })
-  end
+  scratch.list_keys(vim.list_extend(vim.list_slice(KEYS), { { "q", "Close the trace" } }))
 end
 
 function M.read(buf)
@@ -261,7 +281,7 @@ function M.open(run, step)
   scratch.plain_window(win)
   local options = vim.wo[win][0]
   options.statuscolumn = " "
-  options.wrap, options.cursorline, options.statusline = false, true, " Trace%=g? lists the keys "
+  options.wrap, options.cursorline = false, true
   views[buf].go_to = step and ("%s:%d"):format(run.id, step) or run.id
   refresh(buf)
 end
@@ -286,6 +306,13 @@ vim.api.nvim_create_autocmd({ "WinResized", "BufWinEnter" }, {
         refresh(buf)
       end
     end
+  end,
+})
+vim.api.nvim_create_autocmd("User", {
+  group = group,
+  pattern = "ShepherdRunRemoved",
+  callback = function()
+    vim.iter(vim.tbl_keys(views)):each(draw)
   end,
 })
 vim.api.nvim_create_autocmd("BufUnload", {

@@ -1,4 +1,5 @@
 --- A run and its forks as rows of text, like `git log --graph` but oldest first.
+local colors = require("shepherd.colors")
 local runs = require("shepherd.runs")
 local text = require("shepherd.text")
 
@@ -20,13 +21,7 @@ local STATUS = {
   interrupted = { "■", "ShepherdWarn" },
 }
 
-local TONES = {
-  muted = "ShepherdMuted",
-  user = "ShepherdNote",
-  good = "ShepherdGood",
-  warn = "ShepherdWarn",
-  bad = "ShepherdBad",
-}
+local TONES = colors.TONES
 
 --- The server's words for a step, and their highlight group.
 local function words_of(step)
@@ -96,16 +91,11 @@ function M.rank(entry)
   return ("#%d %s, %s"):format(entry.rank, outcome, size)
 end
 
-local function ranked(run)
-  return vim.iter((runs.get(run.attempt_of) or {}).ranking or {}):find(function(entry)
-    return entry.run == run.id
-  end)
-end
-
 local function heading(run, rail)
-  local mark, entry = STATUS[run.status], ranked(run)
+  local mark, entry = STATUS[run.status], run.rank
   local state = { "  " .. run.progress, "ShepherdMuted" }
   if entry then
+    mark = entry.passed and mark or STATUS.failed
     state = { "  " .. M.rank(entry), entry.passed and "ShepherdGood" or "ShepherdBad" }
   elseif run.status ~= "done" then
     state = { "  " .. run.status, mark[2] }
@@ -117,7 +107,13 @@ local function heading(run, rail)
       { rail, "ShepherdMuted" },
       { mark[1] .. " ", mark[2] },
       { runs.short(run.id) .. " ", "ShepherdId" },
-      { text.fit(run.title, 300), "ShepherdTitle" },
+      {
+        text.fit(
+          run.attempt_of and run.standing:match("^[^:]*") .. ": " .. run.title or run.title,
+          300
+        ),
+        "ShepherdTitle",
+      },
     },
     tail = { state },
   }
@@ -126,7 +122,9 @@ end
 --- A run's last row: what it does now, or how it ended.
 local function ending(run, rail)
   local words, group = text.given(run.tokens) or run.status, "ShepherdMuted"
-  if run.waiting then
+  if runs.question(run) then
+    words, group = "asks you: i answers", "ShepherdWarn"
+  elseif run.waiting then
     words, group = "waits for you: a approves, x denies", "ShepherdWarn"
   elseif run.status == "running" then
     words, group = text.given(run.activity) or "running", "ShepherdNote"
@@ -147,7 +145,7 @@ function M.children(run)
     return each.parent == run.id
   end, runs.list())
   local function order(each)
-    return (ranked(each) or {}).rank or each.created
+    return (each.rank or {}).rank or each.created
   end
   table.sort(children, function(a, b)
     if (a.forked_at or 0) ~= (b.forked_at or 0) then
