@@ -39,6 +39,9 @@ class Backend(Protocol):
     @property
     def proxy(self) -> Proxy: ...
 
+    def prefer(self, workspace: str) -> None:
+        """Before the first `load`: show the workspace at this path again, if it is free."""
+
     def load(self, snapshot: Snapshot) -> None:
         """The jail goes to another state, whose areas may differ. Nothing runs yet."""
 

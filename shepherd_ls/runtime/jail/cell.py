@@ -46,6 +46,8 @@ class Watch:
     limits: Limits | None = None
     binary_limit: int | None = None
     """A lower `limit` for output that is no text."""
+    meanwhile: Callable[[], None] | None = None
+    """Is called often while the command runs, and may take a checkpoint."""
 
 
 class Process(NamedTuple):
@@ -66,6 +68,9 @@ class Cell:
         self._backend = plan["backend"]
         self._handles: list[int] = []
         self._late = Bounded(_LATE_LIMIT)
+        self._ended: dict[str, Any] | None = None
+        self.is_busy = False
+        """Whether a command is running."""
         self.listener: socket.socket | None = None
         """The proxy's port on the cell's own loopback, if it has one."""
         self.watchers: list[socket.socket] = []
@@ -109,8 +114,10 @@ class Cell:
             self._send({**request, "limits": limits, "redirected": redirected}, streams.theirs)
             streams.sent()
             self.chore()
+            self.is_busy, self._ended = True, None
             timed_out = self._attend(streams, watch)
-            ended = self._receive()
+            self.is_busy = False
+            ended = self._ended or self._receive()
             for fd in streams.sinks:
                 if not streams.drain(fd) and fd in streams.printing:
                     _follow(os.dup(fd), self._add_late)
@@ -228,6 +235,10 @@ class Cell:
                     with suppress(BlockingIOError):  # Ctrl-C empties a pty.
                         if not streams.pass_on(key.fd):
                             selector.unregister(key.fd)
+                if watch.meanwhile:
+                    watch.meanwhile()
+                    if self._ended:
+                        return timed_out
                 late = deadline is not None and time.monotonic() > deadline
                 cancelled = watch.cancel and watch.cancel.is_set()
                 full = watch.limits and watch.limits.is_overdrawn()
@@ -244,6 +255,9 @@ class Cell:
 
     def _receive(self) -> dict[str, Any]:
         message, fds = self._receive_with_fds()
+        if self.is_busy and "exit" in message:  # The command ended during a checkpoint.
+            self._ended = message
+            return self._receive()
         if "listener" in message:
             self.listener, *self.watchers = (socket.socket(fileno=fd) for fd in fds)
         else:

@@ -66,6 +66,7 @@ class Jail:
         self._shell = ""
         self._jobs: dict[int, Job] = {}
         self._programs: set[int] = set()
+        self._seen: set[int] = set()
         self._limits = Limits(layer_store, settings)
         self._exposed = settings.expose
         self._builds = BuildWatch(layer_store)
@@ -122,11 +123,12 @@ class Jail:
     def start(self, argv: Sequence[str], env: Mapping[str, str] | None = None) -> Program:
         """Start a long-lived program in the workspace. No step restarts or restores it."""
         cell = self._cell_for(argv)
+        self._limits.start(self.backend.folder)
         command = self.backend.translate(argv, interactive=True)
         program = cell.start(
             command.words,
             {**self._environment(), **(env or {})},
-            self._inward(str(self.root)),
+            self.inward(str(self.root)),
             self._limits,
             redirected=command.redirected,
         )
@@ -192,6 +194,18 @@ class Jail:
             tree = squash(self.layer_store, self.snapshot.tree(area).plus(layer), self._floor(area))
             self.snapshot = self.snapshot.with_tree(tree)
 
+    def is_overdrawn(self) -> bool:
+        """Whether a long-lived program has written more than the run may. A checkpoint ends it."""
+        return self._limits.is_overdrawn()
+
+    def end_processes(self) -> None:
+        """What they changed since the last checkpoint is dropped."""
+        self._leave()
+
+    def inward(self, text: str) -> str:
+        """The user's paths as the jail's processes know them."""
+        return os.fsdecode(self.backend.inward(os.fsencode(text)))
+
     def take_connections(self) -> list[Connection]:
         """What the proxy was asked since the last call: host, port, allowed, a refusal's cure."""
         return self.backend.proxy.take_connections()
@@ -226,7 +240,7 @@ class Jail:
         outcome = cell.run(
             argv,
             stdio.environment(self._environment()),
-            self._inward(str(self.root / stdio.folder)),
+            self.inward(str(self.root / stdio.folder)),
             replace(stdio, on_error=errors),
             replace(watch, on_output=output, limits=self._limits),
             redirected=command.redirected,
@@ -263,7 +277,7 @@ class Jail:
 
     def _leave(self) -> None:
         cell, self._cell, self._jobs = self._cell, None, {}
-        self._programs = set()
+        self._programs, self._seen = set(), set()
         self._image, self._unfit = None, ""
         if cell:
             cell.close()
@@ -273,7 +287,7 @@ class Jail:
 
     def _dump(self, cell: Cell) -> None:
         try:
-            if self._programs:
+            if self._programs or cell.is_busy:
                 raise Unfit("A program in the jail was connected to the host")
             self._check_criu()
             jobs = self._distinct_jobs()
@@ -303,13 +317,14 @@ class Jail:
         """Note how to restart each surviving process. Returns whether there is any."""
         deadline = time.monotonic() + _GRACE
         alive = cell.processes()
-        known = self._jobs.keys() | self._programs
+        known = self._jobs.keys() | self._programs | self._seen
         while any(each.pid not in known for each in alive) and time.monotonic() < deadline:
             time.sleep(0.005)
             alive = cell.processes()
+        self._seen = {each.pid for each in alive}
         jobs = {each.pid: self._jobs.get(each.pid) or self._daemon(each) for each in alive}
         self._jobs = {pid: job for pid, job in jobs.items() if job}
-        return bool(alive)
+        return bool(alive) or cell.is_busy
 
     def _daemon(self, process: Process) -> Job | None:
         """A process that detached itself is known only by its arguments."""
@@ -335,12 +350,9 @@ class Jail:
                 raise Rejected(f"It changed {path!r}, which is outside the task's grants.")
 
     def _environment(self) -> dict[str, str]:
-        return {name: self._inward(value) for name, value in self._env.items()} | {
+        return {name: self.inward(value) for name, value in self._env.items()} | {
             **self.backend.env
         }
-
-    def _inward(self, text: str) -> str:
-        return os.fsdecode(self.backend.inward(os.fsencode(text)))
 
     def _outward(self, text: str) -> str:
         return os.fsdecode(self.backend.outward(os.fsencode(text)))

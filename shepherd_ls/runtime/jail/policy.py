@@ -2,10 +2,22 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 from shepherd_ls.runtime.layers.snapshot import WORKSPACE, inside
+
+
+@dataclass(frozen=True)
+class Guest:
+    """What an external agent needs of its jail. It is no grant, and is never stored."""
+
+    programs: tuple[str, ...] = ()
+    """Paths of the host to read, even inside the store's folder."""
+    shared: tuple[str, ...] = ()
+    """Folders of the host to write, which lie outside all layers."""
+    state: tuple[str, ...] = ()
+    """Folders of the jail's home that are stored byte for byte, with no path respelled."""
 
 
 @dataclass(frozen=True)
@@ -22,6 +34,7 @@ class Policy:
     """What the proxy lets through: `example.org`, `*.example.org`, `host:port`, `registries`."""
     toolchain: tuple[str, ...] = ()
     """More folders of the host to read, by absolute path."""
+    guest: Guest = Guest()
 
     @property
     def areas(self) -> tuple[str, ...]:
@@ -44,8 +57,9 @@ class Policy:
         return bool(holders) and min(holders)[1]
 
     def to_json(self) -> dict[str, Any]:
-        return {name: list(values) for name, values in asdict(self).items()}
+        return {name: list(values) for name, values in vars(self).items() if name != "guest"}
 
     @staticmethod
     def from_json(values: dict[str, Any]) -> Policy:
-        return Policy(**{name: tuple(items) for name, items in values.items()})
+        lists: dict[str, Any] = {name: tuple(items) for name, items in values.items()}
+        return Policy(**lists)

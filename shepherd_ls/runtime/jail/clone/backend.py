@@ -62,12 +62,15 @@ class Clone:
         self._layer_store = layer_store
         self._policy = policy
         self._home = os.path.realpath(Path.home())
-        self.toolchains = Toolchains(layer_store, settings, policy.toolchain)
+        self.toolchains = Toolchains(
+            layer_store, settings, (*policy.toolchain, *policy.guest.programs)
+        )
         self._own = Home(
             layer_store, self.toolchains, online=bool(policy.hosts or settings.network)
         )
         self._layout = Layout(View(self._home, []))
         self._folder: WorkFolder | None = None
+        self._preferred = ""
         self._spelling: Spelling | None = None
         self._mirrors: dict[str, Mirror] = {}
         self._redirection = redirection.Redirection(layer_store)
@@ -95,12 +98,17 @@ class Clone:
         assert self._folder, "load comes first"
         return self._folder.path
 
+    def prefer(self, workspace: str) -> None:
+        self._preferred = os.path.realpath(workspace)
+
     def load(self, snapshot: Snapshot) -> None:
         store = self._layer_store.store
         if self._folder is None:
             # With nothing to copy, a pooled folder would only lose what it has.
-            empty = not any(tree.layers for tree in snapshot.trees)
-            self._folder = WorkFolder(store.scratch(), None) if empty else WorkFolder.claim(store)
+            if any(tree.layers for tree in snapshot.trees) or self._policy.guest.state:
+                self._folder = WorkFolder.claim(store, self._preferred)
+            else:
+                self._folder = WorkFolder(store.scratch(), None)
         self._own.forget_writes()
         self._lay_out(self._folder, snapshot)
         self._refresh = True
@@ -110,7 +118,8 @@ class Clone:
         assert folder, "load comes first"
         trees = snapshot.with_tree(snapshot.tree()).with_tree(snapshot.tree(PRIVATE)).trees
         self._lay_out(folder, snapshot)
-        rights = Rights(mark for tree in trees for mark in self._marks(folder, tree))
+        marks = [mark for tree in trees for mark in self._marks(folder, tree)]
+        rights = Rights([*marks, *((path, True) for path in self._policy.guest.shared)])
         try:
             try:
                 self._move(folder, trees, rights)
@@ -140,7 +149,7 @@ class Clone:
         layers = {
             area: layer
             for area, mirror in self._mirrors.items()
-            if (layer := mirror.capture(snapshot.tree(area)))
+            if (layer := mirror.capture(snapshot.tree(area), self._policy.guest.state))
         }
         self._feed.end()
         self._folder.reviewed = not running
@@ -248,11 +257,13 @@ class Clone:
         ]
         if self._home not in tools:  # It may lie in a system folder.
             secrets += (self._home for tool in tools if holds(tool, self._home))
+        programs = self._policy.guest.programs
         plan = {"marks": rights.marks, "occupied": f"{folder.path}/occupied"}
         if sys.platform == "darwin":
             if ports := seatbelt.host_ports(self._port):
                 ports -= {port for _, port in self.proxy.access.refresh().loopback()}
-            profile = seatbelt.profile(tools, secrets, folder.path, rights, self._port, ports)
+            shown = Rights([*rights.marks, *((path, False) for path in programs)])
+            profile = seatbelt.profile(tools, secrets, folder.path, shown, self._port, ports)
             return plan | {"backend": "seatbelt", "profile": profile}
         secrets += system_secrets()
         exposes = any(holds(_SHARED_MEMORY, path) for path in (*secrets, self._home))
@@ -262,6 +273,7 @@ class Clone:
             "readable": [
                 *(part for path in tools for part in _without(path, secrets)),
                 *(path for path, _ in rights.marks),
+                *programs,
             ],
             "shared": [] if exposes or not os.path.isdir(_SHARED_MEMORY) else [_SHARED_MEMORY],
             "places": (self._spelling.places if self._spelling else {})
@@ -287,7 +299,8 @@ class Clone:
     def _spell(self, folder: WorkFolder, areas: list[str]) -> Spelling:
         plain = _plain(folder)
         inner = {"/tmp": f"{folder.alias}/own/tmp", self._home: f"{plain}/own/home"}
-        inner |= {path: path for path in (*self._readable_tools(areas), folder.path, folder.alias)}
+        same = (*self._readable_tools(areas), *self._policy.guest.shared, folder.path, folder.alias)
+        inner |= {path: path for path in same}
         inner |= {path: f"{plain}/fs{path}" for path in areas}
         inner |= self._layout.elsewhere
         inner.pop("/", None)

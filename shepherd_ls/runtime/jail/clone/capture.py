@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import stat
+from collections.abc import Collection
 from dataclasses import replace
 
 from shepherd_ls.runtime.jail.clone.contents import read_text
@@ -20,7 +21,21 @@ from shepherd_ls.runtime.layers.store import LayerStore
 
 
 class Capture:
-    def __init__(self, layer_store: LayerStore, below: Tree, root: str, spelling: Spelling) -> None:
+    def __init__(
+        self,
+        layer_store: LayerStore,
+        below: Tree,
+        root: str,
+        spelling: Spelling,
+        state: Collection[str],
+    ) -> None:
+        """`state`: the folders of the home in which an agent keeps its conversation.
+
+        Those stay as they are, or it would not send the same request again after loading them.
+        """
+        self._state = tuple(
+            os.path.join("home", each, "") for each in state if below.area == PRIVATE
+        )
         self._layer_store = layer_store
         self._below = below
         self._root = root
@@ -34,7 +49,8 @@ class Capture:
             target = self._spelling.outward(os.readlink(os.fsencode(source)))
             draft.link(path, self._relative(path, target))
             return
-        text = read_text(source, LARGE) if stat.S_ISREG(mode) else b""
+        is_read = stat.S_ISREG(mode) and not path.startswith(self._state)
+        text = read_text(source, LARGE) if is_read else b""
         if len(text) <= SCRIPT and self._spelling.mentions(text):
             self._naming.append(path)
         if (canonical := self._spelling.outward(text)) != text:

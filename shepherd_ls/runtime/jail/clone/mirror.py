@@ -95,9 +95,9 @@ class Mirror:
         index.layers, index.live, index.strays = tree.layers, tree.live, set()
         index.links = dict(links)
 
-    def capture(self, below: Tree) -> str | None:
+    def capture(self, below: Tree, state: Collection[str] = ()) -> str | None:
         index = self._index
-        stored, capture = [], Capture(self._layer_store, below, self._root, self._spelling)
+        stored, capture = [], Capture(self._layer_store, below, self._root, self._spelling, state)
         with Draft(self._layer_store, below) as draft:
             for path, old, new in self._changes():
                 if new is None:

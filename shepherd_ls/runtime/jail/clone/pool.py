@@ -48,10 +48,12 @@ class WorkFolder:
                 self.alias = self.path
 
     @staticmethod
-    def claim(store: Store) -> WorkFolder:
-        for number in range(SIZE):
+    def claim(store: Store, preferred: str = "") -> WorkFolder:
+        """The first that is free; but before all, the one that holds the `preferred` path."""
+        paths = {number: store.path / "folders" / str(number) for number in range(SIZE)}
+        for number in sorted(paths, key=lambda n: not preferred.startswith(f"{paths[n]}/")):
             if lock := _try_claim(store, number):
-                return WorkFolder(store.path / "folders" / str(number), lock)
+                return WorkFolder(paths[number], lock)
         return WorkFolder(store.scratch(), None)
 
     def wipe(self) -> None:

@@ -85,6 +85,7 @@ class CellInit:
             case "list":
                 found = processes.descendants() if self._reap() or _ORPHANS_LEAVE else {}
                 tops = [pid for pid, parent in found.items() if parent == os.getpid()]
+                tops = [pid for pid in tops if pid != self._command]
                 wire.send(self._host, {"processes": [processes.describe(pid) for pid in tops]})
             case "pause":
                 self._paused = processes.pause()

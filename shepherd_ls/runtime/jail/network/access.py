@@ -47,6 +47,7 @@ class Access:
 
     def __init__(self, entries: Iterable[str]) -> None:
         self._granted = tuple(entries)
+        self._lent: tuple[str, ...] = ()
         self._later: Callable[[], Iterable[str]] = tuple
         self._asked = -math.inf
         self._asking = threading.Lock()
@@ -60,13 +61,18 @@ class Access:
         """`later` gives what the user has allowed beyond the grants, from whichever process."""
         self._later, self._asked = later, -math.inf
 
+    def lend(self, entry: str | None) -> None:
+        """Allow one server of the host's own, in place of the last."""
+        self._lent = (entry,) if entry else ()
+        self.refresh()
+
     def refresh(self, within: float = 0) -> Hosts:
         """The allowed hosts, as they were at most that many seconds ago."""
         with self._asking:  # Else an older answer could be the last to be kept.
             if (now := time.monotonic()) - self._asked >= within:
                 self._asked = now
                 with suppress(ShepherdError):  # With no store to ask, what was allowed stays so.
-                    self._hosts = Hosts((*self._granted, *self._later()))
+                    self._hosts = Hosts((*self._granted, *self._lent, *self._later()))
             return self._hosts
 
     def allows(self, host: str, port: int) -> bool:

@@ -40,7 +40,7 @@ class Overlay:
         self._policy = policy
         self._root = layer_store.store.root
         self._criu: str | None = None
-        tools = list(policy.toolchain)
+        tools = [*policy.toolchain, *policy.guest.programs]
         with suppress(Unfit):
             tools.append(criu := find_criu(settings, self._root))
             self._criu = criu
@@ -74,6 +74,9 @@ class Overlay:
     def folder(self) -> str:
         return self._scratch
 
+    def prefer(self, workspace: str) -> None:
+        """It is always at its real path."""
+
     def load(self, snapshot: Snapshot) -> None:
         """A view costs nothing until it is mounted."""
         self._caches.forget_writes()
@@ -98,6 +101,7 @@ class Overlay:
         for number, path in enumerate(view.homes_elsewhere()):
             os.mkdir(home := f"{folder}/upper-home-{number}")
             later.append(Bind(home, path, writable=True))
+        later += (Bind(path, path, writable=True) for path in self._policy.guest.shared)
         granted = [
             bind
             for tree in trees
