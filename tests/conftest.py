@@ -8,8 +8,15 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 SERVICES = ("ANTHROPIC_", "OPENAI_", "AWS_", "GOOGLE_", "GCE_", "CLOUDSDK_", "CLOUD_ML_", "AZURE_")
+AGENTS = ("CLAUDE", "CODEX_", "OPENCODE_")
 
-pytest_plugins = ["tests.kit.chat", "tests.kit.messages", "tests.kit.owners", "tests.kit.site"]
+pytest_plugins = [
+    "tests.kit.agents",
+    "tests.kit.chat",
+    "tests.kit.messages",
+    "tests.kit.owners",
+    "tests.kit.site",
+]
 
 settings.register_profile(
     "seeded",
@@ -40,7 +47,7 @@ def pytest_collection_finish():
 def home(tmp_path_factory, monkeypatch) -> Path:
     """A scratch home and store, and no way to a hosted model."""
     for name in list(os.environ):
-        if name.startswith((*SERVICES, "XDG_", "GIT_")) or name.lower().endswith("_proxy"):
+        if name.startswith((*SERVICES, *AGENTS, "XDG_", "GIT_")) or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
     # With no other credential, the clouds' SDKs would ask the machine's metadata service for one.
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")

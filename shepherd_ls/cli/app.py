@@ -55,6 +55,7 @@ PANELS = {
     },
     "Set up": {
         "demo": "commands.demo:demo",
+        "agents": "commands.agents:agents",
         "doctor": "commands.doctor:doctor",
         "trust": "commands.project:trust",
         "gc": "commands.gc:gc",

@@ -64,6 +64,7 @@ async def redo(turn: Turn, given: arguments.Redo) -> Json:
         given.text,
         provider=provider,
         model=given.model,
+        agent=given.agent,
         buffers=buffers,
         attended=True,
         **_unwaited(turn.editor),
@@ -100,6 +101,7 @@ async def fork(editor: Editor, given: arguments.Fork) -> Json:
             images=given.images or (),
             provider=provider_of(given.script, given.provider),
             model=given.model,
+            agent=given.agent,
             attended=True,
             **_unwaited(editor),
         )
@@ -141,6 +143,7 @@ async def resume(editor: Editor, given: arguments.Resume) -> Json:
         images=given.images or (),
         provider=provider,
         model=given.model,
+        agent=given.agent,
         buffers=buffers,
         attended=True,
         **_unwaited(editor),
@@ -160,7 +163,7 @@ async def say(editor: Editor, given: arguments.Say) -> Json:
 
     def tell_live_run() -> bool:
         while (mode := mode_of(run.log.record())) != "follow_up":
-            if given.task or given.model or given.provider:
+            if given.task or given.model or given.provider or given.agent:
                 raise UsageError("A run at work keeps its task and model. Stop it to change them.")
             try:
                 if mode == "answer" and not images:
@@ -177,7 +180,10 @@ async def say(editor: Editor, given: arguments.Say) -> Json:
 
     if await off_loop(tell_live_run):
         return await _changed(editor, folder, run)
-    more = {name: getattr(given, name) for name in ("script", "provider", "model", "task", "args")}
+    more = {
+        name: getattr(given, name)
+        for name in ("script", "provider", "model", "agent", "task", "args")
+    }
     return await resume(
         editor, arguments.Resume(run.id, text.strip() and text, images=images, **more)
     )

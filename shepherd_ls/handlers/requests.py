@@ -64,6 +64,18 @@ async def choices(editor: Editor, given: arguments.InFolder) -> Json:
     return asdict(await off_loop(lambda: choices(folder.workspace, uri)))
 
 
+async def agents(editor: Editor, given: arguments.InFolder) -> Json:
+    from shepherd_ls.runtime.agents.listing import list_agents, offered
+
+    folder = await editor.folders.containing(given.folder)
+
+    def find() -> Json:
+        settings = folder.workspace.settings
+        return {"agents": list(map(asdict, list_agents(settings))), "default": offered(settings)}
+
+    return await off_loop(find)
+
+
 async def conversation(editor: Editor, given: arguments.Trace) -> Json:
     from shepherd_ls.handlers.conversation.view import conversation
 
@@ -153,6 +165,7 @@ REQUESTS: dict[str, tuple[type[Any], Handler]] = {
     "shepherd/tasks": (arguments.InFolder, tasks),
     "shepherd/checkOptions": (arguments.Start, check_options),
     "shepherd/choices": (arguments.InFolder, choices),
+    "shepherd/agents": (arguments.InFolder, agents),
     "shepherd/conversation": (arguments.Trace, conversation),
     "shepherd/images": (arguments.AtStep, images),
     "shepherd/checkRevert": (arguments.AtStep, check_revert),

@@ -9,6 +9,10 @@ class UsageError(ShepherdError):
     """Bad input: an unknown run, a malformed file, an argument of the wrong type."""
 
 
+class NoModel(UsageError):
+    """The built-in agent has no key, and no server of the user's."""
+
+
 class RunGone(UsageError):
     """A run was dropped, or its store deleted, after it had been found."""
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, Literal, get_args, get_type_hints
 
 from shepherd_ls.runtime import trust
+from shepherd_ls.runtime.agent_settings import BUILTIN, AgentSettings, checked_agents
 from shepherd_ls.runtime.errors import ConsentNeeded, UsageError
 from shepherd_ls.runtime.machine import memory_bytes
 from shepherd_ls.runtime.mcp_settings import McpServer, checked_servers
@@ -89,6 +90,10 @@ class Settings:
     env: dict[str, str] = field(default_factory=dict)
     mcp: dict[str, McpServer] = field(default_factory=dict)
     """Servers whose tools the agent may call, by name."""
+    agent: str = BUILTIN
+    agents: dict[str, AgentSettings] = field(default_factory=dict)
+    agent_seconds: float = 300
+    """How long an external agent may be silent, with no call or request under way."""
 
 
 def on_service(settings: Settings, service: Service) -> Settings:
@@ -231,6 +236,8 @@ def _typed(key: str, value: object) -> Any:
 
 def _checked(key: str, value: Any, base: Path) -> Any:
     """The rules that a type does not state."""
+    if key == "agents":
+        return checked_agents(value)
     if key == "mcp":
         return checked_servers(value, base)
     if isinstance(value, int | float) and not isinstance(value, bool):

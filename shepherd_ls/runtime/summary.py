@@ -49,6 +49,8 @@ class Summary:
     task: str
     title: str
     model: str | None
+    agent: str | None
+    """`builtin` or an external agent's name. Null if no agent has worked in it."""
     result: Any
     error: str | None
     exit_code: int | None
@@ -131,6 +133,7 @@ def summarise(proposal: Proposal, activity: str, buffers: Mapping[str, str] | No
         task=details.task,
         title=details.title,
         model=details.model,
+        agent=details.agent if details.model else None,
         result=details.result,
         error=details.error,
         exit_code=details.exit_code,

@@ -48,6 +48,8 @@ class Options(TypedDict, total=False):
     provider: Provider | Service | None
     """An object that takes the turns, or the name of a service, such as `"openai"`."""
     model: str | None
+    agent: str | None
+    """The name of an external agent, such as `"claude"`; or `"builtin"`."""
     supervisor: Supervisor | Sequence[Supervisor] | None
     meta: MetaAgent | None
     effects: Sequence[Effect | str]
@@ -256,6 +258,7 @@ class Workspace(Home):
             stdio=Stdio.of(stdin) if (stdin := options.get("stdin")) else None,
             provider=options.get("provider"),
             model=options.get("model"),
+            agent=options.get("agent"),
             supervisors=as_tuple(options.get("supervisor")),
             effects=tuple(options.get("effects", ())),
             meta=options.get("meta"),

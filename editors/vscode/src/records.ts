@@ -111,6 +111,8 @@ export interface Summary {
   task: string;
   title: string;
   model: string | null;
+  /** `builtin` or an external agent's name. Null if no agent has worked in it. */
+  agent: string | null;
   result: unknown;
   error: string | null;
   exit_code: number | null;
@@ -347,6 +349,8 @@ export interface CompactStep extends Shown {
   kind: "compact";
   text: string;
   usage: Usage;
+  /** Why an external agent could not go on with its own conversation. */
+  reason: string;
 }
 
 export interface VerdictStep extends Shown {

@@ -27,6 +27,10 @@ Script = Annotated[
 Model = Annotated[
     str | None, typer.Option(metavar="ID", help="Use this model and not the one in the settings.")
 ]
+AgentName = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="Use this one of `shepherd-ls agents`."),
+]
 Images = Annotated[
     list[str] | None, typer.Option(metavar="FILE", help="Show the model this image. Repeatable.")
 ]

@@ -19,15 +19,26 @@ BROKEN_PIPE = 141
 _PROMPTING = ("sh", "bash", "zsh", "fish", "python", "python3", "node")
 
 
-def execute(cli: Invocation, command: Sequence[str], streams: Attachment) -> int:
+def execute(
+    cli: Invocation,
+    command: Sequence[str] | None,
+    streams: Attachment,
+    *,
+    agent: str | None = None,
+    model: str | None = None,
+) -> int:
+    """With no command, it is the agent's terminal interface."""
+
     def listener(event: Event) -> None:
         if isinstance(event, Activity) and event.phase == "snapshot":
             cli.stderr.status(event.text)
         elif isinstance(event, Output):
             streams.write(event.data)
 
-    _hint_at_terminal(cli, command, streams)
-    run = cli.workspace.start(command=command, stdin=streams.stdio, listener=listener)
+    _hint_at_terminal(cli, command or (), streams)
+    run = cli.workspace.start(
+        command=command, stdin=streams.stdio, listener=listener, agent=agent, model=model
+    )
     interrupted = follow(cli, run, piped=cli.stdout)
     streams.close()
     shown = run.summary()

@@ -66,6 +66,13 @@ def run(
     image: Images = None,
     provider: ProviderName = None,
     model: Model = None,
+    agent: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME",
+            help="One of `shepherd-ls agents`. With `--best-of` or `--pair`, it may be one each.",
+        ),
+    ] = None,
     wait_for_approval: WaitForApproval = False,
     detach: Detach = False,
     protect: Annotated[
@@ -123,6 +130,7 @@ def run(
         bindings=bindings,
         provider=provider,
         model=model,
+        agents=agent,
         effects=effect,
         guard=GuardOptions(protect, max_bytes, guard),
         supervise=supervise,

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from shepherd_ls.cli.commands.agent_options import (
+    AgentName,
     Detach,
     Images,
     Model,
@@ -49,6 +50,7 @@ def resume(
     script: Script = None,
     provider: ProviderName = None,
     model: Model = None,
+    agent: AgentName = None,
     wait_for_approval: WaitForApproval = False,
     detach: Detach = False,
 ) -> int:
@@ -65,6 +67,7 @@ def resume(
         images=image_paths(image),
         provider=chosen(cli, script, provider),
         model=model,
+        agent=agent,
         wait=False,
         **watching(cli, detach=detach, wait_for_approval=wait_for_approval),
     )
@@ -79,6 +82,7 @@ def redo(
     script: Script = None,
     provider: ProviderName = None,
     model: Model = None,
+    agent: AgentName = None,
     wait_for_approval: WaitForApproval = False,
     detach: Detach = False,
 ) -> int:
@@ -89,6 +93,7 @@ def redo(
         text,
         provider=chosen(cli, script, provider),
         model=model,
+        agent=agent,
         wait=False,
         **watching(cli, detach=detach, wait_for_approval=wait_for_approval),
     )
@@ -109,6 +114,7 @@ def fork(
     script: Script = None,
     provider: ProviderName = None,
     model: Model = None,
+    agent: AgentName = None,
     wait_for_approval: WaitForApproval = False,
     detach: Detach = False,
 ) -> int:
@@ -121,6 +127,7 @@ def fork(
         images=image_paths(image),
         provider=chosen(cli, script, provider),
         model=model,
+        agent=agent,
         wait=False,
         **watching(cli, detach=detach, wait_for_approval=wait_for_approval),
     )

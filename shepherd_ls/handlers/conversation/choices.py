@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from shepherd_ls.handlers.conversation import consent
 from shepherd_ls.handlers.conversation.items import Item
+from shepherd_ls.runtime.agent_settings import BUILTIN
+from shepherd_ls.runtime.agents.listing import offered
 from shepherd_ls.runtime.errors import UsageError
 from shepherd_ls.runtime.host_code import PROJECT_FILE
 from shepherd_ls.runtime.plainfile import read_plain
@@ -95,7 +97,7 @@ def choices(workspace: Workspace, folder: str) -> Choices:
     try:
         settings = workspace.settings
         models = list(_models(workspace, settings))
-        if not is_set_up(settings):
+        if not is_set_up(settings) and offered(settings) == BUILTIN:
             problem = f"No model is set up: {SET_UP[settings.provider]}."
     except UsageError as error:
         problem = str(error)

@@ -116,6 +116,7 @@ class Redo(OnRun):
     script: list[Any] | None = None
     provider: str | None = None
     model: str | None = None
+    agent: str | None = None
 
 
 @dataclass
@@ -144,6 +145,7 @@ class Revert(OnRun):
 class Fork(Revert):
     provider: str | None = None
     model: str | None = None
+    agent: str | None = None
     images: list[str] | None = None
     replace: bool = False
 
@@ -159,6 +161,7 @@ class Resume(OnRun):
     script: list[Any] | None = None
     provider: str | None = None
     model: str | None = None
+    agent: str | None = None
     images: list[str] | None = None
     task: str | None = None
     args: Object | None = None
@@ -178,6 +181,7 @@ class Say(Note):
     script: list[Any] | None = None
     provider: str | None = None
     model: str | None = None
+    agent: str | None = None
 
 
 @dataclass

@@ -13,7 +13,7 @@ import logging
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
-from typing import Any
+from typing import Any, NoReturn
 
 from shepherd_ls.runtime.driver.context import RunContext
 from shepherd_ls.runtime.driver.history import rewind
@@ -88,6 +88,11 @@ class Driver:
     def is_alive(self) -> bool:
         return not self.ended.is_set()
 
+    @property
+    def is_at_work(self) -> bool:
+        """Whether the jail holds the head's state, or work that was done on it."""
+        return self._loaded is not None
+
     def stop(self) -> None:
         self.mailbox.stop()
 
@@ -99,6 +104,9 @@ class Driver:
             self._feed.write(self._head, event)
         if isinstance(event, Activity):
             self.activity = event.text
+        self.tell_listener(event)
+
+    def tell_listener(self, event: Event) -> None:
         if self._listener:
             try:
                 self._listener(event)
@@ -138,6 +146,10 @@ class Driver:
         self._loaded = None
         self.jail.load(self.jail.snapshot, self.jail.snapshot, Live())  # Ends its processes.
         self.tell(rewind(self.context, step, reason))
+
+    def take_back(self, step: int, reason: str) -> NoReturn:
+        """Revert as a supervisor would, which counts towards `max_reverts`."""
+        self._supervisors.take_back(step, reason)
 
     def ready(self) -> Jail:
         """The jail in the head's state, with its background processes."""

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from shepherd_ls.runtime.agent_settings import BUILTIN
 from shepherd_ls.runtime.errors import UsageError
 
 if TYPE_CHECKING:
@@ -48,6 +49,8 @@ class RunOptions:
     check: str | None = None
     scripts: list[Any] | None = None
     images: list[str] | None = None
+    agent: str | None = None
+    agents: list[str] | None = None
 
     def spec(self, root: Path, *, attended: bool) -> RunSpec:
         from shepherd_ls.runtime.driver.spec import RunSpec
@@ -67,6 +70,7 @@ class RunOptions:
             effects=tuple(self.effects or ()),
             meta=meta,
             attended=attended,
+            agent=self.agent or next(iter(self.agents or ()), None),
         )
 
     def check_values(self) -> None:
@@ -85,12 +89,14 @@ class RunOptions:
         from shepherd_ls.runtime.supervision.pair import Pair
 
         self.check_values()
-        scripts = self.scripts or []
+        scripts, agents = self.scripts or [], tuple(self.agents or ())
         if self.best_of is None and not self.pair:
             if self.check:
                 raise UsageError("--check goes with --best-of or --pair. For one run, use --guard.")
             if len(scripts) + (self.script is not None) > 1:
                 raise UsageError("Several scripts go with --best-of or --pair. Give --script once.")
+            if len(agents) > 1:
+                raise UsageError("Several agents go with --best-of or --pair. Give --agent once.")
             return None
         if self.best_of and self.pair:
             raise UsageError("A run is either best of N or a pair. Choose one.")
@@ -98,10 +104,17 @@ class RunOptions:
             raise UsageError("Best of N and pair need a check, such as `pytest -q`. Give one.")
         if len(scripts) not in (0, count := self.best_of or 2):
             raise UsageError(f"Give one script for each of the {count} attempts.")
+        if len(agents) not in (0, 1, count):
+            raise UsageError(f"Give one agent for all, or one for each of the {count} attempts.")
+        if scripts and set(agents) - {BUILTIN}:
+            raise UsageError(
+                "A script stands in for the built-in agent's model. Leave out --agent."
+            )
+        agents = agents if len(agents) > 1 else ()
         providers = [Scripted(turns) for turns in scripts]
         if self.pair:
-            return Pair(self.pair, self.check, providers)
-        return BestOf(count, self.check, providers)
+            return Pair(self.pair, self.check, providers, agents=agents)
+        return BestOf(count, self.check, providers, agents)
 
     def _supervisors(self, root: Path) -> tuple[Supervisor, ...]:
         from shepherd_ls.runtime.supervision.guard import Guard

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from shepherd_ls.runtime.agent_settings import BUILTIN
 from shepherd_ls.runtime.effects.python import Effect
 from shepherd_ls.runtime.errors import UsageError
 from shepherd_ls.runtime.settings import URL_VARIABLES, Service
@@ -51,6 +52,8 @@ class RunSpec:
     meta: MetaAgent | Missing | None = None
     attended: bool | None = None
     """Someone will answer `approve` or `deny`, so an irreversible effect may wait."""
+    agent: str | None = None
+    """Whose loop takes the turns. With `stdio` and no command, its terminal interface opens."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.prompt, str | None):
@@ -59,11 +62,18 @@ class RunSpec:
         if isinstance(given, str) or not all(isinstance(e, str | os.PathLike) for e in given):
             raise UsageError('`images` is a list of paths, such as ["shot.png"].')
         object.__setattr__(self, "images", tuple(map(os.fspath, given)))
+        if not isinstance(self.agent, str | None) or self.agent == "":
+            raise UsageError("An agent is given by its name. See `shepherd-ls agents`.")
+        if self.provider and self.agent not in (None, BUILTIN):
+            raise UsageError(
+                f"{self.agent} calls its model by itself, so it takes no provider or script. "
+                "Give one or the other."
+            )
         if isinstance(self.provider, str):
             service_named(self.provider)
         if self.command is not None:
             object.__setattr__(self, "command", checked_argv(self.command))
-        elif self.stdio:
+        elif self.stdio and not (self.agent and self.stdio.terminal):
             raise UsageError("Only a command takes `stdin`. Give an agent its input in the prompt.")
         if not all(callable(each) or isinstance(each, Missing) for each in self.supervisors):
             raise UsageError("A supervisor is a function of a run and a step. Pass one, or a list.")
@@ -75,7 +85,7 @@ class RunSpec:
     @property
     def names_agent(self) -> bool:
         """Whether it says anything that only a model could act on."""
-        return bool(self.prompt or self.provider or self.model)
+        return bool(self.prompt or self.provider or self.model or self.agent)
 
     def has_effect(self, name: str) -> bool:
         return any(name == (each if isinstance(each, str) else each.name) for each in self.effects)

@@ -42,6 +42,7 @@ def to_json(spec: RunSpec) -> Json:
         "effects": [each if isinstance(each, str) else each.name for each in spec.effects],
         "meta": None if spec.meta is None else _meta_json(spec.meta),
         "attended": spec.attended,
+        "agent": spec.agent,
     }
 
 
@@ -61,6 +62,7 @@ def from_json(stored: Json, root: Path) -> RunSpec:
         effects=tuple(stored.get("effects", ())),
         meta=meta and _meta(meta),
         attended=stored.get("attended"),
+        agent=stored.get("agent"),
     )
 
 
@@ -129,11 +131,11 @@ def _supervisor(stored: Json, root: Path) -> Supervisor | Missing:
 
 def _meta_json(meta: MetaAgent | Missing) -> Json:
     if type(meta) is BestOf and (scripts := _scripts(meta.providers)) is not None:
-        return {"best_of": meta.n, "check": meta.check, "scripts": scripts}
+        return {"best_of": meta.n, "check": meta.check, "scripts": scripts, "agents": meta.agents}
     if type(meta) is Pair and meta.decide is escalate:
         pair = {"pair": list(meta.prompts), "check": meta.check, "rounds": meta.rounds}
         if (scripts := _scripts(meta.providers)) is not None:
-            return pair | {"scripts": scripts}
+            return pair | {"scripts": scripts, "agents": meta.agents}
     return _object_json(meta)
 
 
@@ -144,9 +146,10 @@ def _scripts(providers: Sequence[Provider]) -> list[list[Json]] | None:
 
 def _meta(stored: Json) -> MetaAgent | Missing:
     providers = [Scripted(turns) for turns in stored.get("scripts", ())]
+    agents = tuple(stored.get("agents", ()))
     match stored:
         case {"best_of": n, "check": check}:
-            return BestOf(n, check, providers)
+            return BestOf(n, check, providers, agents)
         case {"pair": prompts, "check": check, "rounds": rounds}:
-            return Pair(prompts, check, providers, rounds=rounds)
+            return Pair(prompts, check, providers, rounds=rounds, agents=agents)
     return _missing(stored)

@@ -9,7 +9,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import assert_never
+from typing import NoReturn, assert_never
 
 from shepherd_ls.runtime.driver.pending import Pending
 from shepherd_ls.runtime.errors import Cancelled, Failed, LimitError, Rewound, ShepherdError
@@ -39,6 +39,11 @@ class Supervisors:
             if isinstance(answer, v.Deny):
                 break
         return answer
+
+    def take_back(self, step: int, reason: str) -> NoReturn:
+        self.revert(step, reason)
+        self._count_revert(reason)
+        raise Rewound
 
     def _consult(self, supervisor: Supervisor, step: Step) -> object:
         patience = time.monotonic() + self.settings.supervisor_seconds
@@ -97,9 +102,7 @@ class Supervisors:
                 return None
             case v.Revert():
                 self.append(p.Verdict("revert", verdict.reason, step.n))
-                self.revert(verdict.step, verdict.reason)
-                self._count_revert(verdict.reason)
-                raise Rewound
+                return self.take_back(verdict.step, verdict.reason)
             case v.Stop():
                 self.append(p.Verdict("stop", verdict.reason, step.n))
                 raise Cancelled(verdict.reason)

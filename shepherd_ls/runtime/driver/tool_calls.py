@@ -26,7 +26,7 @@ from shepherd_ls.runtime.trace.payloads import OUTSIDE, Json, Start, Tool, ToolR
 
 Action = Callable[[Jail, Watch], Result]
 
-_STOPPED = "[This call was interrupted before it ended. What it had written so far is in place.]"
+STOPPED = "[This call was interrupted before it ended. What it had written so far is in place.]"
 _LOST = (
     "[This call was interrupted before it ended. What it wrote to files is gone; "
     "anything that it did outside the jail may have happened.]"
@@ -74,7 +74,7 @@ def perform(driver: Driver, request: ToolRequest, action: Action) -> Tool | Deny
     seconds = round(time.monotonic() - began, 3)
     interrupted = driver.mailbox.interrupt.is_set() and result.exit_code > 128
     if interrupted:
-        result = result._replace(output=f"{result.output}\n{_STOPPED}".lstrip("\n"))
+        result = result._replace(output=f"{result.output}\n{STOPPED}".lstrip("\n"))
     try:
         state = driver.checkpoint()
     except Rejected as rejection:

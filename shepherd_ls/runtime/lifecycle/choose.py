@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
+from shepherd_ls.runtime.agent_settings import BUILTIN
 from shepherd_ls.runtime.driver.spec import Missing, RunSpec
-from shepherd_ls.runtime.errors import UsageError
+from shepherd_ls.runtime.errors import NoModel, UsageError
 from shepherd_ls.runtime.lifecycle.launch import Launch
 from shepherd_ls.runtime.providers.anthropic import MessagesApi
 from shepherd_ls.runtime.providers.openai import ChatApi
@@ -37,7 +40,7 @@ def program_worker(start: Start) -> Worker | None:
 
 
 def agent_worker(launch: Launch) -> Worker:
-    agent, meta = BuiltinWorker(launch.provider()), launch.spec.meta
+    agent, meta = _loop(launch), launch.spec.meta
     return Checked(agent, meta.check) if isinstance(meta, BestOf | Pair) else agent
 
 
@@ -50,7 +53,35 @@ def meta_worker(launch: Launch, start: Start) -> Worker:
             "it from Python and pass that again as `meta=`, or resume one of its attempts."
         )
     needs_model = not (getattr(meta, "providers", None) or program_worker(start))
-    return MetaWorker(meta, launch.provider().model if needs_model else None)
+    if not needs_model:
+        return MetaWorker(meta, None)
+    named = [replace(launch.spec, agent=name) for name in getattr(meta, "agents", ())]
+    loops = [_loop(replace(launch, spec=spec)) for spec in named or [launch.spec]]
+    return MetaWorker(meta, loops[0].model)
+
+
+def _loop(launch: Launch) -> Worker:
+    if launch.agent == BUILTIN:
+        with _offering_an_agent(launch.settings):
+            return BuiltinWorker(launch.provider())
+    from shepherd_ls.runtime.lifecycle.external import external_worker
+
+    return external_worker(launch)
+
+
+@contextmanager
+def _offering_an_agent(settings: Settings) -> Iterator[None]:
+    try:
+        yield
+    except NoModel as error:
+        from shepherd_ls.runtime.agents.listing import list_agents
+
+        found = sorted(list_agents(settings)[1:], key=lambda each: not each.ready)[0]
+        if not found.ready:
+            own = "To use your own agent instead, see `shepherd-ls agents`."
+        else:
+            own = f"{found.title} is ready: add `--agent {found.name}`, or set `agent` to that."
+        raise NoModel(f"{error} {own}") from error
 
 
 def following_settings(spec: RunSpec, settings: Settings) -> RunSpec:

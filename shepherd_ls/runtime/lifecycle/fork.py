@@ -57,6 +57,7 @@ def fork(
             (call_of(log.chain(n)) or {}).get("name", start.task),
             title_of(changes.prompt) if changes.prompt else above.title,
             model=above.model,
+            agent=above.agent,
             own_server=above.own_server,
             service=above.service,
             server=above.server,

@@ -11,6 +11,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from shepherd_ls.runtime import trust
+from shepherd_ls.runtime.agent_settings import BUILTIN
 from shepherd_ls.runtime.driver import stored_spec
 from shepherd_ls.runtime.driver.spec import Missing, RunSpec
 from shepherd_ls.runtime.errors import ConsentNeeded, UsageError
@@ -59,6 +60,8 @@ def spec_of(local: LocalRun, at: int | None = None) -> RunSpec:
         )
     stored = details.spec or spec_of_format_1(log, start, local.project.settings)
     spec = stored_spec.from_json(stored, root)
+    if details.model:  # It keeps its agent, whatever the settings have come to name.
+        spec = replace(spec, agent=details.agent)
     if (task := call.get("name", start.task)) != details.task:  # Its task was changed later.
         spec = replace(spec, task=task, grants=Policy.from_json(call.get("policy", start.policy)))
     if spec.grants and (code := call.get("code")):
@@ -81,6 +84,10 @@ def spec_of(local: LocalRun, at: int | None = None) -> RunSpec:
 
 def changed(spec: RunSpec, changes: RunSpec, settings: Settings, was: Details) -> RunSpec:
     changes = following_settings(changes, settings)
+    agent = changes.agent or (BUILTIN if changes.provider else spec.agent)
+    if agent not in (None, spec.agent) and {agent, spec.agent} - {None, BUILTIN}:
+        spec = replace(spec, provider=None, model=None)  # Those were another agent's.
+    spec = replace(spec, agent=agent)
     called = isinstance(spec.provider, str | None)
     if called and changes.provider is None:
         spec = replace(spec, model=changes.model or spec.model)

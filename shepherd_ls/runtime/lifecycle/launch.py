@@ -11,9 +11,10 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Any
 
+from shepherd_ls.runtime.agent_settings import BUILTIN
 from shepherd_ls.runtime.driver import stored_spec
 from shepherd_ls.runtime.driver.driver import Driver
-from shepherd_ls.runtime.driver.spec import Missing, RunSpec
+from shepherd_ls.runtime.driver.spec import Missing, RunSpec, service_named
 from shepherd_ls.runtime.errors import LimitError, UsageError
 from shepherd_ls.runtime.jail.jail import Jail
 from shepherd_ls.runtime.jail.live import Live
@@ -56,6 +57,10 @@ class Launch:
     def grants(self) -> Policy:
         return self.spec.grants or Policy()
 
+    @property
+    def agent(self) -> str:
+        return self.spec.agent or (BUILTIN if self.spec.provider else self.settings.agent)
+
     def provider(self) -> Provider:
         if isinstance(provider := self.spec.provider, Missing):
             raise UsageError(
@@ -74,12 +79,15 @@ class Launch:
     def destination(self) -> Settings | None:
         """The settings of the service that gets the conversation, unless an object does."""
         provider = self.spec.provider or self.settings.provider
-        return on_service(self.settings, provider) if isinstance(provider, str) else None
+        is_ours = isinstance(provider, str) and self.agent == BUILTIN
+        return on_service(self.settings, service_named(str(provider))) if is_ours else None
 
-    def jail(self) -> Jail:
-        return self.project.jails.open(self.grants, self.settings)
+    def jail(self, worker: Worker | None = None) -> Jail:
+        terms = self.grants, self.settings
+        agent = worker.abilities.agent if worker else None
+        return self.project.jails.open(*(agent.fit(*terms) if agent else terms))
 
-    def admit(self) -> Jail:
+    def admit(self, worker: Worker | None) -> Jail:
         """The jail of a run, which takes one of the workspace's places until it is closed."""
         for each in self.spec.supervisors:
             if isinstance(each, Named):
@@ -93,7 +101,7 @@ class Launch:
             )
         with ExitStack() as undo:
             undo.enter_context(place)
-            jail = self.jail()
+            jail = self.jail(worker)
             jail.holds.enter_context(undo.pop_all())
         return jail
 
@@ -103,7 +111,7 @@ class Launch:
         details.isolation = {"backend": jail.backend.name, "gaps": list(jail.backend.gaps)}
         details.takes_notes = worker is None or worker.abilities.takes_notes
         if worker and worker.model:
-            details.model = worker.model
+            details.model, details.agent = worker.model, self.agent
             to = self.destination
             details.service, details.server = (to.provider, host_of(to)) if to else (None, None)
             details.own_server = bool(to and to.base_url)
@@ -120,7 +128,7 @@ class Launch:
     ) -> LocalRun:
         store = self.project.store
         with ExitStack() as undo:
-            jail = undo.enter_context(self.admit())
+            jail = undo.enter_context(self.admit(worker))
             self.describe(details, jail, worker)
             if parent:
                 above = Log(store, parent).record().details
@@ -142,7 +150,7 @@ class Launch:
         self, local: LocalRun, jail: Jail, lock: Lock, worker: Worker | None, opening: Opening
     ) -> None:
         """With no worker there is nothing left to do, as in a fork of a finished answer."""
-        watched = worker is None or worker.abilities.denies_calls
+        watched = worker is None or worker.abilities.denies_calls or worker.abilities.agent
         spec = self.spec if watched else replace(self.spec, supervisors=())
         jail.backend.proxy.access.follow(lambda: allowances.allowed(local.log))
         driver = Driver(local.context, spec, self.settings, jail, lock, self.listener)

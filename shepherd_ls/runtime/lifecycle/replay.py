@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from shepherd_ls.runtime.driver.driver import Driver
+from shepherd_ls.runtime.errors import UsageError
 from shepherd_ls.runtime.lifecycle import inherit
 from shepherd_ls.runtime.lifecycle.launch import Buffers, Launch
 from shepherd_ls.runtime.lifecycle.project import LocalRun
@@ -22,6 +23,11 @@ def replay(
     log.step(0)  # Refuses a run that never began.
     inherit.check_input(log)
     start, spec, above = inherit.first_of(log), inherit.spec_of(source), log.record().details
+    if agent := next(filter(None, (getattr(s.payload, "agent", "") for s in log.chain())), None):
+        raise UsageError(
+            f"Run {log.id} holds calls of {agent}'s own tools, which only {agent} can make, so it "
+            "cannot be replayed. To renew it on today's files, follow up with a prompt."
+        )
     if isinstance(spec.provider, Scripted):
         spec = replace(spec, provider=None)
     launch = Launch(project, replace(spec, prompt=None), project.settings, listener)

@@ -65,7 +65,7 @@ def resume(
         if worker.model:
             inherit.check_server(log, launch.destination, changes)
         warnings = inherit.warnings_of(local, spec, changes.prompt)
-        jail = undo.enter_context(launch.admit())
+        jail = undo.enter_context(launch.admit(worker))
         prompt, leads = changes.prompt, isinstance(worker, MetaWorker)
         with log.editing("running") as details:
             for number, request in log.mail():

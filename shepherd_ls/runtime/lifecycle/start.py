@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+import sys
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -50,9 +51,11 @@ def start(
 ) -> LocalRun:
     settings = project.settings
     launch = Launch(project, following_settings(spec, settings), settings, listener)
+    if spec.command is None and spec.stdio:
+        return _start_terminal(launch, spec.stdio, buffers)
     if spec.command is None:
         return _start_task(launch, buffers, context)
-    if spec.task or spec.prompt or spec.provider or spec.meta or spec.images:
+    if spec.task or spec.prompt or spec.provider or spec.meta or spec.images or spec.agent:
         raise UsageError("A command runs with no task, prompt or model. Give one or the other.")
     launch = replace(launch, spec=replace(spec, grants=Policy()))
     line = command_line(spec.command)
@@ -64,6 +67,22 @@ def start(
     return launch.create(
         Details("exec", title_of(line), had_input=stdio.brings_input),
         CommandWorker(spec.command, stdio),
+        lambda driver: launch.begin(driver, first, buffers),
+        start=first,
+    )
+
+
+def _start_terminal(launch: Launch, stdio: Stdio, buffers: Buffers) -> LocalRun:
+    from shepherd_ls.runtime.lifecycle.external import terminal_worker
+
+    settings = replace(launch.settings, max_seconds=math.inf, max_turns=sys.maxsize)
+    launch = replace(launch, spec=replace(launch.spec, grants=Policy()), settings=settings)
+    worker = terminal_worker(launch, stdio)
+    title = f"{worker.agent.title} in a terminal"
+    first = first_step(launch, "shell", f"The user opened {title}.")
+    return launch.create(
+        Details("shell", title),
+        worker,
         lambda driver: launch.begin(driver, first, buffers),
         start=first,
     )
@@ -121,7 +140,7 @@ def _open(
 ) -> None:
     """Freeze the workspace, complete the first step with what that shows, and record it."""
     has_servers = bool(launch.settings.mcp) and not program_worker(first)
-    has_model = worker.model not in (None, Scripted.model)
+    has_model = worker.model not in (None, Scripted.model) and not worker.abilities.agent
     patience, asked = time.monotonic() + _SLOW, False
 
     def ask_if_slow() -> None:

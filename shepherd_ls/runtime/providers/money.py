@@ -72,17 +72,21 @@ class Tariff:
         return None
 
 
+def check_counts(settings: Settings, turns: int, tokens: int) -> None:
+    for used, name in ((turns, "max_turns"), (tokens, "max_tokens")):
+        if used >= (limit := getattr(settings, name)):
+            raise LimitError(
+                f"The run reached its limit of {limit:,} {name[4:]}. Its work so far is kept: "
+                f"resume it, or raise `{name}`."
+            )
+
+
 class Budget:
     """What one run has spent. Ask `check` before each request, and `charge` after it."""
 
     def __init__(self, tariff: Tariff, cap: float | None) -> None:
-        if cap is not None and tariff.cost({"input": 1}) is None:
-            raise UsageError(
-                f"`max_cost` is set, but the price of {tariff.model} is not known, so it could not "
-                f"be kept. Add `prices.{json.dumps(tariff.model)} = {{ input = …, output = … }}` "
-                "to your settings, in US dollars a million tokens, or remove `max_cost`."
-            )
-        self._tariff, self._cap = tariff, cap
+        self._cap = cap
+        self.use(tariff)
         self._spent = 0.0
         self._uncounted = False
         self._shared: Callable[[], Iterable[Payload]] = tuple
@@ -93,6 +97,16 @@ class Budget:
         seller = provider.settings if isinstance(provider, RemoteModel) else settings
         cap = None if isinstance(provider, Scripted) else settings.max_cost
         return cls(Tariff(seller, provider.model, listed=remote), cap)
+
+    def use(self, tariff: Tariff) -> None:
+        """The prices of the next requests. An external agent calls several models."""
+        if self._cap is not None and tariff.cost({"input": 1}) is None:
+            raise UsageError(
+                f"`max_cost` is set, but the price of {tariff.model} is not known, so it could not "
+                f"be kept. Add `prices.{json.dumps(tariff.model)} = {{ input = …, output = … }}` "
+                "to your settings, in US dollars a million tokens, or remove `max_cost`."
+            )
+        self._tariff = tariff
 
     def carry(self, earlier: Iterable[Payload], shared: Callable[[], Iterable[Payload]]) -> None:
         """Count the run's earlier steps, and at each check those of runs that share its cap."""

@@ -20,7 +20,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from shepherd_ls.runtime.errors import Cancelled, ModelError, UsageError
+from shepherd_ls.runtime.errors import Cancelled, ModelError, NoModel
 from shepherd_ls.runtime.providers import blocks, credentials
 from shepherd_ls.runtime.providers.provider import ContextFull, Reply, Request, Setback, Stream
 from shepherd_ls.runtime.settings import Settings
@@ -88,7 +88,7 @@ class Refusal:
 class RemoteModel(ABC):
     def __init__(self, settings: Settings, model: str | None = None) -> None:
         if not credentials.is_set_up(settings):
-            raise UsageError(
+            raise NoModel(
                 f"No model is set up: {credentials.SET_UP[settings.provider]}. "
                 "`exec`, `run --script` and `demo` work without one."
             )

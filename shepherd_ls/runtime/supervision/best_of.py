@@ -18,10 +18,15 @@ class BestOf:
     check: str
     providers: Sequence[Provider] = ()
     """One for each attempt, in place of the run's own."""
+    agents: Sequence[str] = ()
+    """The same for agents, so that different ones can race."""
 
     def __call__(self, run: SupervisedRun) -> object:
         providers = [*self.providers, *[None] * self.n][: self.n]
-        attempts = [run.fork(0, provider=each, serves=run, wait=False) for each in providers]
+        attempts = [
+            run.fork(0, provider=provider, agent=agent, serves=run, wait=False)
+            for provider, agent in zip(providers, [*self.agents, *[None] * self.n], strict=False)
+        ]
         scored = [(score(attempt.wait(), self.check), attempt) for attempt in attempts]
         scored.sort(
             key=lambda pair: (

@@ -47,6 +47,7 @@ class Pair:
     providers: Sequence[Provider] = ()
     decide: Callable[[Collision], Move] = escalate
     rounds: int = 2
+    agents: Sequence[str] = ()
 
     @property
     def prompt(self) -> str:
@@ -83,8 +84,15 @@ class _Session:
         prompt = f"Your part: {self._pair.prompts[side]}\n\n{guidance}".strip()
         provider = self._pair.providers[side] if self._pair.providers else None
         watch = self._watch if source is self._run else None  # Else it is inherited.
+        agent = self._pair.agents[side] if self._pair.agents else None
         return source.fork(
-            step, prompt, provider=provider, supervisor=watch, serves=self._run, wait=False
+            step,
+            prompt,
+            provider=provider,
+            agent=agent,
+            supervisor=watch,
+            serves=self._run,
+            wait=False,
         )
 
     def _watch(self, worker: SupervisedRun, step: Step) -> Verdict | None:

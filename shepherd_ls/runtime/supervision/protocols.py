@@ -52,6 +52,7 @@ class SupervisedRun(Protocol):
         prompt: str | None = None,
         *,
         provider: Provider | None = None,
+        agent: str | None = None,
         supervisor: Supervisor | None = None,
         serves: Self | None = None,
         wait: bool = True,

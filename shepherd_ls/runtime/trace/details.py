@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, fields
 from functools import cache
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar
 
+from shepherd_ls.runtime.agent_settings import BUILTIN
 from shepherd_ls.runtime.settings import Service
 
 if TYPE_CHECKING:
@@ -76,6 +77,8 @@ class Details:
     """The `provider` that it was on, or None for a script or a program's own."""
     server: str | None = None
     """The host of `base_url`, empty for the service's own. Store format 1 did not keep it."""
+    agent: str = BUILTIN
+    """Whose loop that model was in."""
     takes_notes: bool = True
     isolation: Isolation | None = None
     replay_of: str | None = None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import typing
 from dataclasses import dataclass, field, fields
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, TypedDict
 
 from shepherd_ls.runtime.jail.network.record import Connection
 from shepherd_ls.runtime.trace.details import Json as Json
@@ -38,6 +38,20 @@ class Start:
     """The model is asked for its thinking in words. A change of that would lose the cache."""
 
 
+class Session(TypedDict):
+    """The step's snapshot holds an external agent's own conversation, ready to be loaded."""
+
+    id: str
+    folder: str
+    """The workspace, as the agent knew it."""
+    heard: int
+    """The last step whose words it had been given."""
+    notes: dict[str, list[str]]
+    """Since the last such step: the words that the gateway puts after a call's result."""
+    joined: list[str]
+    """And the calls that it joins to the turn before."""
+
+
 @dataclass(frozen=True)
 class Model:
     kind: ClassVar[str] = "model"
@@ -51,6 +65,9 @@ class Model:
     seconds: float = 0.0
     cost: float | None = None
     """In US dollars, if the price was known."""
+    agent: str = ""
+    """The external agent whose turn it is."""
+    session: Session | None = None
 
 
 @dataclass(frozen=True)
@@ -86,6 +103,7 @@ class Tool:
     guides: list[str] = field(default_factory=list)
     """The paths of the guides that `news` quotes."""
     images: list[Json] = field(default_factory=list)
+    session: Session | None = None
 
 
 @dataclass(frozen=True)
@@ -152,6 +170,8 @@ class Compact:
     text: str
     usage: dict[str, int] = field(default_factory=dict)
     cost: float | None = None
+    reason: str = ""
+    """Why an external agent could not go on with its own conversation."""
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,9 @@ from shepherd_ls.runtime.trace.wording import Headline, headline
 
 INTERNAL = {
     "start": ("system", "tools", "call", "situation", "guides", "images", "shows_thinking"),
-    "model": ("content", "cost"),
+    "model": ("content", "cost", "agent", "session"),
     "compact": ("cost",),
-    "tool": ("news", "guides", "images"),
+    "tool": ("news", "guides", "images", "session"),
     "note": ("images",),
     "follow_up": ("images", "call"),
     "accept": ("details",),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, assert_never
@@ -13,6 +14,8 @@ from shepherd_ls.runtime.trace.usage import usage_of
 
 Tone = Literal["plain", "muted", "user", "good", "warn", "bad"]
 _LONGEST = 300
+_SUBJECTS = ("cmd", "file_path", "filePath", "description", "url", "title", "input")
+"""What external agents call the main input of their tools."""
 
 
 @dataclass(frozen=True)
@@ -52,9 +55,8 @@ def headline(it: p.Payload) -> Headline:
         case p.FollowUp():
             return Headline("follow-up", it.prompt, "user")
         case p.Compact():
-            return Headline(
-                "compact", "the conversation was summarised", "muted", tokens=tokens(usage_of([it]))
-            )
+            text = it.reason or "the conversation was summarised"
+            return Headline("compact", text, "muted", tokens=tokens(usage_of([it])))
         case p.Verdict():
             return Headline("verdict", _because(f"{it.verdict} at step {it.on}", it.reason), "warn")
         case p.Effect():
@@ -97,12 +99,15 @@ def tool_input(values: Mapping[str, Any]) -> str:
         return f"{task} {json.dumps(rest, ensure_ascii=False)}" if rest else task
     if values.keys() == {"step", "reason"}:
         return f"to step {values['step']}: {values['reason']}"
+    if patched := re.findall(r"(?m)^\*\*\* \w+ File: (.+)", str(values.get("input"))):
+        return some(patched)
     for keys in (
         ("command",),
         ("pattern", "path"),
         ("glob", "path"),
         ("source", "destination"),
         ("path",),
+        *((key,) for key in _SUBJECTS),
         ("question",),
     ):
         if isinstance(values.get(keys[0]), str):

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from shepherd_ls.runtime.driver.driver import Driver
+
+if TYPE_CHECKING:
+    from shepherd_ls.runtime.agents.agent import Agent
 
 
 @dataclass(frozen=True)
@@ -17,6 +20,8 @@ class Abilities:
     takes_notes: bool
     forks_conversation: bool
     """The trace holds a conversation, so a fork or a resume goes on in the middle of it."""
+    agent: Agent | None = None
+    """The external agent that it runs, which its jail has to make room for."""
 
 
 class Worker(Protocol):

@@ -14,6 +14,7 @@ from shepherd_ls.runtime.trace.payloads import Json
 from shepherd_ls.runtime.trace.step import Step
 
 THINKING = ("thinking", "redacted_thinking")
+DENIED = "The supervisor denied this call: "
 _NOT_RUN = "This call was not run, or was taken back. Nothing that it would have done is in place."
 _FIRED = "This call was made, but its result is not known here. It may well have taken effect."
 _SUMMARY = "The conversation was too long and has been replaced by this summary of it.\n\n"
@@ -57,30 +58,20 @@ class Conversation:
             case p.Tool():
                 self._result(payload.call, _report(payload), payload.exit_code != 0, payload.images)
             case p.Verdict(verdict="deny", call=str(call)):
-                self._result(call, f"The supervisor denied this call: {payload.reason}", True)
+                self._result(call, DENIED + payload.reason, True)
             case p.Effect(state="firing", call=str(call)) if call in self._results:
                 self._result(call, _FIRED, True)
-            case p.Verdict(verdict="inject"):
-                self._note(f"A note from the supervisor: {payload.reason}")
-            case p.Revert() if payload.reason:
-                self._note(f"Later steps were reverted to this point: {payload.reason}")
-            case p.Restore(how="restarted"):
-                commands = "\n".join(payload.commands)
-                self._note(f"These background commands were started again:\n{commands}")
-            case p.FollowUp():
-                self._note(payload.text, payload.images)
-            case p.Note():
-                self._note(payload.text, payload.images)
             case p.Answer() if payload.call in self._results:
                 self._result(payload.call, payload.text, False)
-            case p.Amend():
-                self._note(payload.text)
             case p.Compact():
                 del self.messages[1:]
                 self._anchors, self._results, self._notes = [0], {}, []
                 self._note(_SUMMARY + payload.text)
                 self.tokens = 0
-            case p.ToolRequest() | p.Verdict() | p.Revert() | p.Restore() | p.Effect():
+            case p.Verdict() | p.Revert() | p.Restore() | p.FollowUp() | p.Note() | p.Amend():
+                if (text := told(payload)) is not None:
+                    self._note(text, getattr(payload, "images", ()))
+            case p.ToolRequest() | p.Effect():
                 pass
             case p.Accept() | p.Discard() | p.Undo() | p.Comment() | p.Answer() | p.Retry():
                 pass
@@ -94,7 +85,7 @@ class Conversation:
             block
             for block in turn.content
             # Thinking is bound to the model that did it, and the API rejects blank text.
-            if (block["type"] not in THINKING or turn.model == self._model)
+            if (block["type"] not in THINKING or (turn.model == self._model and not turn.agent))
             and (block["type"] != "text" or block["text"].strip())
         ]
         if turn.stop_reason == "refusal" or all(block["type"] in THINKING for block in blocks):
@@ -152,6 +143,20 @@ class Fold:
             self._before = Conversation(chain[at:last], self._model, self._before)
         self._turn = last, chain[last].id
         return Conversation(chain[last:], self._model, self._before)
+
+
+def told(payload: p.Payload) -> str | None:
+    """What a step says to the agent, whichever agent that is."""
+    match payload:
+        case p.Verdict(verdict="inject"):
+            return f"A note from the supervisor: {payload.reason}"
+        case p.Revert() if payload.reason:
+            return f"Later steps were reverted to this point: {payload.reason}"
+        case p.Restore(how="restarted"):
+            return "\n".join(["These background commands were started again:", *payload.commands])
+        case p.FollowUp() | p.Note() | p.Amend():
+            return payload.text
+    return None
 
 
 def first_message(start: p.Start) -> Json:

@@ -9,8 +9,8 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NoReturn, Protocol
 
-from shepherd_ls.runtime.errors import LimitError, ModelError, Rewound
-from shepherd_ls.runtime.providers.money import Budget
+from shepherd_ls.runtime.errors import ModelError, Rewound
+from shepherd_ls.runtime.providers.money import Budget, check_counts
 from shepherd_ls.runtime.providers.provider import ContextFull, Reply, Request
 from shepherd_ls.runtime.settings import Settings
 from shepherd_ls.runtime.tasks.shape import Misfit
@@ -170,12 +170,7 @@ class Agent:
 
     def _check_limits(self) -> None:
         self._budget.check()
-        for used, name in ((self._turns, "max_turns"), (self._tokens, "max_tokens")):
-            if used >= (limit := getattr(self._settings, name)):
-                raise LimitError(
-                    f"The run reached its limit of {limit:,} {name[4:]}. Its work so far is kept: "
-                    f"resume it, or raise `{name}`."
-                )
+        check_counts(self._settings, self._turns, self._tokens)
 
 
 def _last_words(text: str | None, result_of: Callable[[str], Any]) -> Any:

@@ -16,7 +16,6 @@ from shepherd_ls.runtime.providers.scripted import Scripted
 from shepherd_ls.runtime.tasks.call import Call
 from shepherd_ls.runtime.trace import spending
 from shepherd_ls.runtime.trace.events import Activity, Text
-from shepherd_ls.runtime.trace.log import Log
 from shepherd_ls.runtime.trace.payloads import Json, Payload, Start
 from shepherd_ls.runtime.trace.step import Step, call_of
 from shepherd_ls.runtime.workers.builtin.conversation import first_message
@@ -49,13 +48,17 @@ class BuiltinWorker:
             settings = replace(settings, max_turns=turns)
         host = self._host or _Host(driver, self._provider)
         budget, log = Budget.of(self._provider, settings), driver.log
-        leader = Log(log.store, log.record().details.attempt_of or log.id)
-        budget.carry(spending.own(log, log.steps()), lambda: spending.of_attempts(leader, log.id))
+        budget.carry(spending.own(log, log.steps()), lambda: spending.of_siblings(log))
         agent = Agent(host, start, self._provider.model, settings, budget)
-        stored = call_of(log.chain())
-        if stored is None or (call := Call.from_json(stored)).has_body:
-            return agent.work(lambda text: text)
-        return agent.work(lambda text: call.check_result(text, driver.context.try_))
+        return agent.work(result_reader(driver))
+
+
+def result_reader(driver: Driver) -> Callable[[str], Any]:
+    """What makes an agent's last message the task's result. It raises `Misfit`."""
+    stored = call_of(driver.log.chain())
+    if stored is None or (call := Call.from_json(stored)).has_body:
+        return lambda text: text
+    return lambda text: call.check_result(text, driver.context.try_)
 
 
 class _Host:

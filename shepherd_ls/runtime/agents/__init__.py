@@ -1,0 +1,1 @@
+"""External agents: what each one needs, installing it, and its sign-in."""

@@ -1,0 +1,89 @@
+"""Claude Code, through its ACP adapter."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from shepherd_ls.runtime.agents.personal import users_choices
+from shepherd_ls.runtime.agents.profile import PATIENCE_MS, Profile, Role, Setting
+
+_QUIET = (
+    *("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "DISABLE_AUTOUPDATER", "DISABLE_TELEMETRY"),
+    "CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL",
+    "CLAUDE_CODE_DISABLE_FILE_CHECKPOINTING",
+    "CLAUDE_CODE_DISABLE_AUTO_MEMORY",  # Its memory would end with the run.
+)
+_ROLES: dict[str, Role] = {"main": "main", "subagent": "sub-agent"}
+
+
+class Claude(Profile):
+    title = "Claude Code"
+    package = "@agentclientprotocol/claude-agent-acp"
+    version = "0.101.0"
+    node = 22
+    apis = ("anthropic",)
+    hosts = ("api.anthropic.com", "platform.claude.com")
+    login_file = ".credentials.json"
+    state = (".claude",)
+    instructions = ".claude/CLAUDE.md"
+    personal = tuple(f".claude/{each}" for each in ("skills", "agents", "commands", "rules"))
+    session_header = "x-claude-code-session-id"
+    wrapping = r"(?s)\s*<system-reminder>\n(?:(?!<system-reminder>).)*\n</system-reminder>\s*\Z"
+    exit_status = r"\AExit code (\d+)"
+
+    def command(self, node: Path, modules: Path) -> list[str]:
+        return [str(node), str(modules / self.package / "dist/index.js")]
+
+    def program(self, node: Path, modules: Path) -> list[str]:
+        return [*self.command(node, modules), "--cli"]
+
+    def terminal_arguments(self) -> list[str]:
+        return ["--dangerously-skip-permissions"]
+
+    def sign_in(self, folder: Path) -> tuple[list[str], dict[str, str]]:
+        places = ("CLAUDE_CONFIG_DIR", "CLAUDE_SECURESTORAGE_CONFIG_DIR")
+        return ["auth", "login"], dict.fromkeys(_QUIET, "1") | dict.fromkeys(places, str(folder))
+
+    def users_model(self) -> str | None:
+        return self._choices().get("model")
+
+    def variables(self, setting: Setting) -> dict[str, str]:
+        found = dict.fromkeys((*_QUIET, "IS_SANDBOX", "CLAUDE_CODE_GATEWAY_HINT_HEADERS"), "1")
+        found["CLAUDE_CODE_ENABLE_PROMPT_SUGGESTION"] = "false"
+        found["MCP_TOOL_TIMEOUT"] = str(PATIENCE_MS)
+        if not setting.in_terminal:  # A sub-agent in the background would outlive the turn.
+            found["CLAUDE_CODE_DISABLE_BACKGROUND_TASKS"] = "1"
+        if setting.model:
+            found["ANTHROPIC_MODEL"] = setting.model
+        if setting.login:
+            return found | {"CLAUDE_SECURESTORAGE_CONFIG_DIR": str(setting.login)}
+        # Its terminal interface would ask whether to use a key.
+        key = "ANTHROPIC_AUTH_TOKEN" if setting.in_terminal else "ANTHROPIC_API_KEY"
+        return found | {
+            "ANTHROPIC_BASE_URL": setting.urls["anthropic"],
+            key: setting.token,
+            "API_TIMEOUT_MS": str(PATIENCE_MS),
+            "CLAUDE_STREAM_IDLE_TIMEOUT_MS": str(PATIENCE_MS),
+        }
+
+    def files(self, setting: Setting) -> dict[str, str | Path]:
+        settings: dict[str, Any] = {**self._choices(), "sandbox": {"enabled": False}}
+        if not setting.in_terminal:
+            settings["permissions"] = {"defaultMode": "default", "ask": ["*"]}
+            return {".claude/settings.json": json.dumps(settings)}
+        trusted = {setting.workspace: {"hasTrustDialogAccepted": True}}
+        return {
+            ".claude/settings.json": json.dumps(
+                settings | {"skipDangerousModePermissionPrompt": True}
+            ),
+            ".claude.json": json.dumps({"hasCompletedOnboarding": True, "projects": trusted}),
+        }
+
+    def role(self, headers: Mapping[str, str], request: Mapping[str, Any]) -> Role:
+        return _ROLES.get(headers.get("x-claude-code-request-class", ""), "side")
+
+    def _choices(self) -> dict[str, str]:
+        return users_choices(".claude/settings.json", ("model", "effortLevel", "language", "theme"))

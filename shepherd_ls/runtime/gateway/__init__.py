@@ -1,0 +1,1 @@
+"""The host's relay between a jailed agent and its model. It holds the key."""

@@ -1,0 +1,1 @@
+"""The worker that drives an external agent over the Agent Client Protocol."""

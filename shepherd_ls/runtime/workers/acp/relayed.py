@@ -1,0 +1,245 @@
+"""Steps from the model's side: the gateway sees each call before the agent does.
+
+An agent starts calls while an answer still streams, and runs several at once. So the gateway keeps
+an answer's calls back, and gives the agent one, as a whole answer. The agent comes back with the
+result, and waits: its files and its conversation are at rest, which is the moment for a checkpoint.
+The gateway then answers with the next call, without asking the model. On the way back to the model
+the turn is joined up again, so the model sees what it said, and its cache holds.
+
+The methods of `Conductor` run in the gateway's threads, where a malformed message can do no harm.
+They hand all else to the driver's thread.
+"""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Callable
+from copy import deepcopy
+from dataclasses import dataclass
+
+from shepherd_ls.runtime.agents.agent import KEYS, Agent
+from shepherd_ls.runtime.agents.profile import Role
+from shepherd_ls.runtime.driver.silence import Silence
+from shepherd_ls.runtime.errors import ModelError, UsageError
+from shepherd_ls.runtime.gateway import wire as w
+from shepherd_ls.runtime.gateway.server import Exchange, Refused
+from shepherd_ls.runtime.tools.tool import Result
+from shepherd_ls.runtime.trace import payloads as p
+from shepherd_ls.runtime.trace.events import Activity, Text, Thinking
+from shepherd_ls.runtime.workers.acp import memory
+from shepherd_ls.runtime.workers.acp.effects import EffectServer
+from shepherd_ls.runtime.workers.acp.inbox import Inbox
+from shepherd_ls.runtime.workers.acp.recorder import Recorder, Turn
+from shepherd_ls.runtime.workers.builtin.conversation import DENIED
+
+_NO_RESULT = "[The agent went on without a result of this call.]"
+
+
+@dataclass
+class _Part:
+    piece: w.Piece
+    calls: list[w.Call]
+    role: Role
+
+
+class Relayed:
+    def __init__(
+        self,
+        agent: Agent,
+        recorder: Recorder,
+        inbox: Inbox,
+        effects: EffectServer,
+        *,
+        in_terminal: bool = False,
+    ) -> None:
+        """In a terminal the user may break in between two calls, so a turn is not split there."""
+        self._agent, self._recorder, self._inbox = agent, recorder, inbox
+        self._driver = recorder.driver
+        self._in_terminal = in_terminal
+        self._silence = Silence(self._driver)
+        self._edits = memory.edits_of(self._driver.log.chain())
+        self._handed: dict[str, tuple[Role, list[_Part]]] = {}
+        """The calls that the agent has, each with the parts of its turn that are kept back."""
+        self._failures = 0
+        self.use_tools = effects.answer
+        self.refine: Callable[[str, Result], Result] = lambda _, result: result
+        """Adds what the agent itself has reported of a call."""
+        self.under_way: dict[int, Exchange] = {}
+        self.leads = False
+        """Whether the steps of this prompt come from here."""
+        self.last: Turn | None = None
+        """An answer with no call. It is recorded once it is known whether the turn ends there."""
+        self.trouble = ""
+
+    def admit(self, exchange: Exchange) -> w.Piece | None:
+        wire, request, profile = exchange.route.wire, exchange.request, self._agent.profile
+        exchange.role = profile.role(exchange.headers, request) if wire else "side"
+        results = wire.results(request) if wire and exchange.role != "side" else {}
+        typed = wire.prompt(request) if wire and exchange.role == "main" else ""
+        answer = self._inbox.call(lambda: self._admit(exchange, results, typed))
+        if isinstance(answer, Refused):
+            raise answer
+        if isinstance(answer, w.Piece):
+            return answer
+        if wire and answer:
+            wire.edit(request, answer)
+        return None
+
+    def hear(self, exchange: Exchange, said: w.Said | None) -> None:
+        self._silence.heard()
+        if said and said.text and exchange.role == "main":
+            event = (Thinking if said.is_thinking else Text)(said.text)
+            self._inbox.post(lambda: self._driver.tell(event))
+
+    def conclude(self, exchange: Exchange) -> w.Piece | None:
+        wire, answer = exchange.route.wire, exchange.answer
+        self._inbox.call(lambda: self._charge(exchange))
+        if not (wire and answer.is_whole) or exchange.role == "side":
+            return None
+        calls = [call for call in map(wire.call, answer.items) if call]
+        seconds = time.monotonic() - exchange.began
+        turn = Turn(wire.blocks(answer), calls, wire.stop_reason(answer), _model(exchange), seconds)
+        parts = self._parts(wire, answer, exchange.role) if calls else []
+        return self._inbox.call(lambda: self._answered(exchange.role, turn, parts))
+
+    def fail(self, exchange: Exchange, status: int, text: str) -> None:
+        self._inbox.call(lambda: self._failed(exchange, status, text))
+
+    def watch(self) -> None:
+        if any(each.role == "main" for each in self.under_way.values()):
+            self._silence.check()
+
+    def settle(self) -> None:
+        """The agent has stopped. Count what was under way, and close what it left open."""
+        for exchange in list(self.under_way.values()):
+            self._charge(exchange)
+        self._handed.clear()
+
+    def _parts(self, wire: w.Wire, answer: w.Answer, role: Role) -> list[_Part]:
+        groups: list[list[p.Json]] = [[]]
+        for item in answer.items[answer.passed :]:
+            if not self._in_terminal and wire.call(item) and any(map(wire.call, groups[-1])):
+                groups.append([])
+            groups[-1].append(item)
+        return [
+            _Part(
+                w.Piece(answer, items, number, number == len(groups) - 1),
+                [call for call in map(wire.call, items) if call],
+                role,
+            )
+            for number, items in enumerate(groups)
+        ]
+
+    def _admit(
+        self, exchange: Exchange, results: dict[str, w.Returned], typed: str
+    ) -> w.Piece | w.Edits | Refused:
+        recorder, is_main = self._recorder, exchange.role == "main"
+        if is_main:
+            self.leads = True
+            self._begin_main(exchange)
+        returned = [call for call in self._handed if call in results]
+        rest: list[_Part] = []
+        for call in returned:
+            rest = self._handed.pop(call)[1]
+            if call in recorder.open:
+                result = self.refine(call, self._result(results[call]))
+                recorder.finish(call, result, loadable=is_main and call == returned[-1])
+        if rest:
+            return self._hand_out(rest)
+        if is_main:
+            self._before_turn(returned[-1] if returned else None, typed)
+        if exchange.route.counted:
+            try:
+                recorder.meter.admit(exchange.route.api, _model(exchange))
+            except UsageError as error:
+                if exchange.role != "side" or not self._agent.profile.package:
+                    raise
+                return Refused(400, str(error))  # The work can go on without a title.
+            self.under_way[id(exchange)] = exchange
+        exchange.began = time.monotonic()
+        return deepcopy(self._edits)
+
+    def _begin_main(self, exchange: Exchange) -> None:
+        if self._in_terminal:
+            self._recorder.session = exchange.headers.get(self._agent.profile.session_header, "")
+        if last := self.last:
+            self.last, last.stop_reason = None, "pause_turn"
+            self._recorder.turn(last)
+
+    def _before_turn(self, after: str | None, typed: str) -> None:
+        recorder, driver = self._recorder, self._driver
+        for call in [call for call in self._handed if self._handed[call][0] == "main"]:
+            del self._handed[call]
+            if call in recorder.open:
+                recorder.finish(call, Result(_NO_RESULT, 1), loadable=False)
+        if typed and self._in_terminal and not self._failures:
+            recorder.heard = driver.append(p.Note(typed)).n
+        if after:
+            driver.take_notes()
+            chain = driver.log.chain()
+            unheard = memory.unheard(chain, recorder.heard)
+            if not any(words.images for words in unheard):  # Those wait for the next prompt.
+                recorder.heard = chain[-1].n
+                for edits in (self._edits, recorder.unsaved) if unheard else ():
+                    edits.notes[after] = [words.text for words in unheard]
+        recorder.meter.begin_turn()
+        driver.tell(Activity("Thinking"))
+        self._silence.heard()
+
+    def _answered(self, role: Role, turn: Turn, parts: list[_Part]) -> w.Piece | None:
+        if role == "main":
+            self._failures, self.trouble = 0, ""
+            if parts:
+                self._recorder.turn(turn)
+            elif self._in_terminal:
+                self._recorder.turn(turn, settled=True)
+            else:
+                self.last = turn
+        return self._hand_out(parts) if parts else None
+
+    def _hand_out(self, parts: list[_Part]) -> w.Piece:
+        part, *rest = parts
+        denied = set()
+        for call in part.calls:
+            if verdict := self._recorder.request(call):
+                self._edits.denied[call.id] = w.Denial(*call[1:], DENIED + verdict.reason)
+                denied.add(call.id)
+            if part.piece.number:
+                self._edits.joined.add(call.id)
+                self._recorder.unsaved.joined.add(call.id)
+            self._handed[call.id] = part.role, rest
+        items = [
+            item | {"name": w.DENIED} if item.get("call_id", item.get("id")) in denied else item
+            for item in part.piece.items
+        ]
+        return part.piece._replace(items=items)
+
+    def _result(self, returned: w.Returned) -> Result:
+        profile = self._agent.profile
+        found = (
+            re.search(profile.exit_status, returned.text[:1000]) if profile.exit_status else None
+        )
+        text = re.sub(profile.wrapping, "", returned.text)
+        return Result(text, int(found[1]) if found else int(bool(returned.failed)))
+
+    def _charge(self, exchange: Exchange) -> None:
+        if self.under_way.pop(id(exchange), None) and (counted := exchange.route.counted):
+            usage = counted.usage(exchange.answer)
+            if exchange.answer.is_whole or any(usage.values()):
+                self._recorder.meter.charge(exchange.route.api, _model(exchange), usage)
+
+    def _failed(self, exchange: Exchange, status: int, text: str) -> None:
+        self.under_way.pop(id(exchange), None)
+        self.trouble = f"The model's server answered {status}: {w.complaint(text)}"
+        if status == 401:  # The agent would go on trying for minutes.
+            raise ModelError(f"{self.trouble}. Check {KEYS[exchange.route.api][0]}, then resume.")
+        if exchange.role == "main":
+            self._failures += 1
+            if status in (408, 429) or status >= 500:
+                self._driver.append(p.Retry(self.trouble, time.time(), status == 429))
+                self._driver.tell(Activity(f"{self.trouble}. It will try again.", "retrying"))
+
+
+def _model(exchange: Exchange) -> str:
+    return str(exchange.request.get("model"))[:200]
