@@ -18,9 +18,11 @@ from shepherd_ls.runtime.run import Run
 from shepherd_ls.runtime.storage.marks import Marks
 from shepherd_ls.runtime.storage.retention import Reason, Retention, inherits
 from shepherd_ls.runtime.storage.sweep import sweep
+from shepherd_ls.runtime.store import Lock
 from shepherd_ls.runtime.trace.log import Log, Record
 
 DAY = 86_400
+_READING = 5
 
 
 @dataclass(frozen=True)
@@ -128,7 +130,7 @@ class Collection:
         """Unless anyone is using the run, or has changed or forked it since it was judged."""
         store, log = self._store, Log(self._store, record.id)
         with journal.exclusive(store):
-            if not (unused := store.try_lock(f"use-{log.id}")):
+            if not (unused := self._unused(log.id)):
                 return False
             with unused:
                 if not (owner := log.own()):
@@ -145,6 +147,13 @@ class Collection:
                     db.execute("DELETE FROM steps WHERE run = ?", (log.id,))
                     db.execute("DELETE FROM mail WHERE run = ?", (log.id,))
         return True
+
+    def _unused(self, run: str) -> Lock | None:
+        """An editor reads a run for a moment after each change, which must not foil its user."""
+        patience = time.monotonic() + (_READING if self._terms.only else 0)
+        while not (lock := self._store.try_lock(f"use-{run}")) and time.monotonic() < patience:
+            time.sleep(0.02)
+        return lock
 
     def _pool_used(self) -> float:
         folders = self._store.path.glob("folders/*")

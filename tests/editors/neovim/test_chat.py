@@ -114,7 +114,7 @@ def test_three_turns_with_a_question_a_restart_and_a_fork(start_neovim, api, pro
     assert (project / "src/bill.py").read_text() == "a = 1\nb = 2\nc = 3\n"
 
 
-def test_a_refused_prompt_stays_and_consent_and_approval_are_given_in_place(nvim, project):
+def test_a_refused_prompt_stays_and_consent_and_approval_are_given_in_place(nvim, project, home):
     write(project, {".shepherd/host.py": HOST})
     opens(nvim, "Shepherd new")
     nvim.sees("asks for your consent")
@@ -125,11 +125,17 @@ def test_a_refused_prompt_stays_and_consent_and_approval_are_given_in_place(nvim
     nvim.answer("Effects", "send_mail")
     nvim.types("<Esc>go")
     nvim.sees(" send_mail\n")
+    write(home, {"bin/wl-paste": "#!/bin/sh\ncat ~/shot.gif", "shot.gif": GIF})
+    (home / "bin/wl-paste").chmod(0o755)
+    nvim.command(f"let $PATH = '{home}/bin:' . $PATH")
+    nvim.answer("")
+    nvim.types("gi")
+    nvim.sees("send_mail · 1 image")
     mails = [{"tool": "send_mail", "input": {"to": to}} for to in ("ann", "bob")]
     opens(nvim, f"Shepherd new {nvim.script(*mails)}")
     nvim.answer("Trust these files")
     run = nvim.starts(lambda: nvim.types("<C-s>"))
-    nvim.sees("to: ann")
+    nvim.sees("to: ann", "## You  1 image")
     press(nvim, "[Approve]", "<CR><CR>")
     nvim.sees("to: bob")
     nvim.answer("Deny", "Not him")

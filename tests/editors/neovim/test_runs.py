@@ -114,6 +114,16 @@ def test_tasks_show_their_grants_and_take_typed_arguments(nvim, project):
     assert "[writes only out]  Write the version." in nvim.asked[0]
     assert nvim.asked[1:3] == ["stamp: count (int): "] * 2 and "integer" in nvim.told[0]
 
+    nvim.answer("stamp", "7")  # And <Esc> at the next question.
+    count = len(nvim.asked)
+    nvim.command("Shepherd run")
+    nvim.until(lambda: len(nvim.asked) == count + 3)
+    nvim.lua("asks = vim.ui.input; vim.ui.input = function(it) _G.offered = it.default end")
+    nvim.answer("stamp")
+    nvim.command("Shepherd run")
+    assert nvim.until(lambda: nvim.lua("return offered")) == "7"
+    nvim.lua("vim.ui.input = asks")
+
     assert nvim.call("getcompletion", "Shepherd run st", "cmdline") == ["stamp"]
     assert nvim.call("getcompletion", "Shepherd run stamp --arg=c", "cmdline") == [
         *("--arg=count=", "--arg=channel=")
