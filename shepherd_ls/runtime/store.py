@@ -33,7 +33,7 @@ def store_home() -> Path:
     usual = platformdirs.user_state_path("shepherd-ls")
     # On macOS that is in "Application Support". Commands run inside the store there, and many a
     # script splits its working folder at the space. So it serves only those who have used it.
-    if sys.platform == "darwin" and not any((*usual.glob("*/workspace"), *usual.glob("consent"))):
+    if sys.platform == "darwin" and " " in str(usual) and not any(usual.glob("*/workspace")):
         usual = Path.home() / ".local/state/shepherd-ls"
     return usual.resolve()
 

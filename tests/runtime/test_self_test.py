@@ -1,6 +1,9 @@
 """`doctor --self-test`. The behaviour suite runs its refusals on each backend."""
 
 import os
+import shutil
+
+import pytest
 
 from shepherd_ls.runtime.self_test import refusals, report
 from shepherd_ls.runtime.settings import Settings
@@ -8,6 +11,9 @@ from tests.kit.cli import shepherd
 from tests.kit.folders import write
 
 
+@pytest.mark.skipif(
+    not all(map(shutil.which, ("git", "cc", "make", "node"))), reason="a tool is not on PATH"
+)
 def test_it_reports_a_broken_tool_and_leaves_nothing(home, project):
     write(home, {"bin/npm": f"#!/bin/sh\necho {home}/secret is broken; exit 3"})
     (home / "bin/npm").chmod(0o755)

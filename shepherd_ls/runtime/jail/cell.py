@@ -143,11 +143,12 @@ class Cell:
         """Start a program and return at once. Commands can run while it lives."""
         (ours, theirs), (reader, writer) = socket.socketpair(), os.pipe()
         request = {"do": "start", "argv": list(argv), "env": dict(env), "cwd": cwd}
-        with theirs, open(writer, "wb"):
+        with open(writer, "wb"):
             fds = [theirs.fileno(), theirs.fileno(), writer]
             self._send({**request, "limits": limits.of_cell, "redirected": redirected}, fds)
         errors = Bounded(_LATE_LIMIT)
-        with open(reader, "rb") as complaint:
+        # Ours stays open until the answer: macOS shuts a socket whose only reference is in flight.
+        with theirs, open(reader, "rb") as complaint:
             if (pid := self._receive().get("pid")) is None:
                 ours.close()
                 raise UsageError(f"{os.fsdecode(complaint.readline()).strip()}. Check the command.")

@@ -295,6 +295,8 @@ def as_stored(path: str) -> str:
         return path
     folder = as_stored(folder)
     with suppress(OSError):
+        if name.isascii():  # Most disks tell this apart, which spares a listing.
+            os.lstat(os.path.join(folder, name.swapcase()))
         found = os.lstat(os.path.join(folder, name))
         if name not in (names := os.listdir(folder)):
             same = (each for each in names if _folded(each) == _folded(name))

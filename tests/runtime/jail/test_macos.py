@@ -123,7 +123,7 @@ def test_a_path_is_spelled_as_the_disk_lists_it(tmp_path, monkeypatch):
     assert disk.as_stored(f"{tmp_path}/a/missing") == f"{tmp_path}/a/missing"
     lstat, names = os.lstat, {"secrets": "Secrets", "caf\u00e9": "Cafe\u0301"}
     monkeypatch.setattr(
-        os, "lstat", lambda path: lstat(Path(*(names.get(n, n) for n in Path(path).parts)))
+        os, "lstat", lambda path: lstat(Path(*(names.get(n.lower(), n) for n in Path(path).parts)))
     )
     found = disk.as_stored(f"{tmp_path}/secrets/caf\u00e9")
     monkeypatch.undo()

@@ -80,7 +80,8 @@ class CellInit:
                     with made:
                         wire.send(line, {}, [made.fileno()])
             case "kill" if self._command:
-                with suppress(ProcessLookupError):
+                # On macOS, a group that holds only zombies answers EPERM.
+                with suppress(ProcessLookupError, PermissionError):
                     os.killpg(self._command, signal.SIGKILL)
             case "list":
                 found = processes.descendants() if self._reap() or _ORPHANS_LEAVE else {}
