@@ -170,3 +170,44 @@ def test_a_message_is_shown_with_the_conversation_closed_and_follows_a_follow_up
     nvim.sees("Stopped", "[Resume]")
     nvim.command("Shepherd review")
     nvim.until(lambda: nvim.place == ("a.txt", 1))
+
+
+def test_with_no_model_a_ready_agent_is_offered_asks_and_is_forked(start_neovim, small_agent):
+    nvim = start_neovim()
+    opens(nvim, "Shepherd new")
+    nvim.sees(f" {small_agent}\n")
+    question = '> tool ask_user {"question": "Which?", "options": ["Red"]}'
+    run = nvim.starts(lambda: nvim.types(f"> think Hm<CR>> run echo a >a<CR>{question}<C-s>"))
+    nvim.sees("▸ Thinking", "$ echo a >a", "[Red]")
+    nvim.types("Green<C-s>")
+    ends_with(nvim, run, "Green")
+    assert nvim.run(run)["agent"] == small_agent
+    for word in ("Two", "Three"):
+        nvim.types(f"> say {word}<C-s>")
+        ends_with(nvim, run, word)
+
+    press(nvim, "> say Two", "e")
+    fork = nvim.starts(lambda: nvim.types("<C-u>> recall<C-s>"))
+    recalled = nvim.reaches(fork, "done")["result"]
+    assert "echo a >a" in recalled and "say Two" not in recalled
+    nvim.sees("1 hunk to review")
+
+
+def test_claude_code_is_picked_and_goes_on_while_neovim_is_away(start_neovim, makers_agents, model):
+    goes_on = threading.Event()
+    model.turns = [["Making it.", ("sh", "touch made")], lambda _: goes_on.wait(300) and ["Made."]]
+    nvim = start_neovim()
+    opens(nvim, "Shepherd new")
+    nvim.answer("Agent", "Claude Code")
+    nvim.types("<Esc>go")
+    nvim.sees(" Claude Code\n")
+    run = nvim.starts(lambda: nvim.types("iMake it<C-s>"))
+    nvim.sees("Making it.", "~ made")
+    nvim.quit()
+
+    nvim = start_neovim()
+    opens(nvim)
+    nvim.sees("Making it.", "~ made", "● ")
+    goes_on.set()
+    ends_with(nvim, run, "Made.")
+    nvim.sees("claude\n", "% cached")

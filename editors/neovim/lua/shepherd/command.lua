@@ -69,7 +69,7 @@ end
 
 local RESOLVE =
   { clean = "switch", theirs = "switch", markers = "switch", next = "switch", moved = "switch" }
-local TURNS = { provider = "text", model = "text", script = "text" }
+local TURNS = { agent = "text", provider = "text", model = "text", script = "text" }
 local LATER = vim.tbl_extend("error", TURNS, { image = "list", task = "text" })
 local ASK = { agent = "text", image = "list", provider = "text", model = "text", script = "list" }
 local TRY = { hunk = "switch", merged = "switch", step = "number" }

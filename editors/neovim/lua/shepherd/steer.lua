@@ -28,6 +28,7 @@ local function continue(run, prompt, call)
     run = run.id,
     prompt = prompt,
     task = call.flags.task,
+    agent = call.flags.agent,
     images = start.images(call),
     provider = call.flags.provider,
     model = call.flags.model,
@@ -152,6 +153,7 @@ function M.fork(call)
   start.follow(server.execute("shepherd.fork", {
     run = run.id,
     step = step,
+    agent = call.flags.agent,
     prompt = prompt or not call.rest and flow.optional("Guidance (optional)") or nil,
     provider = call.flags.provider,
     model = call.flags.model,

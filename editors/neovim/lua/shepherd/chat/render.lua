@@ -95,7 +95,10 @@ function KINDS.tool(lines, item, open, view)
   local chunks = add(
     lines,
     running and { "● ", "ShepherdNote" } or { open and "▾ " or "▸ ", "ShepherdMuted" },
-    { item.title == "bash" and "$ " or text.line(item.title) .. " ", "ShepherdId" },
+    {
+      (item.title == "bash" or item.title == "execute") and "$ " or text.line(item.title) .. " ",
+      "ShepherdId",
+    },
     { text.line(item.text), "ShepherdText" },
     aside(item.outcome, colors.TONES[item.tone]),
     aside((item.seconds or 0) >= 1 and text.duration(item.seconds) or ""),

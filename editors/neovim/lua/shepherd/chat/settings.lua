@@ -8,7 +8,7 @@ local M = {}
 ---@alias shepherd.Picks table<string, { title: string, options: table }> By setting.
 
 local SETTINGS = {
-  { name = "agents", title = "Agent", usual = "as in your settings" },
+  { name = "agents", title = "Agent", later = true, usual = "as in your settings" },
   { name = "models", title = "Model", later = true },
   { name = "tasks", title = "Task", later = true },
   { name = "supervision", title = "Supervision" },
@@ -45,6 +45,17 @@ local function agents(folder)
       default = agent.name == found.default,
     }
   end, found.agents)
+end
+
+--- With no model set up, the server offers an external agent that is ready.
+---@param picks shepherd.Picks
+function M.preselect(picks, folder)
+  local _, found = pcall(agents, folder) -- Settings that need consent are asked about elsewhere.
+  for _, agent in ipairs(type(found) == "table" and found or {}) do
+    if agent.default and agent.options.agent ~= "builtin" then
+      picks.agents = picks.agents or agent
+    end
+  end
 end
 
 local function with_value(options, ask, typed)

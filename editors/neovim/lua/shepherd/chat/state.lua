@@ -89,6 +89,7 @@ local function welcome(transcript)
     tail[2].text = offered.problem
   end
   tail[#tail + 1] = offered.trust
+  settings.preselect(first_picks, folder)
   if shown == transcript then
     transcript:draw()
   end
@@ -168,7 +169,8 @@ end
 
 function M.pick()
   local run = runs.get(shown.run)
-  settings.pick(picks(), folder, run and { models = run.model, tasks = (shown.talk or run).task })
+  local now = run and { agents = run.agent, models = run.model, tasks = (shown.talk or run).task }
+  settings.pick(picks(), folder, now)
   label()
 end
 
@@ -197,7 +199,9 @@ end
 local function message(words)
   local argument = settings.options(picks())
   argument.images = attached.images[1] and attached.images
-  argument.script = flags.script(attached.script)
+  if attached.script then -- It stands in for any agent.
+    argument.script, argument.agent = flags.script(attached.script), nil
+  end
   if editing then
     local fork = { run = shown.run, step = editing.n, prompt = words, replace = true }
     return "shepherd.fork", vim.tbl_extend("force", argument, fork)
