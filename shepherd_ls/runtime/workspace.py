@@ -117,7 +117,8 @@ class Workspace(Home):
         if "owners" in vars(self):
             self.owners.close()
         with self._tidying:
-            self.store.close()
+            self.layer_store.stop_watching()
+        self.store.close()
         self.closing = threading.Event()
 
     def runs(self) -> list[Run]:

@@ -21,6 +21,8 @@ from shepherd_ls.runtime.layers.mappings import Mappings
 from shepherd_ls.runtime.layers.snapshot import Entry, Snapshot, Tree, parents
 from shepherd_ls.runtime.store import Store, new_id, remove_tree
 
+_REMEMBERED = 2048
+
 
 class LayerStore:
     def __init__(self, store: Store) -> None:
@@ -32,8 +34,14 @@ class LayerStore:
         self.feeds: defaultdict[str, ChangeFeed] = defaultdict(ChangeFeed)
         """By area. They, and `mappings`, are used under the lock of a freeze."""
         self.mappings = Mappings()
+        self._found: dict[tuple[tuple[str, ...], str, bool], Entry | None] = {}
         self.litter: list[str] = []
         """Scratch folders that hold no data any more. Closing the store removes them too."""
+
+    def stop_watching(self) -> None:
+        """A user may have only so many inotify instances, and their editors need some too."""
+        self.folder_dates = FolderDates()
+        self.feeds.clear()
 
     def clear_litter(self) -> None:
         """Removing folders is slow, so it is left for a moment at which nobody waits."""
@@ -69,6 +77,7 @@ class LayerStore:
         self.drop_manifests(layers)
 
     def drop_manifests(self, layers: Collection[str]) -> None:
+        self._found.clear()
         with self.store.transaction() as db:
             db.executemany("DELETE FROM entries WHERE layer = ?", zip(layers))
 
@@ -121,6 +130,15 @@ class LayerStore:
 
     def entry(self, tree: Tree, path: str, *, folders: bool = True) -> Entry | None:
         """What the tree's layers hold at a path. Paths that show through have no entry."""
+        try:  # Layers never change, and each step asks for the same rules and guides again.
+            return self._found[tree.layers, path, folders]
+        except KeyError:
+            if len(self._found) >= _REMEMBERED:
+                self._found.clear()
+            found = self._found[tree.layers, path, folders] = self._look_up(tree, path, folders)
+            return found
+
+    def _look_up(self, tree: Tree, path: str, folders: bool) -> Entry | None:
         # The path alone comes first, since asking for the folders above it costs by its depth.
         sql = f"SELECT * FROM entries WHERE layer IN ({_marks(tree.layers)}) AND path = ?"
         if not (said := self.store.query(sql, (*tree.layers, os.fsencode(path)))):

@@ -194,6 +194,7 @@ class Clone:
         if folder:
             self._review_for_the_next_run(folder)
             folder.release()
+        self._feed, self._mirrors = ChangeFeed(), {}  # That closes its watch.
 
     def _review_for_the_next_run(self, folder: WorkFolder) -> None:
         """The feed does not watch caches, where a command could have linked a file of an area."""

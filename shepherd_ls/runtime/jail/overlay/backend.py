@@ -172,7 +172,7 @@ class Overlay:
         assert cell.listener
         self.proxy.serve(cell.listener)
         self.proxy.serve_ports(cell.new_socket, cell.watchers)
-        self.proxy.access.refresh()  # Now, and not between the cell's mounts and its command.
+        self.proxy.access.refresh(within=0.2)  # Now, and not between the mounts and the command.
 
     def _drop_cell_folder(self) -> None:
         """What a cell wrote goes at once, since the disk may be full."""

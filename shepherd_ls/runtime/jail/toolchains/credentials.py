@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import json
 import re
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from shepherd_ls.runtime.jail.toolchains.row import Config
@@ -31,6 +32,7 @@ _URL = rf"""(?i)(?<![a-z0-9+.-])([a-z][a-z0-9+.-]*://)({_LOGIN})?([^\s"'?]*)(\?[
 _TOKEN_IN_PATH = r"/t/[^/]+(?=/)|(?<=cloudsmith\.io)/(?!public/|basic/)[^/]+(?=/)"
 
 
+@lru_cache(maxsize=64)  # Every cell asks again.
 def without_credentials(text: str, config: Config) -> str:
     """A file's text as a jail may see it."""
     try:
@@ -39,6 +41,7 @@ def without_credentials(text: str, config: Config) -> str:
         return ""
 
 
+@lru_cache(maxsize=64)
 def holds_only_what_stays(text: str, config: Config) -> bool:
     """Whether a jail may read the file itself. A comment with a long word may hide a secret."""
     if config.syntax == "toml" and not _is_suspect(text):
