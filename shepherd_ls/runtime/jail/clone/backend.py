@@ -126,6 +126,14 @@ class Clone:
             except OSError:  # Whatever a command left that we cannot undo, a new copy is rid of.
                 folder.wipe()
                 self._move(folder, trees, rights)
+        except FileExistsError as error:
+            folder.wipe()
+            name = os.fsdecode(self.outward(os.fsencode(error.filename2 or error.filename or "")))
+            raise StoreError(
+                f"Cannot copy {name}: the store's disk takes it for another name in that folder, "
+                "which differs only in case. Rename one, or set SHEPHERD_LS_HOME to a folder on a "
+                "disk that tells them apart."
+            ) from error
         except OSError as error:
             folder.wipe()
             raise StoreError(
@@ -252,7 +260,7 @@ class Clone:
 
     def _plan(self, folder: WorkFolder, areas: list[str], rights: Rights) -> dict[str, Any]:
         secrets = [*areas, str(self._layer_store.store.path.parent)]
-        secrets += self._layout.view.secrets
+        secrets += (*self._layout.view.secrets, *system_secrets())
         tools = [
             os.path.realpath(p) for p in (*self._readable_tools(areas), *self._layout.readable)
         ]
@@ -261,12 +269,16 @@ class Clone:
         programs = self._policy.guest.programs
         plan = {"marks": rights.marks, "occupied": f"{folder.path}/occupied"}
         if sys.platform == "darwin":
+            hosts = self.proxy.access.refresh()
             if ports := seatbelt.host_ports(self._port):
-                ports -= {port for _, port in self.proxy.access.refresh().loopback()}
+                ports -= {port for _, port in hosts.loopback()}
+            online = hosts.reach_other_machines
+            secrets = [os.path.realpath(path) for path in secrets]  # /etc is a link there.
             shown = Rights([*rights.marks, *((path, False) for path in programs)])
-            profile = seatbelt.profile(tools, secrets, folder.path, shown, self._port, ports)
+            profile = seatbelt.profile(
+                tools, secrets, folder.path, shown, self._port, ports, online=online
+            )
             return plan | {"backend": "seatbelt", "profile": profile}
-        secrets += system_secrets()
         exposes = any(holds(_SHARED_MEMORY, path) for path in (*secrets, self._home))
         return plan | {
             "backend": self.name,
