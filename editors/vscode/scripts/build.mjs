@@ -25,11 +25,14 @@ await build({
   minify: true,
 });
 await build({
-  entryPoints: { trace: "webview/main.ts", style: "webview/style.css" },
+  entryPoints: ["trace", "conversation"].flatMap((out) => [
+    { in: `webview/${out}/main.ts`, out },
+    { in: `webview/${out}/style.css`, out },
+  ]),
   outdir: "dist",
   bundle: true,
   minify: true,
-  loader: { ".ttf": "file" },
+  loader: { ".ttf": "file", ".svg": "dataurl" },
   logLevel: "warning",
 });
 

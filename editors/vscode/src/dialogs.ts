@@ -2,7 +2,7 @@
 
 import { commands, window } from "vscode";
 import type { QuickPickItem } from "vscode";
-import { noIcons, noLinks, oneLine } from "./words";
+import { lacksKey, noIcons, noLinks, oneLine } from "./words";
 
 /** The user left a question unanswered. The command ends without a word. */
 export class Cancelled extends Error {}
@@ -31,9 +31,7 @@ export function tell(
 }
 
 export function complain(text: string, buttons: Buttons = {}): void {
-  const cure: Buttons = text.includes("ANTHROPIC_API_KEY")
-    ? { "Set API key": () => execute("setKey") }
-    : {};
+  const cure: Buttons = lacksKey(text) ? { "Set API key": () => execute("setKey") } : {};
   tell("Error", text, { ...cure, ...buttons });
 }
 
@@ -58,26 +56,48 @@ interface Question {
   value?: string;
   optional?: boolean;
   password?: boolean;
-  check?: (text: string) => string | undefined | Promise<string | undefined>;
+  /** Tells this question from others with its title. */
+  about?: string;
 }
 
-export async function ask(title: string, question: Question = {}): Promise<string> {
-  const { hint = "", value, optional, password, check } = question;
-  const text = await window.showInputBox({
-    title,
-    prompt: noLinks(hint),
-    value,
-    password,
-    ignoreFocusOut: true,
-    validateInput: (typed) => {
-      if (typed.trim()) return check?.(typed.trim());
-      return optional ? undefined : "Type an answer, or press Escape to cancel.";
-    },
-  });
-  return answered(text).trim();
+/** Answers that Escape or a refusal kept from being used. Their question offers them again. */
+const unused = new Map<string, string>();
+
+function prompt(title: string, question: Question, key: string): Promise<string | undefined> {
+  const { hint = "", value = "", optional, password = false } = question;
+  const box = window.createInputBox();
+  Object.assign(box, { title, prompt: noLinks(hint), password, ignoreFocusOut: true });
+  box.value = unused.get(key) ?? value;
+  return new Promise<string | undefined>((resolve) => {
+    box.onDidChangeValue((typed) => {
+      box.validationMessage = undefined;
+      if (typed.trim() && !password) unused.set(key, typed);
+      else unused.delete(key);
+    });
+    box.onDidAccept(() => {
+      if (optional || box.value.trim()) resolve(box.value.trim());
+      else box.validationMessage = "Type an answer, or press Escape to cancel.";
+    });
+    box.onDidHide(() => resolve(undefined));
+    box.show();
+  }).finally(() => box.dispose());
 }
 
-export function plainItem<T extends QuickPickItem>(item: T): T {
+export async function askFor<T>(
+  title: string,
+  question: Question,
+  use: (text: string) => T | Promise<T>,
+): Promise<T> {
+  const key = JSON.stringify([title, question.about]);
+  const result = await use(answered(await prompt(title, question, key)));
+  unused.delete(key);
+  return result;
+}
+
+export const ask = (title: string, question: Question = {}): Promise<string> =>
+  askFor(title, question, (text) => text);
+
+function plainItem<T extends QuickPickItem>(item: T): T {
   const plain = (text = "") => noIcons(oneLine(text));
   return {
     ...item,

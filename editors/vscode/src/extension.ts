@@ -3,7 +3,12 @@
 import { workspace } from "vscode";
 import type { ExtensionContext } from "vscode";
 import { registerCommands } from "./commands";
+import { Current } from "./conversation/current";
+import { Files } from "./conversation/files";
+import { Sender } from "./conversation/sender";
+import { ConversationView } from "./conversation/view";
 import { execute, reporting } from "./dialogs";
+import { History } from "./history";
 import { Notices } from "./notices";
 import { warmUpKeys } from "./review/commands";
 import { Cursor } from "./review/cursor";
@@ -38,16 +43,20 @@ export function activate(context: ExtensionContext): void {
   const editors = new Editors(runs, previews);
   const [cursor, keys] = [new Cursor(server.edits), new Keys(server.edits)];
   const review = new Review(runs, placement, decisions, editors, cursor, keys);
-  const notices = new Notices(runs, review);
+  const current = new Current();
+  const notices = new Notices(runs, review, current);
   const traces = new Traces(server, runs, context.extensionUri);
-  const launcher = new Launcher(server, runs, notices, context.workspaceState);
-  const steering = new Steering(server, runs, notices);
+  const launcher = new Launcher(server, runs, notices, current, context.workspaceState);
+  const steering = new Steering(server, runs, notices, current);
+  const sender = new Sender(server, runs, current, launcher, notices, traces);
+  const files = new Files(runs, current, editors);
   const diffs = new Diffs(server, runs, stepFiles);
 
   context.subscriptions.push(
     previews.register(REVIEW),
     stepFiles.register(STEP, "This is the file as it was at a step of a run."),
     traces.register(),
+    ...new ConversationView(context, server, runs, current, sender, files).register(),
     showStatus(server, runs),
     ...new Marks(runs, placement, decisions, review).register(),
     ...new Lenses(runs, placement, decisions, editors).register(),
@@ -65,6 +74,8 @@ export function activate(context: ExtensionContext): void {
       steering,
       diffs,
       traces,
+      current,
+      history: new History(server, runs),
     }),
     workspace.onDidChangeConfiguration((change) => {
       if (change.affectsConfiguration("shepherd.serverPath")) void execute("restart");

@@ -1,14 +1,12 @@
 /** Finding `shepherd-ls`, and installing the bundled wheel into a private environment. */
 
-import { execFile } from "node:child_process";
-import { createHash } from "node:crypto";
-import { accessSync, constants, existsSync, readFileSync, readdirSync, statSync } from "node:fs";
-import { mkdir, rm, writeFile } from "node:fs/promises";
+import { accessSync, constants, readdirSync, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { delimiter, isAbsolute, join } from "node:path";
 import { ProgressLocation, window, workspace } from "vscode";
 import type { ExtensionContext, OutputChannel } from "vscode";
 import { Cancelled } from "./dialogs";
+import { Environments } from "./environment";
 
 const PYTHONS = ["python3", "python3.14", "python3.13", "python3.12", "python3.11", "python"];
 
@@ -27,14 +25,10 @@ function onPath(name: string): string | undefined {
   return folders.map((folder) => join(folder, name)).find(isProgram);
 }
 
-/** Named by the wheel's bytes, so that an updated extension never runs an older server. */
-function bundle(context: ExtensionContext): { wheel: string; home: string } | undefined {
+function bundled(context: ExtensionContext): Environments | undefined {
   const dist = context.asAbsolutePath("dist");
-  const name = readdirSync(dist).find((each) => each.endsWith(".whl"));
-  if (!name) return undefined;
-  const wheel = join(dist, name);
-  const digest = createHash("sha256").update(readFileSync(wheel)).digest("hex").slice(0, 12);
-  return { wheel, home: join(context.globalStorageUri.fsPath, `server-${digest}`) };
+  const wheel = readdirSync(dist).find((each) => each.endsWith(".whl"));
+  return wheel ? new Environments(context.globalStorageUri.fsPath, join(dist, wheel)) : undefined;
 }
 
 function refuseWindows(): void {
@@ -55,18 +49,19 @@ export function findServer(context: ExtensionContext): string | undefined {
   }
   const found = onPath("shepherd-ls");
   if (found) return found;
-  const home = bundle(context)?.home;
-  return home && existsSync(join(home, "complete")) ? join(home, "bin", "shepherd-ls") : undefined;
+  const home = bundled(context)?.current();
+  return home && join(home, "bin", "shepherd-ls");
 }
 
-export async function installServer(context: ExtensionContext, log: OutputChannel): Promise<void> {
+/** The environment before stays until `restart` has taken the server off it. */
+export async function installServer(
+  context: ExtensionContext,
+  log: OutputChannel,
+  restart: () => Promise<void>,
+): Promise<void> {
   refuseWindows();
-  const bundled = bundle(context);
-  if (!bundled) throw new Error("This build bundles no server. Build it with `make vsix`.");
-  const { wheel, home } = bundled;
-  const cwd = context.globalStorageUri.fsPath;
-  await mkdir(cwd, { recursive: true });
-
+  const environments = bundled(context);
+  if (!environments) throw new Error("This build bundles no server. Build it with `make vsix`.");
   const options = {
     location: ProgressLocation.Notification,
     title: "Installing Shepherd's server",
@@ -74,41 +69,21 @@ export async function installServer(context: ExtensionContext, log: OutputChanne
   };
   await window.withProgress(options, async (progress, token) => {
     const abort = new AbortController();
-    token.onCancellationRequested(() => abort.abort());
-    const succeeds = (python: string, ...argv: string[]) =>
-      new Promise<boolean>((resolve, reject) => {
-        const settings = { cwd, signal: abort.signal, maxBuffer: Infinity };
-        execFile(python, ["-I", ...argv], settings, (error, stdout, stderr) => {
-          log.append(stdout + stderr);
-          if (abort.signal.aborted) reject(new Cancelled());
-          else resolve(!error);
-        });
-      });
-
-    progress.report({ message: "making an environment" });
-    let made = false;
-    for (const python of PYTHONS.flatMap((name) => onPath(name) ?? [])) {
-      made ||=
-        (await succeeds(python, "-c", "import sys; sys.exit(sys.version_info < (3, 11))")) &&
-        (await succeeds(python, "-m", "venv", "--clear", home));
-    }
-    if (!made) {
-      throw new Error(
-        "PATH has no Python 3.11 or later that can make an environment. Install one (on Debian and Ubuntu, python3-venv), or set shepherd.serverPath.",
+    token.onCancellationRequested(() => abort.abort(new Cancelled()));
+    try {
+      await environments.install(
+        PYTHONS.flatMap((name) => onPath(name) ?? []),
+        {
+          signal: abort.signal,
+          doing: (message) => progress.report({ message }),
+          printed: (text) => log.append(text),
+        },
       );
+    } catch (error) {
+      if (!abort.signal.aborted) log.show(true);
+      throw error;
     }
-    progress.report({ message: "downloading its dependencies" });
-    if (
-      !(await succeeds(join(home, "bin", "python"), "-m", "pip", "install", "--no-input", wheel))
-    ) {
-      log.show(true);
-      throw new Error("pip could not install the server. Fix what the log names, then try again.");
-    }
-    await writeFile(join(home, "complete"), "");
   });
-  for (const name of readdirSync(cwd)) {
-    const path = join(cwd, name);
-    if (name.startsWith("server-") && path !== home)
-      await rm(path, { recursive: true, force: true });
-  }
+  await restart();
+  await environments.removeUnused();
 }

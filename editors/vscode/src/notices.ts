@@ -1,8 +1,12 @@
-/** Telling the user that a run has ended or waits for them, without taking the focus. */
+/**
+ * Telling the user that a run has ended or waits for them, without taking the focus.
+ * A run whose conversation is in sight says it all there.
+ */
 
 import { window, workspace } from "vscode";
+import type { Current } from "./conversation/current";
 import { complain, execute, reporting, tell } from "./dialogs";
-import { isLive, openFiles, openHunks } from "./protocol";
+import { isAsking, isLive, openFiles, openHunks } from "./protocol";
 import type { Run } from "./protocol";
 import { offerRefusedHosts } from "./refusals";
 import type { Review } from "./review/review";
@@ -23,77 +27,96 @@ function whereabouts(): string {
   ]);
 }
 
+const nameOf = (run: Run) => `“${oneLine(run.title, 60)}”`;
+
 export class Notices {
   /** The runs that this window started, with where the user was at the time. */
   private readonly followed = new Map<string, string>();
-  private readonly asked = new Set<string>();
+  /** What each run was last seen to wait for. */
+  private readonly asked = new Map<string, string>();
 
   constructor(
     private readonly runs: Runs,
     private readonly review: Review,
+    private readonly current: Current,
   ) {
     runs.changed.event((run) => {
       for (const each of run ? [run] : runs.all()) {
         // It may be from before a reload. Its end is announced, but opens no review unasked.
-        if (!run && isLive(each) && !each.attempt_of) this.followed.set(each.id, "");
+        if (!run && isLive(each) && !each.attempt_of && !this.followed.has(each.id))
+          this.followed.set(each.id, "");
         this.check(each);
       }
     });
-    offerRefusedHosts(runs, (run) => this.follow(run));
+    offerRefusedHosts(runs, current, (run) => this.follow(run));
   }
 
   follow(run: Run): Run {
+    this.current.turnTo(run.id);
     this.followed.set(run.id, whereabouts());
     this.check(this.runs.find(run.id) ?? run);
     return run;
   }
 
   private check(run: Run): void {
-    const target = { run: run.id };
-    const name = `“${oneLine(run.title, 60)}”`;
-    if (!run.waiting) this.asked.delete(run.id);
-    else if (!this.asked.has(run.id)) {
-      this.asked.add(run.id);
-      tell(
-        "Warning",
-        `${name} waits for your approval of ${run.waiting.effect}, which cannot be undone.`,
-        {
-          "Review…": () => execute("approve", target),
-          "Deny…": () => execute("deny", target),
-        },
-      );
-    }
+    const waiting = asText(run.waiting);
+    if (run.waiting && this.asked.get(run.id) !== waiting) this.tellWaiting(run);
+    this.asked.set(run.id, waiting);
 
     const was = this.followed.get(run.id);
     if (was === undefined || isLive(run)) return;
     this.followed.delete(run.id);
-    const trace = { "Show trace": () => execute("showTrace", target) };
+    const target = { run: run.id };
+    if (run.diverged_at !== null) {
+      tell("Warning", `The replay of ${nameOf(run)} differs from step ${run.diverged_at} on.`, {
+        "Show trace": () => execute("showTrace", target),
+      });
+    } else if (
+      run.status === "done" &&
+      openHunks(run).length &&
+      was === whereabouts() &&
+      workspace.getConfiguration("shepherd").get("openReview")
+    ) {
+      void reporting(() => this.review.open(target, { preserveFocus: true }));
+    } else if (!this.current.isInSight(run.id)) this.tellEnd(run);
+  }
+
+  private tellWaiting(run: Run): void {
+    if (!run.waiting || this.current.isInSight(run.id)) return;
+    const target = { run: run.id };
+    const show = () => execute("showConversation", target);
+    const { effect, input } = run.waiting;
+    if (isAsking(run))
+      tell("Information", `${nameOf(run)} asks: ${asText(input.question)}`, { "Answer…": show });
+    else {
+      tell(
+        "Warning",
+        `${nameOf(run)} waits for your approval of ${effect}, which cannot be undone.`,
+        {
+          "Review…": show,
+          "Deny…": () => execute("deny", target),
+        },
+      );
+    }
+  }
+
+  private tellEnd(run: Run): void {
+    const [name, target] = [nameOf(run), { run: run.id }];
+    const show = { "Show conversation": () => execute("showConversation", target) };
     const resume = { Resume: () => execute("followUp", { ...target, prompt: "" }) };
-    const onward = { ...(run.resumable && resume), ...trace };
+    const onward = { ...(run.resumable && resume), ...show };
     const hunks = openHunks(run).length;
-    if (run.diverged_at !== null)
-      tell("Warning", `The replay of ${name} differs from step ${run.diverged_at} on.`, trace);
-    else if (run.status === "failed") complain(`${name} failed. ${run.error ?? ""}`, onward);
+    if (run.status === "failed") complain(`${name} failed. ${run.error ?? ""}`, onward);
     else if (run.status === "interrupted")
       tell("Warning", `${name} lost its process. ${run.warnings.join(" ")}`, onward);
     else if (run.status !== "done") return;
-    else if (!hunks)
-      tell(
-        "Information",
-        `${name} made no changes. ${run.result ? oneLine(asText(run.result), 400) : ""}`,
-        trace,
-      );
-    else if (was === whereabouts() && workspace.getConfiguration("shepherd").get("openReview")) {
-      void reporting(() => this.review.open(target, { preserveFocus: true }));
-    } else {
-      tell(
-        "Information",
-        `${name} proposes ${count(hunks, "hunk")} in ${count(openFiles(run).length, "file")}.`,
-        {
-          Review: () => this.review.open(target),
-          ...trace,
-        },
-      );
+    else if (!hunks) tell("Information", `${name} is done: ${run.progress}.`, show);
+    else {
+      const size = `${count(hunks, "hunk")} in ${count(openFiles(run).length, "file")}`;
+      tell("Information", `${name} proposes ${size}.`, {
+        Review: () => this.review.open(target),
+        ...show,
+      });
     }
   }
 }

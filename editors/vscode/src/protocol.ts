@@ -1,8 +1,16 @@
-/** The shapes of docs/protocol.md, around the server's records. The trace view shares this file. */
+/** The shapes of docs/protocol.md, around the server's records. The webviews share this file. */
 
-import type { FileReview, HunkReview, Step as Recorded, Summary, Usage } from "./records";
+import type {
+  Choices,
+  Conversation,
+  FileReview,
+  HunkReview,
+  Step as Recorded,
+  Summary,
+  Usage,
+} from "./records";
 
-export type { Rank, Usage } from "./records";
+export type { Action, Ask, Choice, Choices, Conversation, Item, Rank, Usage } from "./records";
 export type Status = Summary["status"];
 export type Hunk = HunkReview;
 export type HunkState = Hunk["state"];
@@ -28,6 +36,8 @@ export interface Run extends Summary {
   advice?: string | null;
   undone?: { hunks: string[] } | null;
   message?: string;
+  /** After a revert, the step that takes it back. */
+  back?: number;
 }
 
 export interface DocumentHunks {
@@ -43,16 +53,7 @@ export interface Preview extends ProposedFile<
   text: string | null;
 }
 
-export interface Parameter {
-  name: string;
-  type: string;
-  required: boolean;
-  default: unknown;
-  choices: unknown[] | null;
-}
-
 export interface Grant {
-  name: string;
   folder: string;
   access: string;
   writable: string[];
@@ -62,17 +63,40 @@ export interface Grant {
 
 export interface Task {
   name: string;
-  doc: string;
-  origin: string;
-  parameters: Parameter[];
   grants: Grant[];
   problems: { message: string }[];
 }
 
+export type ServerState = "starting" | "ready" | "missing" | "stopped";
+
+export interface Piece {
+  run: string;
+  kind: "text" | "thinking" | "output";
+  text: string;
+  after: number;
+}
+
+export interface Problem {
+  problem: string | null;
+  field: string | null;
+}
+
+export const BUILT_IN = "builtin";
+
+export interface Agents {
+  agents: { name: string; title: string; ready: boolean; state: string }[];
+  default: string | null;
+}
+
 export interface Requests {
   runs: [Json, Run[]];
-  checkOptions: [Json, { problem: string | null }];
+  checkOptions: [Json, Problem];
+  checkRevert: [{ run: string; step: number }, { message: string }];
+  choices: [{ folder: string }, Choices];
   tasks: [{ folder: string }, Task[]];
+  agents: [{ folder: string }, Agents];
+  conversation: [{ run: string; since?: number }, Conversation];
+  images: [{ run: string; step: number }, string[]];
   trace: [{ run: string; since?: number }, Step[]];
   content: [{ run: string; path: string; step?: number }, { text: string | null; base64?: string }];
   hunks: [{ uri: string }, DocumentHunks];
@@ -87,9 +111,13 @@ export interface Target {
   step?: number;
   /** For a follow-up. Empty, it resumes without asking. */
   prompt?: string;
+  /** For a revert by a bare key, which may have been pressed by mistake. */
+  confirm?: boolean;
 }
 
 export const isLive = (run: Run): boolean => run.status === "running" || run.status === "waiting";
+
+export const isAsking = (run: Run): boolean => run.waiting?.effect === "ask_user";
 
 export const isOpen = (hunk: Hunk): boolean =>
   hunk.state === "pending" || hunk.state === "conflict";

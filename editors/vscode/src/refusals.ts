@@ -1,5 +1,6 @@
-/** Offering to allow a host that the jail has refused a run. */
+/** Offering to allow a host that the jail has refused a run whose conversation is out of sight. */
 
+import type { Current } from "./conversation/current";
 import { tell } from "./dialogs";
 import type { Buttons } from "./dialogs";
 import { isLive } from "./protocol";
@@ -7,7 +8,7 @@ import type { Run } from "./protocol";
 import type { Runs } from "./runs";
 import { oneLine } from "./words";
 
-export function offerRefusedHosts(runs: Runs, follow: (run: Run) => Run): void {
+export function offerRefusedHosts(runs: Runs, current: Current, follow: (run: Run) => Run): void {
   const offered = new Set<string>();
 
   const allow = async (id: string, host: string, always: boolean) => {
@@ -26,7 +27,7 @@ export function offerRefusedHosts(runs: Runs, follow: (run: Run) => Run): void {
       const key = `${run.id} ${host}`;
       if (offered.has(key)) continue;
       offered.add(key);
-      if (quietly) continue;
+      if (quietly || current.isInSight(run.id)) continue;
       tell("Warning", `“${oneLine(run.title, 60)}” was refused: ${reason}. Allow ${host}?`, {
         "Allow for this run": () => allow(run.id, host, false),
         "Always in this project": () => allow(run.id, host, true),

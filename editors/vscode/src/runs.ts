@@ -10,15 +10,20 @@ import { STATUS_ICONS, joined, stateOf } from "./words";
 export class Runs {
   /** Carries the run that changed, or nothing when all were loaded anew. */
   readonly changed = new EventEmitter<Run | undefined>();
+  areLoaded = false;
   private byId = new Map<string, Run>();
   private loading: Promise<unknown> = Promise.resolve();
 
   constructor(private readonly server: Server) {
     const reload = () => {
+      this.areLoaded &&= server.state === "ready";
       if (server.state === "ready") this.loading = reporting(() => this.load());
       else this.replace([]);
     };
     server.runChanged.event((run) => this.put(run));
+    server.runsRemoved.event((ids) =>
+      this.replace(this.all().filter(({ id }) => !ids.includes(id))),
+    );
     server.stateChanged.event(reload);
     // The language client tells the server first.
     workspace.onDidChangeWorkspaceFolders(() => setTimeout(reload));
@@ -65,7 +70,7 @@ export class Runs {
     return choose(
       title,
       [first, ...others].map((run) => ({
-        label: run.title,
+        label: run.standing || run.title,
         description: joined(stateOf(run), run.id.slice(0, 7)),
         iconPath: new ThemeIcon(STATUS_ICONS[run.status]),
         value: run,
@@ -74,7 +79,12 @@ export class Runs {
   }
 
   private async load(): Promise<void> {
-    this.replace(await this.server.request("runs", {}));
+    const known = new Map(this.byId);
+    const listed = await this.server.request("runs", {});
+    // What was announced while the list was on its way is newer than the list.
+    const news = this.all().filter((run) => known.get(run.id) !== run);
+    this.areLoaded = true;
+    this.replace([...listed, ...news]);
   }
 
   private replace(runs: Run[]): void {

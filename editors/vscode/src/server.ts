@@ -12,21 +12,21 @@ import {
 import type { LanguageClientOptions } from "vscode-languageclient/node";
 import { Cancelled, execute, setContext, tell } from "./dialogs";
 import { findServer } from "./install";
-import type { DocumentHunks, Json, Requests, Run } from "./protocol";
+import type { DocumentHunks, Json, Piece, Requests, Run, ServerState } from "./protocol";
 import { Edits } from "./review/edits";
 import type { Apply } from "./review/edits";
 
 export const API_KEY = "anthropic-api-key";
 
-type State = "starting" | "ready" | "missing" | "stopped";
-
 export class Server {
   readonly log = window.createOutputChannel("Shepherd", { log: true });
-  readonly stateChanged = new EventEmitter<State>();
+  readonly stateChanged = new EventEmitter<ServerState>();
   readonly runChanged = new EventEmitter<Run>();
+  readonly runsRemoved = new EventEmitter<string[]>();
+  readonly streamed = new EventEmitter<Piece>();
   readonly hunksChanged = new EventEmitter<DocumentHunks>();
   readonly edits = new Edits();
-  state: State = "starting";
+  state: ServerState = "starting";
   /** Takes the commands that the server's own code actions and lenses carry. */
   onCommand: (name: string, argument: Json) => Promise<unknown> = (name, argument) =>
     this.command(name, argument);
@@ -110,6 +110,10 @@ export class Server {
       this.options(() => this.lost(client)),
     );
     client.onNotification("shepherd/didChangeRun", (run: Run) => this.runChanged.fire(run));
+    client.onNotification("shepherd/didRemoveRuns", ({ runs }: { runs: string[] }) =>
+      this.runsRemoved.fire(runs),
+    );
+    client.onNotification("shepherd/didStream", (piece: Piece) => this.streamed.fire(piece));
     client.onNotification("shepherd/didChangeHunks", (hunks: DocumentHunks) =>
       this.hunksChanged.fire(hunks),
     );
@@ -181,7 +185,7 @@ export class Server {
     });
   }
 
-  private enter(state: State): void {
+  private enter(state: ServerState): void {
     this.state = state;
     setContext("server", state);
     this.stateChanged.fire(state);

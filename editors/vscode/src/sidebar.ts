@@ -11,11 +11,21 @@ import {
   workspace,
 } from "vscode";
 import type { Disposable, FileDecoration, TreeItem } from "vscode";
-import { isDecided, isLive, isOpen, openHunks } from "./protocol";
+import { isAsking, isDecided, isLive, isOpen, openHunks } from "./protocol";
 import type { Hunk, Run, RunFile, Target } from "./protocol";
 import { FLAGGED } from "./review/decisions";
 import type { Runs } from "./runs";
-import { STATUS_ICONS, asText, count, joined, lineage, oneLine, placing, stateOf } from "./words";
+import {
+  STATUS_ICONS,
+  asText,
+  count,
+  joined,
+  lineage,
+  lookOf,
+  oneLine,
+  placing,
+  stateOf,
+} from "./words";
 
 /** `earlier` marks the group of hunks that were decided before a follow-up, and all within it. */
 type Node = Target & { effect?: true; earlier?: true };
@@ -85,7 +95,7 @@ export class Sidebar {
       return [...ids].map((hunk) => ({ ...node, hunk }));
     }
     if (node.earlier) return run.earlier.map(({ path }) => ({ ...node, path }));
-    const place = (attempt: Run) => this.rank(attempt)?.rank ?? attempt.created;
+    const place = (attempt: Run) => attempt.rank?.rank ?? attempt.created;
     const attempts = all
       .filter((each) => each.attempt_of === run.id)
       .sort((a, b) => place(a) - place(b));
@@ -111,13 +121,9 @@ export class Sidebar {
     return this.runItem(run);
   }
 
-  private rank(run: Run) {
-    return this.runs.find(run.attempt_of)?.ranking?.find((each) => each.run === run.id);
-  }
-
   private runItem(run: Run): TreeItem {
     const open = openHunks(run).length > 0;
-    const rank = this.rank(run);
+    const look = lookOf(run);
     const hasChildren = this.getChildren({ run: run.id }).length > 0;
     const unfolded = !run.attempt_of && (open || isLive(run));
     const folder =
@@ -131,14 +137,14 @@ export class Sidebar {
     return {
       // The view remembers how an id was folded, so a run that gains or settles hunks gets a new one.
       id: `${run.id} ${state}`,
-      label: rank ? placing(rank) : oneLine(run.title),
+      label: run.rank ? placing(run.rank) : run.standing || oneLine(run.title),
       description: joined(stateOf(run), !run.attempt_of && lineage(run), folder),
       iconPath:
         run.status === "running"
           ? icon("loading~spin")
-          : run.status === "done" && open
+          : look === "done" && open
             ? icon("git-pull-request", "charts.blue")
-            : icon(STATUS_ICONS[run.status], colors[run.status]),
+            : icon(STATUS_ICONS[look], colors[look]),
       tooltip: [
         run.title,
         joined(run.id, run.task, run.tokens),
@@ -156,7 +162,7 @@ export class Sidebar {
         isDecided(run) && "decided",
         isDecided(run) && !open && "settled",
       ),
-      command: hasChildren ? undefined : opens("showTrace", { run: run.id }),
+      command: hasChildren ? undefined : opens("showConversation", { run: run.id }),
     };
   }
 }
@@ -177,6 +183,13 @@ function earlierItem({ earlier }: Run): TreeItem {
 }
 
 function effectItem(run: Run): TreeItem {
+  if (isAsking(run)) {
+    return {
+      label: oneLine(asText(run.waiting?.input.question)),
+      iconPath: icon("question", "list.warningForeground"),
+      command: opens("showConversation", { run: run.id }),
+    };
+  }
   const input = asText(run.waiting?.input);
   return {
     label: run.waiting?.effect,

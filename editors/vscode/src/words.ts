@@ -1,7 +1,7 @@
-/** Fitting the server's words for runs and steps into the editor and the trace view. */
+/** Fitting the server's words for runs and steps into the editor and its webviews. */
 
-import { isLive, openHunks } from "./protocol";
-import type { Grant, Rank, Run, Status, Step } from "./protocol";
+import { isAsking, isLive, openHunks } from "./protocol";
+import type { Rank, Run, Status, Step } from "./protocol";
 
 export const count = (n: number, noun: string): string => `${n} ${noun}${n === 1 ? "" : "s"}`;
 
@@ -18,6 +18,13 @@ export const noLinks = (text: string): string => text.replaceAll("](", "]\u200b(
 
 /** Lenses, pickers and the status bar turn `$(name)` into an icon. */
 export const noIcons = (text: string): string => text.replaceAll("$(", "$\u200b(");
+
+/** Less the colours and cursor moves that a terminal would have drawn. */
+// eslint-disable-next-line no-control-regex
+export const withoutColours = (text: string): string => text.replace(/\x1b\[[0-9;?]*[A-Za-z]/g, "");
+
+/** The one variable that the extension can set for the server. */
+export const lacksKey = (text: string): boolean => text.includes("ANTHROPIC_API_KEY");
 
 export const asText = (value: unknown): string =>
   typeof value === "string" ? value : JSON.stringify(value ?? null, null, 2);
@@ -40,8 +47,12 @@ export const STATUS_ICONS: Record<Status, string> = {
   interrupted: "debug-disconnect",
 };
 
+/** An attempt that failed its check has ended well, but gets no tick for that. */
+export const lookOf = (run: Run): Status =>
+  run.status === "done" && run.rank?.passed === false ? "failed" : run.status;
+
 export function stateOf(run: Run): string {
-  if (run.waiting) return "waiting for approval";
+  if (run.waiting) return isAsking(run) ? "waiting for your answer" : "waiting for approval";
   if (isLive(run)) return oneLine(run.activity, 60) || run.status;
   const settled = run.status !== "done" && !openHunks(run).length;
   return joined(run.status !== "done" && run.status, !settled && run.progress);
@@ -56,16 +67,6 @@ export function lineage(run: Run): string {
 export function placing(rank: Rank): string {
   const check = rank.exit_code !== null && (rank.passed ? "check passed" : "check failed");
   return joined(`#${rank.rank}`, check, count(rank.lines, "line"));
-}
-
-export function granted(grant: Grant): string {
-  const partly = grant.writable.length > 0 && !grant.writable.includes(".");
-  return [
-    `${grant.folder === "." ? "workspace" : grant.folder}: ${grant.access}`,
-    partly ? ` except ${grant.writable.join(", ")}` : "",
-    grant.hidden.length ? `; hidden: ${grant.hidden.join(", ")}` : "",
-    grant.hosts.length ? `; network: ${grant.hosts.join(", ")}` : "",
-  ].join("");
 }
 
 const STEP_ICONS: Partial<Record<Step["kind"], string>> = {
@@ -84,6 +85,8 @@ const STEP_ICONS: Partial<Record<Step["kind"], string>> = {
   undo: "discard",
   comment: "comment",
   amend: "edit",
+  retry: "refresh",
+  answer: "reply",
 };
 
 export function stepIcon(step: Step): string {

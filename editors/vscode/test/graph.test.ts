@@ -2,7 +2,7 @@ import { deepStrictEqual, ok } from "node:assert";
 import { test } from "node:test";
 import type { Run, Step } from "../src/protocol";
 import type { Branch } from "../src/trace/messages";
-import { layOut } from "../webview/graph";
+import { layOut } from "../webview/trace/graph";
 
 /** One letter a step: start, words, a silent model turn, a request, a tool. */
 function branch(id: string, letters: string, origin?: Branch["origin"]): Branch {

@@ -1,17 +1,24 @@
-"""A loopback model for the editor's tests. Prints its URL, then reads one plan from each line.
+"""A loopback model for the editor's tests. Prints two URLs, then reads one order from each line.
 
-A plan is a list of turns. A request that continues no plan waits for the next one, so a test
-decides when the agent gets to work.
+An order is a plan, which is a list of turns. A request that continues no plan waits for the next
+one, so a test decides when the agent gets to work. A turn with `held` streams its words and then
+waits for the order "go on". The order "forget" drops the plans, and the requests that wait for one.
+
+The second URL is for the makers' agents, which take their turns from an order `{"agent": turns}`.
 """
 
 import json
 import queue
 import sys
+import threading
+from types import SimpleNamespace
 
+from tests.kit.agents import AgentsModel
 from tests.kit.messages import MessagesServer
 
 plans = queue.Queue()
 rest = {}
+go_on = threading.Semaphore(0)
 
 
 def calls(content):
@@ -20,16 +27,26 @@ def calls(content):
 
 def answer(body):
     server.turns.append(answer)
-    print(json.dumps(body["messages"]), flush=True)
+    print(json.dumps([body["model"], body["messages"]]), flush=True)
     last = [each["content"] for each in body["messages"] if each["role"] == "assistant"][-1:]
     turn, *later = (last and rest.pop(calls(last[0]), None)) or plans.get()
     if later:
         rest[calls(turn["content"])] = later
+    if turn.pop("held", False):
+        turn["hold"] = SimpleNamespace(wait=lambda seconds: go_on.acquire(timeout=seconds))
     return turn
 
 
 server = MessagesServer()
 server.turns += [answer] * 8
-print(server.url, flush=True)
-for line in sys.stdin:
-    plans.put(json.loads(line))
+for_agents = AgentsModel()
+print(server.url, for_agents.env["ANTHROPIC_BASE_URL"], flush=True)
+for order in map(json.loads, sys.stdin):
+    if order == "go on":
+        go_on.release()
+    elif order == "forget":
+        plans, rest, go_on = queue.Queue(), {}, threading.Semaphore(0)
+    elif isinstance(order, dict):
+        for_agents.turns += order["agent"]
+    else:
+        plans.put(order)

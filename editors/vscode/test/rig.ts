@@ -10,6 +10,7 @@ import {
   mkdirSync,
   mkdtempSync,
   readFileSync,
+  readdirSync,
   realpathSync,
   writeFileSync,
 } from "node:fs";
@@ -24,8 +25,8 @@ import { PATIENCE, Workbench, until } from "./workbench";
 const run = promisify(execFile);
 const VSIX = resolve("shepherd-ls.vsix");
 
-/** The only key that the loopback model takes. */
-export const KEY = "dummy-key";
+/** The key that the loopback models take. */
+export const KEY = "dummy-key-4f1c9a7e";
 
 /** The defaults of the desktop application, less greetings, animations and calls to other hosts. */
 const SETTINGS = {
@@ -48,6 +49,8 @@ const which = (name: string): string =>
     .map((folder) => resolve(folder, name))
     .find((path) => existsSync(path)) ?? "";
 
+export const python = (): string => join(dirname(realpathSync(which("shepherd-ls"))), "python");
+
 /** Why the tests cannot run here, if they cannot. In CI that is a failure. */
 export function obstacle(): string | false {
   const missing = ["code-server", "chromium", "shepherd-ls"].filter((name) => !which(name));
@@ -57,6 +60,9 @@ export function obstacle(): string | false {
   if (reason && process.env.CI === "true") throw new Error(reason);
   return reason;
 }
+
+/** Where `.ci/install-tools` has installed the makers' agents. */
+export const AGENTS = process.env.SHEPHERD_LS_TEST_AGENTS;
 
 export const say = (text: string) => ({ content: [{ type: "text", text }] });
 
@@ -69,10 +75,12 @@ export const bash = (command: string, words?: string) => use("bash", { command }
 export class Rig {
   readonly root = realpathSync(mkdtempSync(join(tmpdir(), "shepherd-vscode-")));
   readonly project = join(this.root, "shop");
-  /** The messages of each request that reached the model, as JSON. */
+  /** The model and the messages of each request that reached the model, as JSON. */
   readonly requests: string[] = [];
   /** Errors that reached the browser's console from our own code. */
   readonly errors: string[] = [];
+  /** The loopback model for the makers' agents. */
+  agentsUrl = "";
   private readonly children: ChildProcess[] = [];
   private browser?: Browser;
   private model?: ChildProcess;
@@ -104,7 +112,30 @@ export class Rig {
 
   /** What the model does for the next agent that asks. */
   plan(...turns: object[]): void {
-    this.model?.stdin?.write(`${JSON.stringify(turns)}\n`);
+    this.order(turns);
+  }
+
+  planForAgent(...turns: unknown[][]): void {
+    this.order({ agent: turns });
+  }
+
+  /** Ends a turn that is `held`. */
+  goOn(): void {
+    this.order("go on");
+  }
+
+  forgetPlans(): void {
+    this.order("forget");
+  }
+
+  private order(order: unknown): void {
+    this.model?.stdin?.write(`${JSON.stringify(order)}\n`);
+  }
+
+  /** The text of the conversation's box, as it is kept on disk. */
+  draft(): unknown {
+    const drafts = join(this.root, "data/User/globalStorage/shepherd-ls.shepherd-ls/drafts");
+    return JSON.parse(this.read(join(drafts, readdirSync(drafts)[0] ?? "", "text.json")) ?? "");
   }
 
   async cli(...argv: string[]): Promise<string> {
@@ -142,14 +173,13 @@ export class Rig {
       .map((line) => parseInt(line));
   }
 
-  async start(env: NodeJS.ProcessEnv = {}, scale = 1): Promise<Workbench> {
+  async start(scale = 1): Promise<Workbench> {
     for (const folder of ["home", "data/logs"])
       mkdirSync(join(this.root, folder), { recursive: true });
     // The editor takes its PATH from a login shell, which would reset it.
     this.write("../home/.profile", 'PATH="$RIG_PATH"\n');
     Object.assign(this.env, { SHELL: "/bin/sh", RIG_PATH: process.env.PATH });
-    const python = join(dirname(realpathSync(which("shepherd-ls"))), "python");
-    this.model = this.spawn(python, ["test/model.py"], this.requests, {
+    this.model = this.spawn(python(), ["test/model.py"], this.requests, {
       PYTHONPATH: resolve("../.."),
     });
 
@@ -161,7 +191,9 @@ export class Rig {
     ];
     await run(which("code-server"), [...folders, "--install-extension", VSIX], { env: this.env });
     await until("the model to listen", () => this.requests.length > 0);
-    Object.assign(this.env, { ANTHROPIC_BASE_URL: this.requests.shift() }, env);
+    const [modelUrl, agentsUrl = ""] = this.requests.shift()?.split(" ") ?? [];
+    this.agentsUrl = agentsUrl;
+    Object.assign(this.env, { ANTHROPIC_BASE_URL: modelUrl, ANTHROPIC_API_KEY: KEY });
 
     const log: string[] = [];
     const quiet = [
@@ -187,15 +219,16 @@ export class Rig {
     const page = await this.browser.newPage({
       viewport: { width: 1280, height: 760 },
       deviceScaleFactor: scale,
+      reducedMotion: "reduce",
+      permissions: ["clipboard-read", "clipboard-write"],
     });
     page.setDefaultTimeout(PATIENCE);
     page.on("pageerror", ({ stack = "" }) => {
-      if (stack.includes("trace.js")) this.errors.push(stack);
+      if (/(trace|conversation)\.js/.test(stack)) this.errors.push(stack);
     });
     await page.goto(`${url() ?? ""}/?folder=${this.project}`);
-    // Spinners, drawn in software, would take more time than all that is tested.
-    await page.addStyleTag({ content: "* { animation: none !important }" });
     const workbench = new Workbench(page);
+    await workbench.calm();
     await workbench.status("Shepherd").waitFor({ timeout: 3 * PATIENCE });
     return workbench;
   }

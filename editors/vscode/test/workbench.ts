@@ -15,7 +15,7 @@ async function eventually(check: () => Promise<void>): Promise<void> {
       return;
     } catch (error) {
       if (Date.now() > deadline) throw error;
-      await setTimeout(100);
+      await setTimeout(50);
     }
   }
 }
@@ -45,7 +45,9 @@ export class Workbench {
   }
 
   get trace(): FrameLocator {
-    return this.page.frameLocator("iframe.webview").frameLocator("#active-frame");
+    return this.page
+      .frameLocator('iframe.webview:not([src*="purpose=webviewView"])')
+      .frameLocator("#active-frame");
   }
 
   status(text: string | RegExp): Locator {
@@ -119,11 +121,31 @@ export class Workbench {
     await this.box.press("Enter");
   }
 
-  async run(prompt: string, way?: string): Promise<void> {
-    await this.command("Shepherd: Run agent task");
-    await this.option("fix-tests").waitFor();
-    await this.box.fill(prompt);
-    await (way ? this.option(way).click() : this.box.press("Enter"));
+  async showOnly(view: string): Promise<void> {
+    const headers = this.page.locator(".part.sidebar .pane-header");
+    for (const name of [view, view === "Runs" ? "Conversation" : "Runs"]) {
+      const header = headers.filter({ hasText: name });
+      if ((await header.getAttribute("aria-expanded")) !== String(name === view))
+        await header.locator(".twisty-container").click();
+    }
+  }
+
+  /** Spinners, drawn in software, would take more time than all that is tested. */
+  async calm(): Promise<void> {
+    await this.page.addStyleTag({ content: "* { animation: none !important }" });
+  }
+
+  async reload(): Promise<void> {
+    await this.page.reload();
+    await this.calm();
+    await this.status("").waitFor({ timeout: 3 * PATIENCE });
+    // The browser may not have stored the window's layout yet.
+    if (!(await this.page.locator(".part.sidebar .pane-header", { hasText: "Runs" }).isVisible()))
+      await this.command("View: Show Shepherd");
+  }
+
+  async pending(): Promise<number> {
+    return Number(/(\d+) pending/.exec(await this.status("").innerText())?.[1] ?? 0);
   }
 
   async keys(keys: string[], pause = 0): Promise<void> {

@@ -1,15 +1,5 @@
 /** Building elements. Strings only ever become text nodes, so an agent's words cannot be markup. */
 
-import type { Target } from "../src/protocol";
-import type { Action, FromView } from "../src/trace/messages";
-
-export const host = acquireVsCodeApi<{ run: string }>();
-
-export const send = (message: FromView): void => host.postMessage(message);
-
-export const act = (action: Action, target: Target): void =>
-  send({ type: "action", action, target });
-
 export type Child = Node | string | false | null | undefined;
 
 export function element<K extends keyof HTMLElementTagNameMap>(
@@ -42,12 +32,16 @@ export function icon(name: string): HTMLElement {
 export function button(
   label: string,
   glyph: string,
-  click: () => void,
+  click: () => unknown,
   className = "",
 ): HTMLButtonElement {
-  const made = element("button", className, icon(glyph), element("span", "label", label));
+  const made = element("button", className, glyph && icon(glyph), element("span", "label", label));
   made.ariaLabel = made.title = label;
-  made.addEventListener("click", click);
+  made.addEventListener("click", (event) => {
+    // On the line of a fold, the click would also unfold it.
+    event.preventDefault();
+    click();
+  });
   return made;
 }
 

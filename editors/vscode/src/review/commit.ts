@@ -1,6 +1,6 @@
 /** Accepting a proposal and committing it. The server makes the commit. */
 
-import { ask } from "../dialogs";
+import { askFor } from "../dialogs";
 import { isOpen } from "../protocol";
 import type { Run } from "../protocol";
 import { inFront, isTarget } from "./commands";
@@ -18,9 +18,8 @@ export async function acceptAndCommit(parts: ReviewParts, given: unknown): Promi
     : await runs.pick("Commit which run?", canCommit, "No proposal has anything to commit.");
   // The box holds one line, so the proposed body follows whichever subject is given.
   const [proposed, ...body] = run.commit_message.split("\n");
-  const subject = await ask("Commit message", {
-    hint: "Only the accepted hunks are committed. Your own changes stay as they are.",
-    value: proposed,
-  });
-  await review.decide("accept", { run: run.id, message: [subject, ...body].join("\n") });
+  const hint = "Only the accepted hunks are committed. Your own changes stay as they are.";
+  await askFor("Commit message", { hint, value: proposed, about: run.id }, (subject) =>
+    review.decide("accept", { run: run.id, message: [subject, ...body].join("\n") }),
+  );
 }

@@ -6,12 +6,12 @@ import type { Runs } from "../runs";
 import { count, joined, noIcons, oneLine } from "../words";
 import { FLAGGED } from "./decisions";
 import type { Decisions } from "./decisions";
-import { REVIEW, STEP, uriOf } from "./documents";
+import { REVIEW, STEP, isProposed, uriOf } from "./documents";
 import type { Editors } from "./editors";
 import type { Placed, Placement } from "./placement";
 
 const TALL = 20;
-const OPENING_MS = 300;
+const REMINDERS_MS = [500, 1000, 2000, 4000, 8000];
 
 /** A lens drops an ordinary space after its icon. */
 const spaced = (title: string) => title.replace(/^(\$\([\w-]+\)) /, "$1\u00a0");
@@ -41,6 +41,9 @@ export class Lenses {
   private readonly redraw = new EventEmitter<void>();
   readonly onDidChangeCodeLenses = this.redraw.event;
   private readonly bound = new Map<string, string>();
+  /** The documents in sight for which the editor has yet to ask since the last change. */
+  private unasked = new Set<TextDocument>();
+  private reminder: NodeJS.Timeout | undefined;
 
   constructor(
     private readonly runs: Runs,
@@ -52,14 +55,38 @@ export class Lenses {
   register(): Disposable[] {
     return [
       languages.registerCodeLensProvider([{ scheme: "file" }, { scheme: REVIEW }], this),
-      this.placement.changed.event(() => this.redraw.fire()),
-      this.decisions.changed.event(() => this.redraw.fire()),
-      // An editor that loses the focus as it opens never asks, and keeps a picture of old lenses.
-      window.onDidChangeVisibleTextEditors(() => setTimeout(() => this.redraw.fire(), OPENING_MS)),
+      this.placement.changed.event(() => this.renew()),
+      this.decisions.changed.event(() => this.renew()),
+      window.onDidChangeVisibleTextEditors(() => this.expectAsking()),
     ];
   }
 
+  private renew(): void {
+    this.redraw.fire();
+    this.expectAsking();
+  }
+
+  /**
+   * An editor asks for lenses a moment after a change, and forgets to if it loses the focus in that
+   * moment, as to the conversation's box. No event tells of that, so it is reminded until it asks.
+   */
+  private expectAsking(): void {
+    const shown = window.visibleTextEditors.map(({ document }) => document);
+    this.unasked = new Set(shown.filter((each) => each.uri.scheme === "file" || isProposed(each)));
+    const remind = ([wait, ...later]: number[]) => {
+      if (!wait) return;
+      this.reminder = setTimeout(() => {
+        if (!this.unasked.size) return;
+        this.redraw.fire();
+        remind(later);
+      }, wait);
+    };
+    clearTimeout(this.reminder);
+    remind(REMINDERS_MS);
+  }
+
   async provideCodeLenses(document: TextDocument, token: CancellationToken): Promise<Button[]> {
+    this.unasked.delete(document);
     const inReview = document.uri.scheme === REVIEW;
     // The old buttons stay, and work, for as long as this waits.
     const hunks = await this.placement.settledIn(document, () => !token.isCancellationRequested);

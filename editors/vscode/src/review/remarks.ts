@@ -1,7 +1,7 @@
 /** Telling the agent about a hunk: comments for the next follow-up, or a redo at once. */
 
 import { ThemeIcon } from "vscode";
-import { ask, choose, execute } from "../dialogs";
+import { askFor, choose, execute } from "../dialogs";
 import type { Notices } from "../notices";
 import type { Hunk, Target } from "../protocol";
 import type { Runs } from "../runs";
@@ -14,10 +14,10 @@ export class Remarks {
   ) {}
 
   async add({ run, hunk }: Target): Promise<void> {
-    const text = await ask("Comment on this hunk", {
-      hint: "The agent reads it in your next follow-up.",
-    });
-    await this.runs.command("comment", { run, hunk, text });
+    const hint = "The agent reads it in your next follow-up.";
+    await askFor("Comment on this hunk", { hint, about: hunk }, (text) =>
+      this.runs.command("comment", { run, hunk, text }),
+    );
   }
 
   async edit(target: Target): Promise<void> {
@@ -35,7 +35,9 @@ export class Remarks {
     const act = await choose("Comments on this hunk", [
       item("Send in a follow-up", "reply", "", () => execute("followUp", { run })),
       ...comments.flatMap((value, index) => [
-        item("Edit", "edit", value, async () => put(index, await ask("Edit comment", { value }))),
+        item("Edit", "edit", value, () =>
+          askFor("Edit comment", { value, about: value }, (text) => put(index, text)),
+        ),
         item("Remove", "trash", value, () => put(index, "")),
       ]),
     ]);
@@ -45,12 +47,15 @@ export class Remarks {
   async redo(target: Target): Promise<void> {
     const { step, comments } = this.hunkOf(target);
     if (step === null) throw new Error("No step of this run made that hunk. Follow up instead.");
-    const text = await ask(`Redo from step ${step}`, {
+    const { run, hunk } = target;
+    const question = {
       hint: "Say what to do differently. That step and all later ones are reverted, and stay in the trace.",
       value: comments.at(-1),
-    });
-    const { run, hunk } = target;
-    this.notices.follow(await this.runs.command("redo", { run, hunk, text }));
+      about: hunk,
+    };
+    await askFor(`Redo from step ${step}`, question, async (text) =>
+      this.notices.follow(await this.runs.command("redo", { run, hunk, text })),
+    );
   }
 
   private hunkOf(target: Target): Hunk {

@@ -18,16 +18,19 @@ export function fileEditor(): TextEditor | undefined {
   return uri?.scheme === "file" && workspace.getWorkspaceFolder(uri) ? editor : undefined;
 }
 
-export async function currentFolder(): Promise<string> {
-  const folders = workspace.workspaceFolders ?? [];
-  if (!folders.length) throw new Error("Agents work on a folder. Open one first.");
+/** The folder that a run would most likely start in, with no question asked. */
+export function likelyFolder(): string {
   const editor = fileEditor();
   const folder = editor
     ? workspace.getWorkspaceFolder(editor.document.uri)
-    : folders.length === 1
-      ? folders[0]
-      : await window.showWorkspaceFolderPick();
-  return String(answered(folder).uri);
+    : workspace.workspaceFolders?.[0];
+  if (!folder) throw new Error("Agents work on a folder. Open one first.");
+  return String(folder.uri);
+}
+
+export async function currentFolder(): Promise<string> {
+  if (fileEditor() || (workspace.workspaceFolders?.length ?? 0) < 2) return likelyFolder();
+  return String(answered(await window.showWorkspaceFolderPick()).uri);
 }
 
 export const problemsIn = (editor: TextEditor): Diagnostic[] =>
@@ -55,7 +58,9 @@ export function contextOf(editor: TextEditor, problems = problemsIn(editor)): Co
 
 export function describe(context: Context): string {
   const { selection, diagnostics } = context;
-  const lines = selection ? `:${selection.start_line}-${selection.end_line}` : "";
+  const lines = selection
+    ? `:${[...new Set([selection.start_line, selection.end_line])].join("-")}`
+    : "";
   const name = decodeURIComponent(context.uri.slice(context.uri.lastIndexOf("/") + 1));
   return joined(name + lines, diagnostics.length > 0 && count(diagnostics.length, "problem"));
 }

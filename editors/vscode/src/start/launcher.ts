@@ -1,75 +1,34 @@
-/** Starting runs: from a prompt, a task, a command or a problem. */
+/** Starting runs: from the conversation's box, a command or a problem. */
 
-import { QuickPickItemKind, ThemeIcon, Uri, window, workspace } from "vscode";
-import type { Memento, QuickPickItem } from "vscode";
-import { answered, ask, choose, plainItem } from "../dialogs";
+import { Uri, workspace } from "vscode";
+import type { Memento } from "vscode";
+import type { Current } from "../conversation/current";
+import { ask, choose } from "../dialogs";
 import type { Notices } from "../notices";
-import type { Json, Run, Task } from "../protocol";
+import { BUILT_IN } from "../protocol";
+import type { Json, Run } from "../protocol";
 import type { Runs } from "../runs";
 import type { Server } from "../server";
-import { granted, joined } from "../words";
-import { contextOf, currentFolder, describe, fileEditor, problemsIn } from "./context";
+import { contextOf, currentFolder, fileEditor, problemsIn } from "./context";
 import { DEMO } from "./demo";
-import { askArguments } from "./parameters";
-import { SUPERVISIONS } from "./supervision";
-import type { Supervision } from "./supervision";
-
-interface Item extends QuickPickItem {
-  /** A built-in task that takes the typed text as its prompt. */
-  prompted?: string;
-  task?: Task;
-  supervision?: Supervision;
-}
 
 export class Launcher {
   constructor(
     private readonly server: Server,
     private readonly runs: Runs,
     private readonly notices: Notices,
+    private readonly current: Current,
     private readonly memory: Memento,
   ) {}
 
   async start(argument: Json): Promise<Run> {
     const folder = typeof argument.folder === "string" ? Uri.parse(argument.folder) : undefined;
     const model = workspace.getConfiguration("shepherd", folder).get<string>("model") || undefined;
-    const usesModel = !argument.command && !argument.script;
-    return this.notices.follow(
-      await this.runs.command("run", { ...(usesModel && { model }), ...argument }),
-    );
-  }
-
-  async runTask(): Promise<void> {
-    const editor = fileEditor();
-    const context = editor && contextOf(editor);
-    const folder = await currentFolder();
-    await this.server.ready();
-    const tasks = this.server.request("tasks", { folder });
-    const { item, typed, supervised } = answered(
-      await pick(joined("Run agent task", context && describe(context)), tasks),
-    );
-
-    let { supervision } = item;
-    let work: { task?: string; prompt?: string; args?: Json };
-    if (item.task) {
-      work = { task: item.task.name, args: await askArguments(runnable(item.task), await tasks) };
-      if (supervised) {
-        const ways = SUPERVISIONS.filter((each) => !each.promptOnly);
-        supervision = await choose(
-          `Run ${item.task.name}`,
-          ways.map((value) => ({ ...asItem(value), value })),
-        );
-      }
-    } else {
-      const question =
-        item.prompted === "ask" ? "What do you want to know?" : "What should the agent do?";
-      work = { task: item.prompted, prompt: typed || (await ask(question)) };
-    }
-    await this.start({
-      folder,
-      context,
-      ...work,
-      ...(await supervision?.ask(this.server, this.memory, work.prompt)),
-    });
+    const { command, script, provider, agent = BUILT_IN } = argument;
+    const takesSetting = !command && !script && !provider && agent === BUILT_IN;
+    const run = await this.runs.command("run", { ...(takesSetting && { model }), ...argument });
+    if (!command) await this.current.reveal();
+    return this.notices.follow(run);
   }
 
   async runCommand(): Promise<void> {
@@ -111,83 +70,4 @@ export class Launcher {
   async demo(): Promise<void> {
     await this.start({ folder: await currentFolder(), ...DEMO });
   }
-
-  /** The arguments of the task that a Run lens or a code action names. */
-  async argumentsFor({ task: name, folder }: Json): Promise<Json> {
-    const tasks = await this.server.request("tasks", { folder: String(folder) });
-    const task = tasks.find((each) => each.name === name);
-    if (!task) throw new Error(`There is no task ${String(name)} yet. Save its file first.`);
-    return askArguments(runnable(task), tasks);
-  }
-}
-
-function runnable(task: Task): Task {
-  const [problem] = task.problems;
-  if (problem) throw new Error(`${task.name} cannot run. ${problem.message}`);
-  return task;
-}
-
-const asItem = ({ label, description, icon }: Supervision): QuickPickItem => ({
-  label,
-  description,
-  iconPath: new ThemeIcon(icon),
-});
-
-function taskItem(task: Task): Item {
-  const [problem] = task.problems;
-  return plainItem({
-    task,
-    label: task.name,
-    description: task.doc.split("\n")[0],
-    detail: problem?.message ?? (joined(...task.grants.map(granted)) || "workspace: read-only"),
-    iconPath: new ThemeIcon(problem ? "error" : "symbol-method"),
-    buttons: [{ iconPath: new ThemeIcon("shield"), tooltip: "Run supervised…" }],
-  });
-}
-
-/** One box for both: what is typed is a prompt, unless it picks out a task. */
-function pick(title: string, tasks: Promise<Task[]>) {
-  const separator = (label: string): Item => ({ label, kind: QuickPickItemKind.Separator });
-  const fixed: Item[] = [
-    {
-      label: "Edit",
-      description: "propose the change that you type",
-      iconPath: new ThemeIcon("sparkle"),
-      prompted: "edit",
-    },
-    {
-      label: "Ask",
-      description: "answer a question, read-only",
-      iconPath: new ThemeIcon("question"),
-      prompted: "ask",
-    },
-    ...SUPERVISIONS.map((supervision) => ({ ...asItem(supervision), supervision })),
-  ].map((item) => ({ ...item, alwaysShow: true }));
-
-  const picker = window.createQuickPick<Item>();
-  Object.assign(picker, {
-    title,
-    placeholder: "Type what the agent should do, or pick a task",
-    items: fixed,
-    busy: true,
-    ignoreFocusOut: true,
-  });
-  return new Promise<{ item: Item; typed: string; supervised?: boolean } | undefined>(
-    (resolve, reject) => {
-      tasks.then((all) => {
-        const named = all.filter(
-          (task) => task.origin !== "builtin" || !fixed.some((item) => item.prompted === task.name),
-        );
-        picker.items = [...fixed, separator("tasks"), ...named.map(taskItem)];
-        picker.busy = false;
-      }, reject);
-      picker.onDidAccept(() => {
-        const item = picker.selectedItems[0] ?? fixed[0];
-        resolve(item && { item, typed: picker.value.trim() });
-      });
-      picker.onDidTriggerItemButton(({ item }) => resolve({ item, typed: "", supervised: true }));
-      picker.onDidHide(() => resolve(undefined));
-      picker.show();
-    },
-  ).finally(() => picker.dispose());
 }

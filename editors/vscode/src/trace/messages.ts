@@ -11,6 +11,7 @@ export const ACTIONS = [
   "reviewAll",
   "followUp",
   "note",
+  "showConversation",
   "stop",
   "approve",
   "deny",
@@ -33,4 +34,5 @@ export interface Branch {
 export type ToView =
   /** With `append`, the steps follow those already sent. */
   | { type: "branch"; branch: Branch; append: boolean }
+  | { type: "remove"; run: string }
   | { type: "select"; run: string; step?: number };

@@ -1,8 +1,9 @@
 /** The trace view's host side: one panel for a run and its forks, fed as they change. */
 
-import { Uri, ViewColumn, window } from "vscode";
-import type { Disposable, Webview, WebviewPanel } from "vscode";
+import { ViewColumn, window } from "vscode";
+import type { Disposable, Uri, WebviewPanel } from "vscode";
 import { execute } from "../dialogs";
+import { loadPage } from "../page";
 import type { Run } from "../protocol";
 import type { Runs } from "../runs";
 import type { Server } from "../server";
@@ -51,11 +52,12 @@ export class Traces {
   }
 
   private adopt(view: WebviewPanel, run: string): Panel {
-    const dist = Uri.joinPath(this.home, "dist");
-    view.webview.options = { enableScripts: true, enableForms: false, localResourceRoots: [dist] };
-    view.webview.html = page(view.webview, dist);
+    loadPage(view.webview, this.home, "trace");
     const panel = new Panel(this.server, this.runs, view, run);
-    const listener = this.runs.changed.event(() => void panel.feed());
+    const listener = this.runs.changed.event(() => {
+      if (this.runs.areLoaded && !this.runs.find(run)) view.dispose();
+      else void panel.feed();
+    });
     this.panels.add(panel);
     view.onDidDispose(() => {
       listener.dispose();
@@ -100,6 +102,11 @@ class Panel {
     if (this.feeding || !this.listening) return;
     this.feeding = true;
     try {
+      for (const run of this.sent.keys()) {
+        if (!this.runs.areLoaded || this.runs.find(run)) continue;
+        this.sent.delete(run);
+        this.post({ type: "remove", run });
+      }
       const stale = () =>
         this.runs.family(this.run).filter((run) => this.sent.get(run.id)?.run !== run);
       for (let runs = stale(); runs.length; runs = stale()) {
@@ -136,7 +143,7 @@ class Panel {
       origin: last && { run: last.run, n: last.n },
       steps: steps.slice(inherited.length),
     };
-    if (!sent.size) this.view.title = `Trace: ${oneLine(run.title, 30)}`;
+    if (!sent.size || run.id === run.family) this.view.title = `Trace: ${oneLine(run.title, 30)}`;
     sent.set(run.id, { run, count: since + steps.length });
     this.post({ type: "branch", branch, append: since > 0 });
   }
@@ -144,20 +151,4 @@ class Panel {
   private post(message: ToView): void {
     void this.view.webview.postMessage(message);
   }
-}
-
-/** Holds no text of a run: all of that arrives in messages and becomes text nodes. */
-function page(webview: Webview, dist: Uri): string {
-  const source = (name: string) => String(webview.asWebviewUri(Uri.joinPath(dist, name)));
-  const own = webview.cspSource;
-  return `<!doctype html>
-<html lang="en">
-  <head>
-    <meta charset="utf-8">
-    <meta http-equiv="Content-Security-Policy" content="default-src 'none'; script-src ${own}; style-src ${own}; font-src ${own}; base-uri 'none'; form-action 'none'">
-    <link rel="stylesheet" href="${source("style.css")}">
-    <title>Trace</title>
-  </head>
-  <body><script src="${source("trace.js")}"></script></body>
-</html>`;
 }

@@ -1,38 +1,32 @@
-/** Steering a run: follow up, note, approve, deny, fork, revert and replay. */
+/** Steering a run: follow up, approve, deny, fork, revert and replay. */
 
 import { ThemeIcon, window } from "vscode";
-import { answered, ask, choose, execute, tell } from "../dialogs";
+import type { Current } from "../conversation/current";
+import { forking } from "../conversation/detours";
+import { answered, ask, askFor, choose, confirm, execute, tell } from "../dialogs";
 import type { Notices } from "../notices";
 import { isLive } from "../protocol";
 import type { Run, Target } from "../protocol";
 import type { Runs } from "../runs";
 import type { Server } from "../server";
-import { asText, count, joined, stepIcon } from "../words";
+import { asText, joined, stepIcon } from "../words";
 
 export class Steering {
   constructor(
     private readonly server: Server,
     private readonly runs: Runs,
     private readonly notices: Notices,
+    private readonly current: Current,
   ) {}
 
   async followUp({ run, prompt }: Target): Promise<void> {
+    if (prompt !== undefined) {
+      this.notices.follow(await this.runs.command("resume", { run, prompt: prompt || undefined }));
+      return;
+    }
     const { resumable, files } = this.runs.get(run);
-    const comments = files.flatMap((file) => file.hunks).flatMap((hunk) => hunk.comments).length;
-    const hint = resumable
-      ? "Leave it empty to resume where the run stopped."
-      : `The agent learns what you accepted, discarded and edited${comments ? `, and reads ${count(comments, "comment")}` : ""}.`;
-    const value = comments && !resumable ? "Address my comments." : undefined;
-    prompt ??= await ask("Follow up", { hint, value, optional: resumable });
-    this.notices.follow(await this.runs.command("resume", { run, prompt: prompt || undefined }));
-  }
-
-  async note({ run }: Target): Promise<void> {
-    const text = await ask("Note to the agent", {
-      hint: "It reads the note before its next turn.",
-    });
-    await this.runs.command("note", { run, text });
-    window.setStatusBarMessage("$(comment) Note sent", 10_000);
+    const hasComments = files.some(({ hunks }) => hunks.some((hunk) => hunk.comments.length));
+    await this.current.open(run, hasComments && !resumable ? { text: "Address my comments." } : {});
   }
 
   /** Always shows the arguments in full first: this cannot be taken back. */
@@ -55,42 +49,42 @@ export class Steering {
   }
 
   async deny({ run }: Target): Promise<void> {
-    const reason = await ask("Deny the effect", {
-      hint: "Tell the agent why. May be empty.",
-      optional: true,
-    });
-    await this.runs.command("deny", { run, prompt: reason || undefined });
-  }
-
-  async fork(target: Target): Promise<Run> {
-    const step = target.step ?? (await this.pickStep("Fork from which step?", target.run));
-    const guidance = await ask(`Fork from step ${step}`, {
-      hint: "Guidance for the fork. Leave it empty to let the agent simply try again.",
-      optional: true,
-    });
-    return this.notices.follow(
-      await this.runs.command("fork", { run: target.run, step, prompt: guidance || undefined }),
+    const question = { hint: "Tell the agent why. May be empty.", optional: true, about: run };
+    await askFor("Deny the effect", question, (reason) =>
+      this.runs.command("deny", { run, prompt: reason || undefined }),
     );
   }
 
-  /** Needs no confirmation: the steps left behind stay in the trace, and can be returned to. */
+  async fork(target: Target): Promise<void> {
+    const step = target.step ?? (await this.pickStep("Fork from which step?", target.run));
+    await this.current.open(target.run, { detour: forking(target.run, step) });
+  }
+
+  /** A click needs no confirmation: the steps left behind stay in the trace, to be returned to. */
   async revert(target: Target): Promise<void> {
     const { run } = target;
     const step = target.step ?? (await this.pickStep("Revert to which step?", run));
     const before = this.runs.get(run);
-    const reason = isLive(before)
-      ? await ask(`Revert to step ${step}`, {
-          hint: "Tell the agent why. May be empty.",
-          optional: true,
-        })
-      : "";
-    await this.runs.command("revert", { run, step, prompt: reason || undefined });
-    const steps = await this.server.request("trace", { run, since: (before.head ?? 0) + 1 });
-    for (const each of steps) {
-      if (each.kind !== "revert" || !each.warnings.length) continue;
-      const undo = { "Undo the accept": () => execute("undo", { run }) };
-      tell("Warning", each.warnings.join(" "), each.accepted.length ? undo : {});
+    let reason = "";
+    if (isLive(before)) {
+      const hint = "Tell the agent why. May be empty.";
+      reason = await ask(`Revert to step ${step}`, { hint, optional: true, about: run });
+    } else if (target.confirm) {
+      const { message } = await this.server.request("checkRevert", { run, step });
+      await confirm(`Revert to step ${step}?`, message, "Revert");
     }
+    const { message = "", back } = await this.runs.command("revert", {
+      run,
+      step,
+      prompt: reason || undefined,
+    });
+    const steps = await this.server.request("trace", { run, since: (before.head ?? 0) + 1 });
+    const keptAccepted = steps.some((each) => each.kind === "revert" && each.accepted.length);
+    if (this.current.isInSight(run) && !keptAccepted) return;
+    tell(keptAccepted ? "Warning" : "Information", message, {
+      ...(back !== undefined && { "Go back": () => execute("revert", { run, step: back }) }),
+      ...(keptAccepted && { "Undo the accept": () => execute("undo", { run }) }),
+    });
   }
 
   async replay({ run }: Target, refresh: boolean): Promise<Run> {

@@ -1,31 +1,31 @@
 /** The pane beside the graph: all that the selected step or run has to say, and what can be done. */
 
-import { isLive, openHunks } from "../src/protocol";
-import type { Rank, Run, Step, Target, Usage } from "../src/protocol";
-import type { Action } from "../src/trace/messages";
+import { isAsking, isLive, openHunks } from "../../src/protocol";
+import type { Rank, Run, Step, Target, Usage } from "../../src/protocol";
+import type { Action } from "../../src/trace/messages";
 import {
   STATUS_ICONS,
   asText,
   count,
   duration,
   joined,
+  lookOf,
   oneLine,
   placing,
   stateOf,
   stepIcon,
-} from "../src/words";
-import { act, button, element, icon } from "./dom";
-import type { Child } from "./dom";
-
-// eslint-disable-next-line no-control-regex -- colours that a terminal would have drawn
-const COLOURS = /\x1b\[[0-9;]*[A-Za-z]/g;
+  withoutColours,
+} from "../../src/words";
+import { button, element, icon } from "../dom";
+import type { Child } from "../dom";
+import { act } from "./host";
 
 const section = (title: string, ...children: Child[]) =>
   element("section", "", element("h3", "", title), ...children);
 const prose = (title: string, text: string): Child =>
   text && section(title, element("p", "prose", text));
 const code = (title: string, text: string): Child =>
-  text && section(title, element("pre", "", text.replace(COLOURS, "").trimEnd()));
+  text && section(title, element("pre", "", withoutColours(text).trimEnd()));
 const notice = (tone: string, glyph: string, text: string) =>
   element("p", `notice ${tone}`, icon(glyph), element("span", "", text));
 const does = (label: string, glyph: string, action: Action, target: Target, look = "") =>
@@ -102,6 +102,7 @@ export function stepDetail(run: Run, step: Step, usage: Usage | undefined): Chil
         step.kind === "model" && step.model,
         step.kind === "tool" && (outcome || "exit 0"),
         !!step.seconds && duration(step.seconds),
+        step.headline.tokens,
         !step.active && "left behind by a revert",
       ),
     ),
@@ -138,7 +139,7 @@ function ranked(rank: Rank): HTMLElement {
       icon(rank.passed ? "pass" : "error"),
       joined(placing(rank), count(rank.files, "file")),
     ),
-    rank.output.trim() && element("pre", "", rank.output.replace(COLOURS, "").trimEnd()),
+    rank.output.trim() && element("pre", "", withoutColours(rank.output).trimEnd()),
     element(
       "div",
       "buttons",
@@ -152,7 +153,7 @@ export function runDetail(run: Run): Child[] {
   const target = { run: run.id };
   const live = isLive(run);
   return [
-    element("h2", run.status, icon(STATUS_ICONS[run.status]), run.title),
+    element("h2", lookOf(run), icon(STATUS_ICONS[lookOf(run)]), run.standing || run.title),
     element("p", "facts", joined(run.task, stateOf(run), run.id)),
     element(
       "div",
@@ -178,6 +179,7 @@ export function runDetail(run: Run): Child[] {
         `Left out of the proposal: ${oneLine(run.left_out_paths.join(", "), 400)}`,
       ),
     run.result != null && prose("Result", asText(run.result)),
+    run.rank && code("The check's output", run.rank.output),
     run.ranking &&
       section("Ranked attempts", element("div", "attempts", ...run.ranking.map(ranked))),
     spent(run.usage),
@@ -187,6 +189,14 @@ export function runDetail(run: Run): Child[] {
 
 export function approval(run: Run): Child {
   const target = { run: run.id };
+  if (isAsking(run)) {
+    return element(
+      "div",
+      "approval",
+      notice("warn", "question", asText(run.waiting?.input.question)),
+      element("div", "buttons", does("Answer", "reply", "showConversation", target, "primary")),
+    );
+  }
   return (
     run.waiting &&
     element(

@@ -1,7 +1,7 @@
 /** Lays a family of runs out as rows, with lanes as in `git log --graph`. Needs no DOM. */
 
-import type { Run, Step } from "../src/protocol";
-import type { Branch } from "../src/trace/messages";
+import type { Run, Step } from "../../src/protocol";
+import type { Branch } from "../../src/trace/messages";
 
 export interface Row {
   key: string;

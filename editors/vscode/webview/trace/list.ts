@@ -6,13 +6,16 @@ import {
   duration,
   joined,
   lineage,
+  lookOf,
   oneLine,
   stateOf,
   stepIcon,
-} from "../src/words";
-import type { Action } from "../src/trace/messages";
-import { act, button, element, icon, shape } from "./dom";
+} from "../../src/words";
+import type { Action } from "../../src/trace/messages";
+import { button, element, icon, shape } from "../dom";
 import type { Graph, Line, Row } from "./graph";
+import { act } from "./host";
+import type { Search } from "./search";
 
 const ROW = 26;
 const LANE = 14;
@@ -32,7 +35,11 @@ export class List {
   private graph: Graph = { rows: [], lines: [], lanes: 0 };
   private selected = "";
 
-  constructor(private readonly onSelect: (row: Row) => void) {
+  constructor(
+    private readonly onSelect: () => void,
+    private readonly search: Search,
+    private readonly onDraw: () => void,
+  ) {
     Object.assign(this.root, {
       role: "listbox",
       tabIndex: 0,
@@ -78,7 +85,7 @@ export class List {
       Math.max(scrollTop, (index + 1) * ROW - clientHeight),
     );
     this.draw();
-    this.onSelect(row);
+    this.onSelect();
   }
 
   private press(event: KeyboardEvent): void {
@@ -98,7 +105,7 @@ export class List {
     const action = KEYS[event.key];
     const row = rows[at];
     if (to !== undefined) this.select(rows[Math.max(0, Math.min(to, rows.length - 1))]?.key ?? "");
-    else if (action && row?.step) act(action, { run: row.run.id, step: row.step.n });
+    else if (action && row?.step) act(action, { run: row.run.id, step: row.step.n, confirm: true });
     else if (event.key === "Enter" && row) act("reviewAll", { run: row.run.id });
     else return;
     event.preventDefault();
@@ -129,6 +136,7 @@ export class List {
       }
       made.style.top = `${(first + offset) * ROW}px`;
       made.ariaSelected = String(row.key === this.selected);
+      made.classList.toggle("missed", this.search.text !== "" && !this.search.matches(row));
       made.ariaPosInSet = String(first + offset + 1);
       made.ariaSetSize = String(rows.length);
       previous = made;
@@ -142,6 +150,7 @@ export class List {
         .map(path),
       ...visible.map((row, offset) => dot(row, first + offset)),
     );
+    this.onDraw();
   }
 
   private make(row: Row): HTMLElement {
@@ -176,10 +185,14 @@ function dot({ step, lane, color }: Row, index: number): SVGElement {
 function runRow({ run }: Row): HTMLElement {
   return element(
     "div",
-    `row run ${run.status}`,
-    icon(STATUS_ICONS[run.status]),
-    element("span", "text", oneLine(run.title)),
-    element("span", "facts", joined(lineage(run), stateOf(run), run.id.slice(0, 7))),
+    `row run ${lookOf(run)}`,
+    icon(STATUS_ICONS[lookOf(run)]),
+    element("span", "text", run.standing || oneLine(run.title)),
+    element(
+      "span",
+      "facts",
+      joined(!run.standing && lineage(run), stateOf(run), run.id.slice(0, 7)),
+    ),
   );
 }
 

@@ -1,0 +1,109 @@
+/** What stands in place of a conversation: how to begin one, or what is lacking for that. */
+
+import type { Command, Heading, Surroundings } from "../../src/conversation/messages";
+import { BUILT_IN } from "../../src/protocol";
+import type { Action } from "../../src/protocol";
+import { STATUS_ICONS, lacksKey } from "../../src/words";
+import { button, element, icon } from "../dom";
+import type { Child } from "../dom";
+import { ago } from "./clock";
+import { execute } from "./host";
+import { drawItem } from "./items";
+import type { Pickers } from "./pickers";
+
+const does = (label: string, command: Command, look = "") =>
+  button(label, "", () => execute(command), look);
+
+const intro = (heading: string, words: string, ...buttons: Child[]) =>
+  element(
+    "div",
+    "intro",
+    element("span", "crook"),
+    element("h2", "", heading),
+    element("p", "", words),
+    element("div", "buttons", ...buttons),
+  );
+
+function recentRun({ id, title, status, state, updated }: Heading): HTMLElement {
+  const words = element(
+    "span",
+    "words",
+    element("span", "", title),
+    element("span", "facts", state),
+  );
+  const made = element(
+    "button",
+    status,
+    icon(STATUS_ICONS[status]),
+    words,
+    element("span", "facts", ago(updated)),
+  );
+  made.addEventListener("click", () => execute("showConversation", { run: id }));
+  return made;
+}
+
+/** With no model to call, an agent that is installed can do the work. */
+function lacking({ offer, agent, isExternal }: Pickers): Child {
+  const builtIn = offer?.agents.agents.find(({ name }) => name === BUILT_IN);
+  const problem = offer?.choices.problem ?? (builtIn?.ready === false && builtIn.state);
+  if (!problem) return undefined;
+  const standIn = isExternal && agent?.ready && agent.title;
+  return element(
+    "div",
+    "item card",
+    element(
+      "p",
+      "heading",
+      icon(standIn ? "hubot" : "key"),
+      element("span", "", standIn ? `${standIn} is ready` : "The built-in agent needs a model"),
+    ),
+    element(
+      "p",
+      "prose",
+      standIn ? "It does the work here. The built-in agent needs a model of yours." : problem,
+    ),
+    lacksKey(problem) &&
+      element("div", "buttons", does("Set API key", "setKey", standIn ? "" : "primary")),
+  );
+}
+
+export function welcome(
+  { server, recent }: Surroundings,
+  pickers: Pickers,
+  act: (action: Action) => Promise<unknown>,
+): Child[] {
+  const guide = does("Get started", "getStarted");
+  switch (server) {
+    case "no folder":
+      return [
+        intro(
+          "Open a folder",
+          "Agents work on a folder.",
+          does("Open Folder", "openFolder", "primary"),
+        ),
+      ];
+    case "starting":
+      return [element("p", "intro facts", icon("loading"), "Starting the server…")];
+    case "missing": {
+      const words = "It needs Python 3.11 or later, and gets an environment of its own.";
+      return [
+        intro("Install the server", words, does("Install server", "install", "primary"), guide),
+      ];
+    }
+    case "stopped": {
+      const buttons = [does("Restart server", "restart", "primary"), does("Show log", "showLog")];
+      return [intro("The server stopped", "Your runs and proposals are kept.", ...buttons)];
+    }
+    case "ready": {
+      const words = "The agent works in a jail. Your files change only when you accept.";
+      const trust = pickers.offer?.choices.trust;
+      return [
+        intro("What should be done?", words, does("Run the demo", "demo"), guide),
+        lacking(pickers),
+        trust && drawItem(trust, { run: "", unfolded: new Set(), act }),
+        recent.length > 0 &&
+          element("nav", "", element("h3", "", "Recent"), ...recent.map(recentRun)),
+      ];
+    }
+  }
+}
