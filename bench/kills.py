@@ -17,7 +17,8 @@ import shutil
 import sqlite3
 import sys
 import tarfile
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import shepherd_ls as sp
@@ -35,6 +36,7 @@ KINDS = [
     Kind("owner", "step"),
     Kind("starter", "snapshot"),
     Kind("cli", "migration"),
+    *(Kind(victim, "external") for victim in ("cli", "owner", "agent")),
 ]
 TESTS = Path(__file__).parents[1] / "tests"
 SAMPLE_FILES = {"a.txt": "one\nmore\n", "old/b.txt": "two\n", "c.txt": "three\n"}
@@ -42,12 +44,15 @@ SAMPLE_FILES = {"a.txt": "one\nmore\n", "old/b.txt": "two\n", "c.txt": "three\n"
 FILES = 60
 STEPS = 4
 CHANGE = "for f in d0/* d1/*; do echo more >>$f; done; mv d2 moved; rm d3/f3; mkdir -p a/b; >a/b/c"
-SCRIPT = [
-    {"tool": "bash", "input": {"command": command}}
+COMMANDS = [
+    command
     for n in range(STEPS)
     for command in [f"mkdir s{n}; for f in 1 2 3; do echo {n}$f >s{n}/$f; done"]
     + ["setsid sleep 600 >/dev/null 2>&1 &"] * (n == 1)
 ]
+SCRIPT = [{"tool": "bash", "input": {"command": command}} for command in COMMANDS]
+AGENT = [sys.executable, "-I", "-S", str(TESTS / "kit/acp_agent.py")]
+"""An ACP agent with no model, which runs the commands in its prompt."""
 
 Files = dict[str, bytes | None]
 
@@ -101,6 +106,33 @@ class Harness:
 
     def step(self) -> None:
         self._run(lambda: self._latest("head >= 0"), lambda: self._latest("status = 'done'"))
+
+    def external(self) -> None:
+        """The steps of an external agent."""
+        before = contents(self.root)
+        prompt = "\n> run ".join(["Go", *COMMANDS])
+        order = Order(["run", "--agent", "small", "--prompt", prompt])
+        with configured(f"agents.small.command = {json.dumps(AGENT)}"):
+            self._strike(
+                order,
+                lambda: self._query("SELECT 1 FROM steps WHERE kind = 'tool_request'"),
+                lambda: self._latest("status = 'done'"),
+            )
+            with sp.open(self.root) as ws:
+                run = ws.get("latest")
+                cut_short = "failed" if self.kind.victim == "agent" else "interrupted"
+                check(run.status in ("done", cut_short), f"the run is {run.status}: {run.error}")
+                calls = [step for step in run.trace if step.kind == "tool"]
+                asked = sum(step.kind == "tool_request" for step in run.trace)
+                check(asked - len(calls) in (0, 1), "a step is lost")
+                made = {path: run.read(path) for step in calls for path in step.files}
+                # An agent that dies keeps what its last call had written.
+                whole = calls[:-1] if cut_short == "failed" else calls
+                check(all(len(step.files) in (0, 3) for step in whole), "a step is torn")
+                check(run.resume("> run touch on").status == "done", f"no resume: {run.error}")
+                check(run.proposal.paths >= {*made, "on"}, "the proposal lost a file")
+                check(all(run.read(path).startswith(made[path]) for path in made), "a file changed")
+        check(contents(self.root) == before, "the workspace changed")
 
     def accept(self) -> None:
         before = contents(self.root)
@@ -165,13 +197,8 @@ class Harness:
         began, ended = self.store / "locks" / "review", self.store / "reserve"
         began.unlink()
         ended.unlink()  # That makes a collection due when the server's next run ends.
-        config = config_home() / "config.toml"
-        config.parent.mkdir(parents=True, exist_ok=True)
-        config.write_text("keep_days = 1e-9")
-        try:
+        with configured("keep_days = 1e-9"):
             self._strike(Order(["gc"], "run", {"command": ["true"]}), began.exists, ended.exists)
-        finally:
-            config.unlink()
         with sp.open(self.root) as ws:
             check(ws.get(fork.id).diff() == patch, "a pending proposal changed")
             check(ws.get(fork.id).try_(["test", "-e", "a/b/c"]).exit_code == 0, "it lost files")
@@ -200,11 +227,22 @@ class Harness:
         check(str(self.store) not in Path("/proc/self/mountinfo").read_text(), "a mount remains")
 
     def _latest(self, condition: str = "1") -> list[object]:
-        return self._query(f"SELECT 1 FROM runs WHERE details LIKE '%\"Go\"%' AND {condition}")
+        return self._query(f"SELECT 1 FROM runs WHERE details LIKE '%\"Go%' AND {condition}")
 
     def _query(self, sql: str) -> list[object]:
         with closing(sqlite3.connect(self.store / "trace.db", timeout=600)) as db:
             return db.execute(sql).fetchall()
+
+
+@contextmanager
+def configured(settings: str) -> Iterator[None]:
+    path = config_home() / "config.toml"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(settings)
+    try:
+        yield
+    finally:
+        path.unlink()
 
 
 def contents(root: Path) -> Files:

@@ -24,7 +24,7 @@ from shepherd_ls.runtime.jail.launcher import processes
 Condition = Callable[[], object]
 _PATIENCE = 600
 """Seconds. It is long, for a harness that runs at the lowest priority on a busy machine."""
-_PROGRAMS = {"owner": b"shepherd_ls.runtime.owner", "agent": b"acp_agent.py"}
+_PROGRAMS = {"owner": b"runtime.owner import", "agent": b"acp_agent.py"}
 
 
 class Kind(NamedTuple):
@@ -66,6 +66,7 @@ class Striker:
                 counts = was_alive and not ended()
                 self._lengths[key] *= 1.03 if counts else 0.8
                 self.kills[kind] += counts
+                check(self._lengths[key] > 1e-6, "no kill ever comes in time")
             if kind.victim in _PROGRAMS:  # The command line was not the victim, so it must end.
                 wait_for(lambda: process.poll() is not None, "the command line hangs")
         wait_for(lambda: _reaped(ours), "a process is left")
@@ -90,7 +91,7 @@ def _kill(victim: str, process: Forked, ours: set[int]) -> bool:
     if victim not in _PROGRAMS:
         process.kill()
         return process.wait() == -signal.SIGKILL
-    for pid in _others(ours) - {process.pid}:
+    for pid in sorted(_others(ours) - {process.pid}):
         if _PROGRAMS[victim] in _command_line(pid):
             with suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
@@ -116,7 +117,7 @@ def _reaped(ours: set[int]) -> bool:
 def _others(ours: set[int]) -> set[int]:
     """Our descendants, less these and what our own launcher makes ready in the meantime."""
     parents = processes.descendants()
-    spared = {pid for pid in ours if b"launcher.main" in _command_line(pid)}
+    spared = {pid for pid in ours if b"launcher.main import" in _command_line(pid)}
     for pid, parent in parents.items():  # A parent comes before its children.
         if parent in spared:
             spared.add(pid)

@@ -13,12 +13,16 @@ import socket
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 import shepherd_ls as sp
 from shepherd_ls.handlers.protocol.inbox import Frames
 from shepherd_ls.runtime import settings
+from shepherd_ls.runtime.agents.agent import PROFILES
 from shepherd_ls.runtime.errors import UsageError
+from shepherd_ls.runtime.gateway.routes import BASES, ROUTES, Upstream
+from shepherd_ls.runtime.gateway.server import Exchange, Gateway, Refused
+from shepherd_ls.runtime.gateway.wire import Denial, Edits, Json, Returned
 from shepherd_ls.runtime.jail import shell
 from shepherd_ls.runtime.jail.launcher import wire
 from shepherd_ls.runtime.jail.network import http
@@ -75,6 +79,58 @@ def proxy(data: bytes) -> None:
         assert 0 < request.port < 1 << 16 and (request.body_size or 0) >= 0
 
 
+class _Parsing:
+    """A conductor that does with a request all that needs no run, and lets none go upstream."""
+
+    def __init__(self) -> None:
+        self.results: list[Returned] = []
+        self.was_asked = False
+
+    def admit(self, exchange: Exchange) -> NoReturn:
+        self.was_asked = True
+        for profile in PROFILES.values():
+            profile.role(exchange.headers, exchange.request)
+        if api := exchange.route.wire:
+            self.results += api.results(exchange.request).values()
+            self.results.append(Returned(api.prompt(exchange.request), False))
+            api.edit(exchange.request, Edits({"a": Denial("sh", {}, "No.")}, {"b"}, {"a": ["Hi."]}))
+        raise Refused(418, json.dumps(exchange.request))
+
+    def use_tools(self, message: Json) -> None:
+        self.was_asked = True
+
+
+class _Local(socket.socket):
+    def setsockopt(self, *_: object) -> None:
+        """The handler sets an option of TCP."""
+
+
+def gateway(_: Path) -> Check:
+    server = Gateway(dict.fromkeys(BASES, Upstream("", "", "")), _Parsing())
+    server.close()  # Its listener: the requests come over a pair of sockets.
+    server.token = "token"
+
+    def answer(request: bytes) -> bytes:
+        ours, theirs = socket.socketpair()
+        with theirs:
+            theirs.sendall(request)
+            theirs.shutdown(socket.SHUT_WR)
+            with _Local(fileno=ours.detach()) as client:
+                server.attend(client)
+                client.shutdown(socket.SHUT_WR)
+                return theirs.recv(64)
+
+    def check(data: bytes) -> None:
+        server.conductor = conductor = _Parsing()
+        answer(data)
+        assert b"token" in data or not conductor.was_asked
+        for path in ROUTES:
+            assert answer(_POST % (path.encode(), len(data), data)).startswith(b"HTTP/1.0 4")
+        assert all(isinstance(each.text, str) for each in conductor.results)
+
+    return check
+
+
 def launcher(data: bytes) -> None:
     for framed in (data, len(data).to_bytes(4, "big") + data):
         with _sent(framed) as peer, suppress(EOFError):
@@ -105,6 +161,20 @@ def git_files(data: bytes) -> None:
     wildcards.ignore_file(os.fsdecode(data), len(data) % 2 == 0)(b"d/" + b"a" * 50, False)
 
 
+_POST = b"POST %b HTTP/1.1\r\nx-api-key: token\r\ncontent-length: %d\r\n\r\n%b"
+_MESSAGES = [
+    {"role": role, "content": [block]}
+    for call in "ab"
+    for role, block in (
+        ("assistant", {"type": "tool_use", "id": call, "name": "sh", "input": {}}),
+        ("user", {"type": "tool_result", "tool_use_id": call, "content": [{"text": "1"}]}),
+    )
+]
+_ITEMS = [
+    {"type": kind, "call_id": call, "arguments": "{}", "output": "1"}
+    for call in "ab"
+    for kind in ("function_call", "function_call_output")
+]
 _HUNK = b"@@ -1,3 +1,3 @@\n 1\n-2\n+two\n 3\n"
 _DIFF = b"diff --git a/a b/a\nindex 01e79c3..d8eb098 100644\n--- a/a\n+++ b/a\n" + _HUNK
 _MAIL = b"From 0 Mon Sep 17 00:00:00 2001\nSubject: x\n%b\nWords\n---\n"
@@ -140,6 +210,15 @@ TARGETS = {
             b"POST http://a.test:80/p?q HTTP/1.0\r\nHost: b.test\r\nContent-Length: 1\r\n\r\nx",
         ),
         (b"CHECK ", b"Transfer-Encoding: chunked\r\n", b"\n", b"\r"),
+    ),
+    "gateway": Target(
+        gateway,
+        (
+            _POST % (b"/anthropic/v1/messages?beta=true", 2, b"{}"),
+            json.dumps({"messages": _MESSAGES, "tools": [{"type": "custom"}]}).encode(),
+            json.dumps({"input": [*_ITEMS, {"role": "user", "content": "Go"}]}).encode(),
+        ),
+        (b"null", b"[]", b"{}", b"1e999", b"web_", b"Authorization: Bearer ", b"/mcp"),
     ),
     "launcher": Target(lambda _: launcher, (b'{"exit": 0}', b'\0\0\0\x0f{"ready": true}')),
     "editor": Target(
