@@ -197,4 +197,4 @@ async def test_arguments_are_checked_one_by_one(editor, project):
         ({"task": "nope"}, "task"),
     ]:
         found = await editor.request("checkOptions", **{"task": "bump"} | given)
-        assert (found["field"], bool(found["problem"])) == (field, bool(field))
+        assert (found.get("field"), bool(found["problem"])) == (field, bool(field))

@@ -22,7 +22,7 @@ def first_problem(root: Path, given: RunOptions) -> dict[str, str | None]:
             continue
         except UsageError as error:
             return {"problem": str(error), "field": field}
-    return {"problem": None, "field": None}
+    return {"problem": None}
 
 
 def _checks(root: Path, given: RunOptions) -> Iterator[tuple[str, Callable[[], object]]]:

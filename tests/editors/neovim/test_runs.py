@@ -203,6 +203,7 @@ def test_verdicts_of_a_guard_and_of_a_model_supervisor_are_shown(start_neovim, a
     script = nvim.script("echo x > b", "echo y > c")
     nvim.reaches(nvim.starts(f"Shepherd run --supervise='new files' {script} Go"), "stopped")
     assert "new files" in json.dumps(api.requests[-1]["system"])
+    nvim.loses_sight_of("continues the conversation")  # The first run's message gives way.
     nvim.command("close | Shepherd show")
     nvim.sees("Verdicts", "stop: It is off course.")
 
