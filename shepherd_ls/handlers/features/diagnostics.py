@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import TYPE_CHECKING
 
 from lsprotocol.types import DiagnosticSeverity as Severity
@@ -40,9 +41,10 @@ def in_closed_files(editor: Editor) -> dict[str, list[Json]]:
     """These fill the editor's list of problems, where new files can be found too."""
     found: dict[str, list[Json]] = {}
     for folder in editor.folders:
+        path_of = cache(folder.path)  # Many runs may change one file.
         for seen in folder.followed:
             for file in [] if seen.summary.attempt_of else seen.open_files[:_CLOSED_FILES]:
-                if editor.documents.opened(folder.path(file.location)):
+                if editor.documents.opened(path_of(file.location)):
                     continue
                 describe = _Describer(seen, file)
                 found.setdefault(editor.file_uri(folder, file.location), []).extend(

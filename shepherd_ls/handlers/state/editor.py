@@ -218,7 +218,7 @@ def review(touching: list[tuple[Folder, Seen, str]], held: Held) -> list[Shown]:
     found = []
     for folder, seen, name in touching:
         try:
-            file = seen.run.proposal.review_file(name, today[folder])
+            file = seen.run.proposal.review_file(name, today[folder], as_last_read=not seen.active)
         except ShepherdError as error:
             log.warning("Cannot review %s in run %s: %s", name, seen.run.id, error)
             continue

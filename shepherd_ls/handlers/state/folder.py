@@ -219,9 +219,10 @@ class Folder:
         ):
             return old
         # Stamps come first, so that a write during the review shows next time.
-        paths = _paths(run)
+        same = old if old and mark == old.mark else None
+        paths = same.paths if same else _paths(run)
         disk, buffers = inputs(paths)
-        summary = _summary(run, today, old.summary if old and mark == old.mark else None)
+        summary = _summary(run, today, same.summary if same else None)
         if (found := _paths(run)) != paths:
             paths, disk, buffers = found, (), ()
         return Seen(run, summary, mark, paths, disk, buffers)

@@ -29,6 +29,10 @@ class Heads:
         self._mutex = threading.Lock()
         self._head = Head(None, Changeset(layer_store, Snapshot(()), Snapshot(())), Decisions(()))
 
+    def last_read(self) -> Head:
+        """The latest, as it was when that was last asked for."""
+        return self._head if self._head.step else self.latest()
+
     def latest(self) -> Head:
         with self._mutex:
             step, known = self.log.head(), self._head

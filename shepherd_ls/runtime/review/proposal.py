@@ -95,10 +95,13 @@ class Proposal:
         )
 
     def review_file(
-        self, path: str, buffers: Buffers | LiveFiles | None = None
+        self, path: str, buffers: Buffers | LiveFiles | None = None, *, as_last_read: bool = False
     ) -> FileReview | None:
-        """The file that has, had or would have this path."""
-        head = self.head()
+        """The file that has, had or would have this path.
+
+        `as_last_read` spares a look at the store, for a caller that follows the run's steps itself.
+        """
+        head = self._heads.last_read() if as_last_read else self.head()
         status = self._status(head, buffers)
         change = self._find(status, path)
         return self._listing.explained(head, change, status.review(change)) if change else None
