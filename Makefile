@@ -51,7 +51,7 @@ vsix: .venv/.installed editors/vscode/node_modules/.installed
 
 bench: .venv/.dev
 	$(BIN)/python -m bench
-	for part in toolchains paths placement; do $(BIN)/python -m bench.$$part || exit; done
+	for part in toolchains agents paths placement; do $(BIN)/python -m bench.$$part || exit; done
 
 # Slow, and not part of `test`: it downloads Debian's kernels and boots them under qemu.
 kernels: .venv/.installed

@@ -13,6 +13,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from shepherd_ls.runtime.agent_settings import BUILTIN
+from shepherd_ls.runtime.agents.listing import offered
 from shepherd_ls.runtime.errors import JailError, ShepherdError
 from shepherd_ls.runtime.jail import probe, shell
 from shepherd_ls.runtime.jail.host import Host
@@ -72,10 +74,11 @@ def examine(workspace: Workspace) -> Json:
     ok = not problems
     if used and used["name"] == "clone":
         problems += _hindrances()
-    if not (ready := credentials.is_set_up(settings)):
+    if not (ready := credentials.is_set_up(settings)) and offered(settings) == BUILTIN:
         problems.append(
             "No model is set up, so only `exec`, `demo`, scripts and tasks with a body run. "
-            f"To set one up, {credentials.SET_UP[settings.provider]}."
+            f"To set one up, {credentials.SET_UP[settings.provider]}. "
+            "Or use your own agent: see `shepherd-ls agents`."
         )
     return {
         "ok": ok,

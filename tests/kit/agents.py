@@ -46,6 +46,11 @@ def makers_agents(home):
     (home / "stores" / "agents").symlink_to(Path(folder, "agents"))
 
 
+def orders(*lines):
+    """A prompt for the small agent."""
+    return "".join(f"\n> {line}" for line in lines)
+
+
 def proposed(run):
     return {file.path: run.read(file.path) for file in run.proposal.files}
 
@@ -76,10 +81,10 @@ def _call(body, action):
         case ("sh", command):
             return "Bash" if "Bash" in names else "bash", {"command": command, "description": "Run"}
         case ("plan", step):
-            todo = {"content": step, "status": "pending", "activeForm": step, "priority": "high"}
-            if "TaskCreate" in names:
-                return "TaskCreate", {"subject": step, "description": step}
-            return "TodoWrite" if "TodoWrite" in names else "todowrite", {"todos": [todo]}
+            todo = {"content": step, "status": "pending", "priority": "high"}
+            if "todowrite" in names:
+                return "todowrite", {"todos": [todo]}
+            return "TaskCreate", {"subject": step, "description": step}
         case ("effect", name, given) if "exec_command" in names:
             return f"mcp__shepherd.{name}", given
         case ("effect", name, given):

@@ -16,7 +16,7 @@ _QUIET = (
     "CLAUDE_CODE_DISABLE_FILE_CHECKPOINTING",
     "CLAUDE_CODE_DISABLE_AUTO_MEMORY",  # Its memory would end with the run.
 )
-_ROLES: dict[str, Role] = {"main": "main", "subagent": "sub-agent"}
+_ROLES: dict[str, Role] = {"main": "main", "subagent": "sub-agent", "workflow": "sub-agent"}
 
 
 class Claude(Profile):
@@ -31,7 +31,9 @@ class Claude(Profile):
     instructions = ".claude/CLAUDE.md"
     personal = tuple(f".claude/{each}" for each in ("skills", "agents", "commands", "rules"))
     session_header = "x-claude-code-session-id"
-    wrapping = r"(?s)\s*<system-reminder>\n(?:(?!<system-reminder>).)*\n</system-reminder>\s*\Z"
+    wrapping = (
+        r"(?s)(?:\n\n?<system-reminder>(?:(?!</system-reminder>).)*+</system-reminder>)+\s*\Z"
+    )
     exit_status = r"\AExit code (\d+)"
 
     def command(self, node: Path, modules: Path) -> list[str]:

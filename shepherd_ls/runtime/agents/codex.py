@@ -46,7 +46,12 @@ class Codex(Profile):
         return {"INITIAL_AGENT_MODE": "agent-full-access", "NO_BROWSER": "1", _TOKEN: setting.token}
 
     def files(self, setting: Setting) -> dict[str, str | Path]:
-        off = ("analytics.enabled", "feedback.enabled", "check_for_update_on_startup")
+        off: tuple[str, ...] = (
+            "analytics.enabled",
+            "feedback.enabled",
+            "check_for_update_on_startup",
+        )
+        off += ("tui.show_tooltips",)
         features = ("plugins", "remote_plugin", "apps", "shell_snapshot")
         config: dict[str, Any] = {
             **users_choices(".codex/config.toml", _CHOICES),

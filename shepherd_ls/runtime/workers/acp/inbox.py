@@ -18,6 +18,7 @@ class Inbox:
     def __init__(self) -> None:
         self._queue: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]]] = queue.SimpleQueue()
         self._mutex = threading.Lock()
+        self._failed: list[Future[Any]] = []
         self._closed = False
 
     def post(self, work: Callable[[], T]) -> Future[T]:
@@ -43,12 +44,14 @@ class Inbox:
         try:
             future.set_result(work())
         except BaseException:
-            self._queue.put((work, future))  # Its caller waits until `close`.
+            self._failed.append(future)  # Its caller waits, so the agent stays where it is.
             raise
         return True
 
     def close(self) -> None:
         with self._mutex, suppress(queue.Empty):
             self._closed = True
+            while self._failed:
+                self._failed.pop().set_exception(Cancelled())
             while True:
                 self._queue.get_nowait()[1].set_exception(Cancelled())

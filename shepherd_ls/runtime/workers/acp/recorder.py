@@ -15,6 +15,7 @@ from shepherd_ls.runtime.jail.jail import Rejected
 from shepherd_ls.runtime.jail.network.hosts import spell
 from shepherd_ls.runtime.jail.output import Bounded, readable
 from shepherd_ls.runtime.layers.changes import changes
+from shepherd_ls.runtime.store import new_id
 from shepherd_ls.runtime.supervision.verdicts import Deny
 from shepherd_ls.runtime.tools.bash import KILLED
 from shepherd_ls.runtime.tools.refusals import with_refusals
@@ -107,9 +108,10 @@ class Recorder:
 
     def loose_changes(self) -> State:
         """Take a checkpoint. Files that changed get a step, so that a guard sees them too."""
-        request = p.ToolRequest(f"{self._agent}-{time.time_ns():x}", self._agent, {})
-        step, state = self._tool_step(OpenCall(request, Bounded(0)), Result(_UNCALLED))
+        request = p.ToolRequest(f"loose-{new_id()}", self._agent, {"title": "outside any call"})
+        step, state = self._tool_step(OpenCall(request, Bounded(0)), Result(""))
         if step.files or step.refused:
+            step = replace(step, output=(_UNCALLED * bool(step.files) + step.output).strip())
             self.driver.append(request)
             self.driver.record(step, state)
         if state is None:

@@ -21,7 +21,7 @@ from dataclasses import dataclass
 from shepherd_ls.runtime.agents.agent import KEYS, Agent
 from shepherd_ls.runtime.agents.profile import Role
 from shepherd_ls.runtime.driver.silence import Silence
-from shepherd_ls.runtime.errors import ModelError, UsageError
+from shepherd_ls.runtime.errors import Cancelled, ModelError, UsageError
 from shepherd_ls.runtime.gateway import wire as w
 from shepherd_ls.runtime.gateway.server import Exchange, Refused
 from shepherd_ls.runtime.tools.tool import Result
@@ -61,6 +61,7 @@ class Relayed:
         self._edits = memory.edits_of(self._driver.log.chain())
         self._handed: dict[str, tuple[Role, list[_Part]]] = {}
         """The calls that the agent has, each with the parts of its turn that are kept back."""
+        self._main: Exchange | None = None
         self._failures = 0
         self.use_tools = effects.answer
         self.refine: Callable[[str, Result], Result] = lambda _, result: result
@@ -101,13 +102,16 @@ class Relayed:
         seconds = time.monotonic() - exchange.began
         turn = Turn(wire.blocks(answer), calls, wire.stop_reason(answer), _model(exchange), seconds)
         parts = self._parts(wire, answer, exchange.role) if calls else []
-        return self._inbox.call(lambda: self._answered(exchange.role, turn, parts))
+        piece = self._inbox.call(lambda: self._answered(exchange, turn, parts))
+        if parts and not piece:
+            raise Cancelled  # Its calls were not judged, so they must not go on.
+        return piece
 
     def fail(self, exchange: Exchange, status: int, text: str) -> None:
         self._inbox.call(lambda: self._failed(exchange, status, text))
 
     def watch(self) -> None:
-        if any(each.role == "main" for each in self.under_way.values()):
+        if id(self._main) in self.under_way:
             self._silence.check()
 
     def settle(self) -> None:
@@ -161,6 +165,7 @@ class Relayed:
         return deepcopy(self._edits)
 
     def _begin_main(self, exchange: Exchange) -> None:
+        self._main = exchange
         if self._in_terminal:
             self._recorder.session = exchange.headers.get(self._agent.profile.session_header, "")
         if last := self.last:
@@ -187,8 +192,10 @@ class Relayed:
         driver.tell(Activity("Thinking"))
         self._silence.heard()
 
-    def _answered(self, role: Role, turn: Turn, parts: list[_Part]) -> w.Piece | None:
-        if role == "main":
+    def _answered(self, exchange: Exchange, turn: Turn, parts: list[_Part]) -> w.Piece | None:
+        if exchange.role == "main":
+            if exchange is not self._main:  # The agent has given up on it, and asked again.
+                return None
             self._failures, self.trouble = 0, ""
             if parts:
                 self._recorder.turn(turn)

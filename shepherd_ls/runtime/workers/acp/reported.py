@@ -127,12 +127,7 @@ class Reported:
             self._recorder.print(key, text.removeprefix(call.shown))
             call.shown = text
         if report.status in _ENDED and not leads and key in self._recorder.open:
-            raw = call.fields.get("raw_output", "")
-            output = _text(call.fields.get("content")) or call.printed
-            output = output or (
-                raw if isinstance(raw, str) else json.dumps(raw, ensure_ascii=False)
-            )
-            result = Result(output, call.exit_code or int(report.status == "failed"))
+            result = Result(_output(call), call.exit_code or int(report.status == "failed"))
             self._calls[key] = _Reported(is_judged=True)
             self._recorder.finish(key, result, loadable=not _is_sub_agents(report))
             self._driver.tell(Activity("Thinking"))
@@ -183,6 +178,13 @@ def _at(value: object, *keys: str) -> object:
 
 def _is_sub_agents(update: Report | s.AgentMessageChunk | s.AgentThoughtChunk) -> bool:
     return bool(_at(update.field_meta, "claudeCode", "parentToolUseId"))
+
+
+def _output(call: _Reported) -> str:
+    content, raw = call.fields.get("content"), call.fields.get("raw_output", "")
+    if call.printed or any(isinstance(each, s.ContentToolCallContent) for each in content or ()):
+        return _text(content) or call.printed
+    return raw if isinstance(raw, str) else json.dumps(raw, ensure_ascii=False)
 
 
 def _text(content: list[Any] | None) -> str:

@@ -108,6 +108,7 @@ class Session:
         self._driver.tell(Activity("Thinking"))
         params = {"sessionId": recorder.session, "prompt": self._blocks(words)}
         answer = self._ask("session/prompt", params, s.PromptResponse, self._steer)
+        self._note_steered()
         for call in reversed(list(recorder.open)):
             recorder.finish(call, Result(_UNENDED, 1), loadable=False)
         relayed.settle()
@@ -161,17 +162,10 @@ class Session:
 
     def _steer(self) -> None:
         """Pass notes on in the middle of a turn, where the gateway cannot and the agent can."""
-        recorder = self._recorder
-        if self._steering:
-            sent, heard, denials = self._steering
-            if sent.done():
-                self._steering = None
-                if not sent.exception() and (sent.result() or {}).get("outcome") == "injected":
-                    recorder.heard = heard
-                    del self.denials[: len(denials)]
-                else:
-                    self._steers = False
-        elif self._steers and not (self._stage.relayed.leads or self._stage.agent.apis):
+        recorder, agent = self._recorder, self._stage.agent
+        self._note_steered()
+        has_gateway = self._stage.relayed.leads or (agent.apis and not agent.own.command)
+        if self._steers and not (self._steering or has_gateway):
             self._driver.take_notes()
             chain, denials = self._driver.log.chain(), list(self.denials)
             if words := [*denials, *memory.unheard(chain, recorder.heard)]:
@@ -179,6 +173,16 @@ class Session:
                 params = {"sessionId": recorder.session, "prompt": self._blocks(words)}
                 sent = self._link.request(_STEER, params | {"_meta": only_mid_turn})
                 self._steering = sent, chain[-1].n, denials
+
+    def _note_steered(self) -> None:
+        if self._steering and self._steering[0].done():
+            (sent, heard, denials), self._steering = self._steering, None
+            answer = None if sent.exception() else sent.result()
+            if isinstance(answer, dict) and answer.get("outcome") == "injected":
+                self._recorder.heard = max(self._recorder.heard, heard)
+                del self.denials[: len(denials)]
+            else:
+                self._steers = False
 
     def _ask(
         self,

@@ -105,6 +105,10 @@ class Stage:
         served = self.inbox.serve(patience)
         self.driver.mailbox.heed()
         self.relayed.watch()
+        if self.driver.mailbox.retry.is_set():
+            self.driver.mailbox.retry.clear()
+            if self.relayed.under_way:  # The agent sends a request again when its line breaks.
+                self.gateway.connections.cut()
         if self.jail.is_overdrawn():
             for call in list(self.recorder.open)[-1:]:
                 self.recorder.finish(call, self.recorder.so_far(call))

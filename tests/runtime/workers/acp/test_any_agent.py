@@ -4,16 +4,12 @@ import pytest
 
 import shepherd_ls as sp
 from shepherd_ls.runtime.trace.events import Text, Thinking
-from tests.kit.agents import SMALL, add_agent, processes_under, proposed
+from tests.kit.agents import SMALL, add_agent, orders, processes_under, proposed
 from tests.kit.cli import shepherd, terminal
 from tests.kit.folders import write
 from tests.kit.scripts import until
 
 pytestmark = pytest.mark.usefixtures("small_agent")
-
-
-def orders(*lines):
-    return "".join(f"\n> {line}" for line in lines)
 
 
 def kinds(run):

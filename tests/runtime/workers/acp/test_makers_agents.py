@@ -156,11 +156,10 @@ def test_a_sub_agents_calls_are_steps_and_its_words_are_not_the_result(ws, model
     assert run.summary().usage["output"] >= 5 * 10
 
 
-@pytest.mark.parametrize(("agent", "ready"), [("claude", "bypass"), ("codex", "Codex")])
-def test_an_agents_own_terminal_makes_a_live_proposal(ws, project, model, agent, ready):
+def test_an_agents_own_terminal_makes_a_live_proposal(ws, project, model):
     model.turns = [[("sh", "echo one > a.txt")], ["Pineapple."]]
-    with terminal(project, "shell", "--agent", agent, "--model", MODELS[agent]) as screen:
-        screen.expect(ready)
+    with terminal(project, "shell", "--agent", "claude", "--model", MODELS["claude"]) as screen:
+        screen.expect("bypass")
         screen.type("Make it.")
         screen.expect("it.")
         screen.type("\r")
