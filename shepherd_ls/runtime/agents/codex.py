@@ -20,6 +20,7 @@ class Codex(Profile):
     version = "2.13.0"
     apis = ("openai",)
     hosts = ("chatgpt.com", "auth.openai.com", "api.openai.com")
+    chatter = ("raw.githubusercontent.com",)
     login_file = "auth.json"
     state = (".codex",)
     instructions = ".codex/AGENTS.md"
@@ -46,12 +47,11 @@ class Codex(Profile):
         return {"INITIAL_AGENT_MODE": "agent-full-access", "NO_BROWSER": "1", _TOKEN: setting.token}
 
     def files(self, setting: Setting) -> dict[str, str | Path]:
-        off: tuple[str, ...] = (
+        off = (
             "analytics.enabled",
             "feedback.enabled",
             "check_for_update_on_startup",
         )
-        off += ("tui.show_tooltips",)
         features = ("plugins", "remote_plugin", "apps", "shell_snapshot")
         config: dict[str, Any] = {
             **users_choices(".codex/config.toml", _CHOICES),

@@ -44,6 +44,8 @@ class Profile:
     apis: ClassVar[tuple[Api, ...]] = ("anthropic", "openai")
     hosts: ClassVar[tuple[str, ...]] = ()
     """What it reaches by itself once it is signed in."""
+    chatter: ClassVar[tuple[str, ...]] = ()
+    """What it tries to reach for news of its own. That refusal is nothing for the user to cure."""
     login_file: ClassVar[str] = ""
     """Where in the login folder its sign-in leaves the token."""
 

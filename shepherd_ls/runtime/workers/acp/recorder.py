@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from shepherd_ls.runtime.agents.agent import Agent
 from shepherd_ls.runtime.driver.driver import Driver
 from shepherd_ls.runtime.driver.tool_calls import STOPPED
 from shepherd_ls.runtime.gateway.wire import Call, Edits
@@ -53,13 +54,11 @@ class OpenCall:
 class Recorder:
     """One life of the agent's process. Only the driver's thread uses it."""
 
-    def __init__(
-        self, driver: Driver, agent: str, meter: Meter, own_hosts: Collection[str]
-    ) -> None:
-        """Connections to `own_hosts` are the agent's way to its model, and no call's doing."""
+    def __init__(self, driver: Driver, agent: Agent, meter: Meter) -> None:
         self.driver, self.meter = driver, meter
-        self.own_hosts = set(own_hosts)
-        self._agent = agent
+        self.own_hosts = set(agent.profile.hosts if agent.login else ())
+        """The agent's way to its model, which is no call's doing."""
+        self._agent, self._chatter = agent.name, agent.profile.chatter
         self.open: dict[str, OpenCall] = {}
         self.session = ""
         self.heard = -1
@@ -171,6 +170,7 @@ class Recorder:
             each
             for each in jail.take_connections()
             if spell(each["host"], each["port"]) not in self.own_hosts
+            and (each["host"] not in self._chatter or each["host"] in str(request.input))
         ]
         cures = dict.fromkeys(each["cure"] for each in network if not each["allowed"])
         step = p.Tool(

@@ -48,7 +48,7 @@ class Stage:
             driver.jail.backend.prefer(memory.session_of(self.resumed)["folder"])
         self.jail = driver.ready()
         self.inbox = Inbox()
-        self.recorder = Recorder(driver, agent.name, meter, agent.profile.hosts * bool(agent.login))
+        self.recorder = Recorder(driver, agent, meter)
         self.effects = EffectServer(self.recorder, self.inbox)
         self.relayed = Relayed(
             agent, self.recorder, self.inbox, self.effects, in_terminal=in_terminal
