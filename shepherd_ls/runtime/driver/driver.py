@@ -214,6 +214,11 @@ class Driver:
             if failure.errno == errno.ENOSPC:
                 return "failed", None, f"{self.log.store.full()} Then resume."
             cure = f"Check the disk that holds {self.log.store.path}, then resume."
+            if failure.errno == errno.EEXIST:
+                cure = (
+                    "If the project has another name that differs only in case, rename one, or set "
+                    "SHEPHERD_LS_HOME to a folder on a disk that tells them apart."
+                )
             return "failed", None, f"{failure}. {cure}"
         except BaseException as failure:  # The user's own provider may even call `sys.exit`.
             _logger.debug("The run failed", exc_info=True)

@@ -10,6 +10,7 @@ import errno
 import os
 import resource
 import struct
+import sys
 
 from shepherd_ls.runtime.jail.launcher.broker.call import Call, refusal, signed
 from shepherd_ls.runtime.jail.launcher.kernel import linux, seccomp
@@ -105,8 +106,7 @@ def truncate(call: Call, rights: Rights) -> None:
         raise refusal()
     if (size := call.args[1]) >> 63:
         raise refusal(errno.EINVAL)
-    limit = resource.prlimit(call.pid, resource.RLIMIT_FSIZE)[0]
-    if 0 <= limit < size:
+    if sys.platform == "linux" and 0 <= resource.prlimit(call.pid, resource.RLIMIT_FSIZE)[0] < size:
         raise refusal(errno.EFBIG)
     os.truncate(path, size)
 
