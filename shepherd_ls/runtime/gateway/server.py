@@ -207,7 +207,7 @@ class _Handler(BaseHTTPRequestHandler):
                 opened = True
                 self._open(exchange.request, _passed(response.headers.items()))
                 self._follow(exchange, response, upstream)
-        except (httpx2.HTTPError, httpx2.InvalidURL, RuntimeError, *MALFORMED) as error:
+        except (httpx2.HTTPError, httpx2.InvalidURL, OSError, RuntimeError, *MALFORMED) as error:
             cause = upstream.redacted(str(error) or type(error).__name__)
             if not opened:
                 conductor.fail(exchange, 502, cause)

@@ -62,7 +62,7 @@ class Relayed:
         self._handed: dict[str, tuple[Role, list[_Part]]] = {}
         """The calls that the agent has, each with the parts of its turn that are kept back."""
         self._main: Exchange | None = None
-        self._failures = 0
+        self._typed = ""
         self.use_tools = effects.answer
         self.refine: Callable[[str, Result], Result] = lambda _, result: result
         """Adds what the agent itself has reported of a call."""
@@ -178,7 +178,8 @@ class Relayed:
             del self._handed[call]
             if call in recorder.open:
                 recorder.finish(call, Result(_NO_RESULT, 1), loadable=False)
-        if typed and self._in_terminal and not self._failures:
+        if typed and self._in_terminal and typed != self._typed:  # Else it only tries again.
+            self._typed = typed
             recorder.heard = driver.append(p.Note(typed)).n
         if after:
             driver.take_notes()
@@ -196,7 +197,7 @@ class Relayed:
         if exchange.role == "main":
             if exchange is not self._main:  # The agent has given up on it, and asked again.
                 return None
-            self._failures, self.trouble = 0, ""
+            self._typed = self.trouble = ""
             if parts:
                 self._recorder.turn(turn)
             elif self._in_terminal:
@@ -241,11 +242,9 @@ class Relayed:
         self.trouble = f"The model's server answered {status}: {w.complaint(text)}"
         if status == 401:  # The agent would go on trying for minutes.
             raise ModelError(f"{self.trouble}. Check {KEYS[exchange.route.api][0]}, then resume.")
-        if exchange.role == "main":
-            self._failures += 1
-            if status in (408, 429) or status >= 500:
-                self._driver.append(p.Retry(self.trouble, time.time(), status == 429))
-                self._driver.tell(Activity(f"{self.trouble}. It will try again.", "retrying"))
+        if exchange.role == "main" and (status in (408, 429) or status >= 500):
+            self._driver.append(p.Retry(self.trouble, time.time(), status == 429))
+            self._driver.tell(Activity(f"{self.trouble}. It will try again.", "retrying"))
 
 
 def _model(exchange: Exchange) -> str:
