@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -29,7 +30,6 @@ class Opencode(Profile):
         *(f".config/opencode/{n}{s}" for n in ("skill", "agent", "command") for s in ("", "s")),
         *(".claude/skills", ".agents/skills"),
     )
-    moves = False
     session_header = "x-session-affinity"
     asks_first = False  # It can, but its sub-agents then hang.
 
@@ -45,6 +45,13 @@ class Opencode(Profile):
         places = (f"XDG_{each}_HOME" for each in ("DATA", "CONFIG", "CACHE", "STATE"))
         quiet = {"OPENCODE_DISABLE_AUTOUPDATE": "1"}
         return ["auth", "login"], quiet | dict.fromkeys(places, str(folder))
+
+    def moving(self, folder: str) -> list[str]:
+        """Else loading one would hang."""
+        return [
+            "db",
+            f"UPDATE session SET directory = CAST(x'{os.fsencode(folder).hex()}' AS TEXT)",
+        ]
 
     def users_model(self) -> str | None:
         return self._choices().get("model")

@@ -60,8 +60,6 @@ class Profile:
     """Whether it can be made to ask before each call. That matters only with no gateway."""
     finds_tools: ClassVar[bool] = False
     """Whether its files name the server of the run's effects, so that the protocol need not."""
-    moves: ClassVar[bool] = True
-    """Whether it can load a conversation in another folder than it began in."""
     session_header: ClassVar[str] = ""
     """The header in which its requests name their conversation."""
     exit_status: ClassVar[str] = ""
@@ -83,6 +81,10 @@ class Profile:
     def sign_in(self, folder: Path) -> tuple[list[str], dict[str, str]]:
         """The arguments and variables with which `program` signs in, into this folder alone."""
         raise NotImplementedError
+
+    def moving(self, folder: str) -> list[str]:
+        """The arguments, if any, with which `program` takes its conversations to this folder."""
+        return []
 
     def users_model(self) -> str | None:
         return None

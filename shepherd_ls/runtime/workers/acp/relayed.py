@@ -13,6 +13,7 @@ They hand all else to the driver's thread.
 from __future__ import annotations
 
 import re
+import threading
 import time
 from collections.abc import Callable
 from copy import deepcopy
@@ -33,6 +34,7 @@ from shepherd_ls.runtime.workers.acp.inbox import Inbox
 from shepherd_ls.runtime.workers.acp.recorder import Recorder, Turn
 from shepherd_ls.runtime.workers.builtin.conversation import DENIED
 
+_REPORT_SECONDS = 5
 _NO_RESULT = "[The agent went on without a result of this call.]"
 
 
@@ -66,6 +68,8 @@ class Relayed:
         self.use_tools = effects.answer
         self.refine: Callable[[str, Result], Result] = lambda _, result: result
         """Adds what the agent itself has reported of a call."""
+        self.awaited: dict[str, threading.Event] = {}
+        """Calls whose exit status is only in the agent's report, which comes by another way."""
         self.under_way: dict[int, Exchange] = {}
         self.leads = False
         """Whether the steps of this prompt come from here."""
@@ -78,6 +82,8 @@ class Relayed:
         exchange.role = profile.role(exchange.headers, request) if wire else "side"
         results = wire.results(request) if wire and exchange.role != "side" else {}
         typed = wire.prompt(request) if wire and exchange.role == "main" else ""
+        for ended in filter(None, map(self.awaited.get, results)):
+            ended.wait(_REPORT_SECONDS)
         answer = self._inbox.call(lambda: self._admit(exchange, results, typed))
         if isinstance(answer, Refused):
             raise answer
@@ -146,6 +152,7 @@ class Relayed:
         rest: list[_Part] = []
         for call in returned:
             rest = self._handed.pop(call)[1]
+            self.awaited.pop(call, None)
             if call in recorder.open:
                 result = self.refine(call, self._result(results[call]))
                 recorder.finish(call, result, loadable=is_main and call == returned[-1])
@@ -213,6 +220,8 @@ class Relayed:
             if verdict := self._recorder.request(call):
                 self._edits.denied[call.id] = w.Denial(*call[1:], DENIED + verdict.reason)
                 denied.add(call.id)
+            elif part.role == "main" and not (self._in_terminal or self._agent.profile.exit_status):
+                self.awaited[call.id] = threading.Event()
             if part.piece.number:
                 self._edits.joined.add(call.id)
                 self._recorder.unsaved.joined.add(call.id)

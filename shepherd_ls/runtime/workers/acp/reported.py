@@ -27,6 +27,7 @@ from shepherd_ls.runtime.workers.builtin.conversation import DENIED
 Report = s.ToolCallStart | s.ToolCallProgress | s.ToolCallUpdate
 _ENDED = ("completed", "failed")
 _BOXES = {"completed": "[x]", "in_progress": "[>]", "pending": "[ ]"}
+_PLANNING = ("todowrite", "taskcreate", "taskupdate", "update_plan")
 _LONGEST = 1 << 20
 _UNASKED = "It had not asked first, so what the call did to the files was taken back."
 
@@ -126,6 +127,8 @@ class Reported:
         if report.status == "in_progress" and (text := _text(report.content)):
             self._recorder.print(key, text.removeprefix(call.shown))
             call.shown = text
+        if report.status in _ENDED and (awaited := self._relayed.awaited.get(key)):
+            awaited.set()
         if report.status in _ENDED and not leads and key in self._recorder.open:
             result = Result(_output(call), call.exit_code or int(report.status == "failed"))
             self._calls[key] = _Reported(is_judged=True)
@@ -154,8 +157,9 @@ class Reported:
     def _plan(self, text: str) -> None:
         recorder = self._recorder
         if self._relayed.leads:  # It comes from a call, which has a step of its own.
-            for key in list(recorder.open)[-1:]:
-                self._calls.setdefault(key, _Reported()).plan = text
+            for key, running in recorder.open.items():
+                if running.request.tool.lower() in _PLANNING:
+                    self._calls.setdefault(key, _Reported()).plan = text
         elif text:
             if (turn := self.take_turn()).blocks:
                 turn.stop_reason = "pause_turn"

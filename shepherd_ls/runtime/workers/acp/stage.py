@@ -18,6 +18,7 @@ from shepherd_ls.runtime.gateway.routes import Upstream
 from shepherd_ls.runtime.gateway.server import Gateway
 from shepherd_ls.runtime.jail.cell import Watch
 from shepherd_ls.runtime.jail.output import readable
+from shepherd_ls.runtime.jail.stdio.request import Stdio
 from shepherd_ls.runtime.workers.acp import memory
 from shepherd_ls.runtime.workers.acp.effects import EffectServer
 from shepherd_ls.runtime.workers.acp.inbox import Inbox
@@ -99,6 +100,15 @@ class Stage:
                 said = readable(unpacked.output).strip()
                 raise Failed(f"The settings of {self.agent.title} could not be put in: {said:.300}")
         return profile.variables(setting) | self.agent.own.env
+
+    def follow_move(self, variables: Mapping[str, str]) -> None:
+        """On `clone`, another run may be in the work folder that the conversation began in."""
+        agent, folder = self.agent, self.recorder.folder
+        has_moved = self.resumed and memory.session_of(self.resumed)["folder"] != folder
+        if has_moved and (arguments := agent.profile.moving(folder)) and not agent.own.command:
+            watch = Watch(self.driver.settings.agent_seconds, cancel=self.driver.mailbox.interrupt)
+            if self.jail.run([*agent.program(), *arguments], Stdio(env=variables), watch).exit_code:
+                self.resumed = None
 
     def attend(self, patience: float) -> bool:
         """Do what the agent's side asks, and heed the run's mail. Returns whether it asked."""

@@ -76,6 +76,7 @@ class _Talk:
     def hold(self, stage: Stage) -> Any:
         agent = self._agent
         variables = stage.furnish(self._model or agent.profile.users_model())
+        stage.follow_move(variables)
         program = stage.jail.start(agent.command(), variables)
         # The library takes a while to load, which the agent can use to start.
         from shepherd_ls.runtime.workers.acp.session import Session
@@ -94,8 +95,6 @@ class _Talk:
         if step := stage.resumed:
             stored = memory.session_of(step)
             try:
-                if stored["folder"] != recorder.folder and not self._agent.profile.moves:
-                    raise Declined(f"{title} cannot take its conversation to another work folder.")
                 remembered = session.load(stored["id"], model)
             except Declined as error:
                 reason = str(error)

@@ -116,6 +116,12 @@ def test_a_day_with_a_makers_agent(ws, project, home, model, backend, agent):
     run.resume("Once more.", wait=False)
     until(lambda: model.requests, 300)
     until(lambda: any(b"sleep\x00600" in each for each in processes_under(home)))
+    if backend == "clone":  # Its work folder is taken, so this fork gets another.
+        model.turns = [[("sh", "cat a.txt > d.txt")]]
+        moved = run.fork(written.n, "Elsewhere.")
+        assert (moved.status, sorted(proposed(moved))) == ("done", ["a.txt", "d.txt"])
+        assert written.payload.call in str(model.requests[1])
+        assert "has moved" in str(model.requests[1])
     run.stop()
     assert repeats(model.requests[0], last) and "All done." in str(model.requests[0])
     assert "Once more." in str(model.requests[0]) and "iscarded" in str(model.requests[0])
