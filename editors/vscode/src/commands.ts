@@ -142,7 +142,7 @@ export function registerCommands(parts: Parts): Disposable[] {
 
   // The server's code actions get the same questions and notices as our own buttons.
   const forward = async (name: string, argument: Json) => {
-    if (name === "run") return launcher.start(argument);
+    if (name === "run") return launcher.startInSight(argument);
     if ((name === "accept" || name === "discard") && isTarget(argument) && runs.find(argument.run))
       return review.decide(name, argument);
     if (name === "try" || name === "trust") return server.command(name, argument);

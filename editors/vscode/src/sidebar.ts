@@ -65,6 +65,8 @@ const BADGES: Record<string, [badge: string, color: string] | undefined> = {
 export class Sidebar {
   private readonly changed = new EventEmitter<undefined>();
   readonly onDidChangeTreeData = this.changed.event;
+  /** The editor queues redraws and drops none, so a fast run would keep it busy long after. */
+  private isRedrawDue = false;
 
   constructor(private readonly runs: Runs) {}
 
@@ -79,6 +81,8 @@ export class Sidebar {
         .filter((run) => !run.attempt_of)
         .flatMap(openHunks).length;
       view.badge = { value, tooltip: `${count(value, "hunk")} to review` };
+      if (this.isRedrawDue) return;
+      this.isRedrawDue = true;
       this.changed.fire(undefined);
     });
     return [view, redraw, window.registerFileDecorationProvider({ provideFileDecoration })];
@@ -86,6 +90,7 @@ export class Sidebar {
 
   getChildren(node?: Node): Node[] {
     const all = this.runs.all();
+    if (!node) this.isRedrawDue = false;
     if (!node)
       return all.filter((run) => !this.runs.find(run.attempt_of)).map(({ id }) => ({ run: id }));
     const run = this.runs.find(node.run);

@@ -1,10 +1,10 @@
-"""A loopback model for the editor's tests. Prints two URLs, then reads one order from each line.
+"""A loopback model for the editor's tests. Prints its URL, then reads one order from each line.
 
 An order is a plan, which is a list of turns. A request that continues no plan waits for the next
 one, so a test decides when the agent gets to work. A turn with `held` streams its words and then
 waits for the order "go on". The order "forget" drops the plans, and the requests that wait for one.
 
-The second URL is for the makers' agents, which take their turns from an order `{"agent": turns}`.
+The makers' agents take their turns from an order `{"agent": turns}`.
 """
 
 import json
@@ -19,6 +19,13 @@ from tests.kit.messages import MessagesServer
 plans = queue.Queue()
 rest = {}
 go_on = threading.Semaphore(0)
+for_agents = AgentsModel()
+
+
+class Model(MessagesServer):
+    def _handle(self, http, body):
+        is_built_in = any(tool["name"] == "bash" for tool in body.get("tools", ()))
+        (super() if is_built_in else for_agents)._handle(http, body)
 
 
 def calls(content):
@@ -37,10 +44,9 @@ def answer(body):
     return turn
 
 
-server = MessagesServer()
+server = Model()
 server.turns += [answer] * 8
-for_agents = AgentsModel()
-print(server.url, for_agents.env["ANTHROPIC_BASE_URL"], flush=True)
+print(server.url, flush=True)
 for order in map(json.loads, sys.stdin):
     if order == "go on":
         go_on.release()

@@ -72,6 +72,9 @@ export const use = (name: string, input: object, words?: string) => ({
 
 export const bash = (command: string, words?: string) => use("bash", { command }, words);
 
+/** A command that never ends. The tool's usual time limit could end it under a slow test. */
+export const endless = (first = "") => use("bash", { command: `${first}sleep 600`, timeout: 600 });
+
 export class Rig {
   readonly root = realpathSync(mkdtempSync(join(tmpdir(), "shepherd-vscode-")));
   readonly project = join(this.root, "shop");
@@ -79,8 +82,6 @@ export class Rig {
   readonly requests: string[] = [];
   /** Errors that reached the browser's console from our own code. */
   readonly errors: string[] = [];
-  /** The loopback model for the makers' agents. */
-  agentsUrl = "";
   private readonly children: ChildProcess[] = [];
   private browser?: Browser;
   private model?: ChildProcess;
@@ -191,9 +192,7 @@ export class Rig {
     ];
     await run(which("code-server"), [...folders, "--install-extension", VSIX], { env: this.env });
     await until("the model to listen", () => this.requests.length > 0);
-    const [modelUrl, agentsUrl = ""] = this.requests.shift()?.split(" ") ?? [];
-    this.agentsUrl = agentsUrl;
-    Object.assign(this.env, { ANTHROPIC_BASE_URL: modelUrl, ANTHROPIC_API_KEY: KEY });
+    Object.assign(this.env, { ANTHROPIC_BASE_URL: this.requests.shift(), ANTHROPIC_API_KEY: KEY });
 
     const log: string[] = [];
     const quiet = [

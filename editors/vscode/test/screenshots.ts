@@ -106,7 +106,11 @@ async function main(folder: string, all: boolean): Promise<void> {
         { path: "cart.py", old: "price for price, _", new: "price * n for price, n" },
         "The total ignores the quantity.",
       ),
-      use("replace", { path: "cart.py", old: append, new: guard + append }),
+      use(
+        "replace",
+        { path: "cart.py", old: append, new: guard + append },
+        "A quantity below 1 would lower it.",
+      ),
       bash("python3 -m unittest -q"),
       say(ANSWER),
     );
@@ -121,7 +125,7 @@ async function main(folder: string, all: boolean): Promise<void> {
     await away();
     await shoot("review");
 
-    await ui.command("View: Close Editor");
+    await ui.open("cart.py");
     await ui.lens("Show").first().waitFor();
     await ui.keys(["Alt+]"]);
     await ui.card("Proposed").waitFor();
@@ -139,14 +143,12 @@ async function main(folder: string, all: boolean): Promise<void> {
     );
     await chat.answer("Guide the fork", "Round to cents instead");
     await chat.hears("rounded to cents");
-    await ui.command("View: Toggle Primary Side Bar Visibility");
     await ui.row("unittest -v").click();
     await away();
     await shoot("trace");
     if (!all) return;
 
     await wear("Light Modern", "vs");
-    await ui.command("View: Show Shepherd");
     await ui.showOnly("Conversation");
     const question = { question: "Should **halves** round up?", options: ["Up", "To even"] };
     rig.plan(use("ask_user", question), bash("seq 30; sleep 600", "I'll count first."));
@@ -171,6 +173,9 @@ async function main(folder: string, all: boolean): Promise<void> {
     await chat.pick("Supervision", "Best of N");
     await chat.button(/^Task/).click();
     await study("menu");
+  } catch (error) {
+    await rig.keepEvidence("screenshots");
+    throw error;
   } finally {
     await rig.stop();
   }

@@ -28,7 +28,8 @@ export const until = (what: string, holds: () => unknown): Promise<void> =>
 export const becomes = <T>(read: () => T | Promise<T>, expected: T): Promise<void> =>
   eventually(async () => deepStrictEqual(await read(), expected));
 
-const BRIEFLY = { timeout: 3000 };
+/** For one try of several. A click that outlasts it may still land, and would then be repeated. */
+const BRIEFLY = { timeout: PATIENCE / 4 };
 const plain = (text: string) => text.replaceAll("\u00a0", " ").trimEnd();
 
 export class Workbench {
@@ -128,6 +129,8 @@ export class Workbench {
       if ((await header.getAttribute("aria-expanded")) !== String(name === view))
         await header.locator(".twisty-container").click();
     }
+    if (view === "Runs")
+      await this.page.locator('iframe[src*="purpose=webviewView"]').waitFor({ state: "hidden" });
   }
 
   /** Spinners, drawn in software, would take more time than all that is tested. */

@@ -18,6 +18,7 @@ export class Feed {
   private sent: { run: Run; cursor: number } | null | undefined;
   private post: ((message: ToView) => void) | undefined;
   private feeding = false;
+  private isDoubted = false;
 
   constructor(
     private readonly server: Server,
@@ -47,8 +48,18 @@ export class Feed {
     void this.feed();
   }
 
+  /** A queued note or a consent changes the conversation, but not the run, so no news tells of it. */
+  refresh(): void {
+    this.isDoubted = true;
+    void this.feed();
+  }
+
   private get isBehind(): boolean {
-    return this.sent === undefined || this.sent?.run !== this.runs.find(this.current.run);
+    return (
+      this.isDoubted ||
+      this.sent === undefined ||
+      this.sent?.run !== this.runs.find(this.current.run)
+    );
   }
 
   /** News that comes meanwhile is picked up by the same loop. */
@@ -67,6 +78,7 @@ export class Feed {
 
   private async send(run: Run | undefined): Promise<void> {
     const before = this.sent;
+    this.isDoubted = false;
     if (!run) {
       this.sent = null;
       this.post?.({ type: "shown", shown: null });

@@ -108,8 +108,8 @@ export class ConversationView {
         this.open();
       },
       keep: (parts) => drafts.keep(parts),
-      send: (message) => sender.send(message),
-      act: (action) => sender.act(action),
+      send: (message) => sender.send(message).then(() => this.feed.refresh()),
+      act: (action) => sender.act(action).then(() => this.feed.refresh()),
       execute: async ({ command, target }) => {
         if (COMMANDS.includes(command)) await execute(command, target);
       },

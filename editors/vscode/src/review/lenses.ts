@@ -86,10 +86,10 @@ export class Lenses {
   }
 
   async provideCodeLenses(document: TextDocument, token: CancellationToken): Promise<Button[]> {
-    this.unasked.delete(document);
     const inReview = document.uri.scheme === REVIEW;
     // The old buttons stay, and work, for as long as this waits.
     const hunks = await this.placement.settledIn(document, () => !token.isCancellationRequested);
+    if (!token.isCancellationRequested) this.unasked.delete(document);
     const several = new Set(hunks.map((each) => each.run)).size > 1;
     return hunks
       .filter(({ run, hunk }) => this.decisions.isOpen(run, hunk))

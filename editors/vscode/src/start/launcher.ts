@@ -26,9 +26,16 @@ export class Launcher {
     const model = workspace.getConfiguration("shepherd", folder).get<string>("model") || undefined;
     const { command, script, provider, agent = BUILT_IN } = argument;
     const takesSetting = !command && !script && !provider && agent === BUILT_IN;
-    const run = await this.runs.command("run", { ...(takesSetting && { model }), ...argument });
-    if (!command) await this.current.reveal();
-    return this.notices.follow(run);
+    return this.notices.follow(
+      await this.runs.command("run", { ...(takesSetting && { model }), ...argument }),
+    );
+  }
+
+  /** For a run that was not typed into the conversation, which may be out of sight. */
+  async startInSight(argument: Json): Promise<Run> {
+    const run = await this.start(argument);
+    await this.current.reveal();
+    return run;
   }
 
   async runCommand(): Promise<void> {
@@ -60,7 +67,7 @@ export class Launcher {
       ]);
     }
     const prompt = `Fix: ${problems.map((each) => each.message).join("; ")}`;
-    await this.start({
+    await this.startInSight({
       folder: await currentFolder(),
       prompt,
       context: contextOf(editor, problems),
@@ -68,6 +75,6 @@ export class Launcher {
   }
 
   async demo(): Promise<void> {
-    await this.start({ folder: await currentFolder(), ...DEMO });
+    await this.startInSight({ folder: await currentFolder(), ...DEMO });
   }
 }

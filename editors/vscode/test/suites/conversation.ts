@@ -1,5 +1,5 @@
 import { deepStrictEqual, match, ok, strictEqual } from "node:assert";
-import { bash, say, use } from "../rig";
+import { bash, endless, say, use } from "../rig";
 import { TEXT, shout, shouted, texts } from "../scenarios";
 import type { Suite } from "../scenarios";
 import { becomes } from "../workbench";
@@ -64,7 +64,7 @@ export const conversation: Suite = {
         await chat.hears("Six is loud.");
         match(rig.requests.at(-1) ?? "", /Which word next.*tool_result.*six/);
 
-        rig.plan(bash("echo tick$((1+1)); sleep 600"));
+        rig.plan(endless("echo tick$((1+1)); "));
         await chat.say("Take your time");
         await chat.frame.locator(".live", { hasText: "tick2" }).waitFor();
         await chat.box.fill("A draft\nof two lines");

@@ -4,7 +4,7 @@ import { join, resolve } from "node:path";
 import { AGENTS, KEY, python, say } from "../rig";
 import { TEXT, shout, shouted, texts } from "../scenarios";
 import type { Suite } from "../scenarios";
-import { becomes } from "../workbench";
+import { becomes, until } from "../workbench";
 
 const SETTINGS = "../home/.config/shepherd-ls/config.toml";
 
@@ -40,8 +40,11 @@ export const firstUse: Suite = {
         .item("trouble", /Failed.*key/)
         .getByRole("button", { name: "Set API key" })
         .click();
+      const before = await rig.servers();
       await ui.answer("API key", KEY);
-      await ui.page.locator(".statusbar", { hasText: "API key stored" }).waitFor();
+      await until("a new server", async () =>
+        (await rig.servers()).some((pid) => !before.includes(pid)),
+      );
       rig.plan(say("A shop."));
       await chat.button("Retry").click();
       await chat.hears("A shop.");
@@ -100,7 +103,6 @@ export const firstUse: Suite = {
         const link = join(rig.root, "state", "agents");
         mkdirSync(join(rig.root, "state"), { recursive: true, mode: 0o700 });
         symlinkSync(join(AGENTS ?? "", "agents"), link);
-        rig.write(SETTINGS, `base_url = "${rig.agentsUrl}"`);
         try {
           rig.planForAgent([["sh", shout("claude.txt", "two")]], ["Two is **loud**."]);
           await chat.begin();
@@ -113,7 +115,6 @@ export const firstUse: Suite = {
           await becomes(() => rig.read("claude.txt"), shouted("two"));
           await settled();
         } finally {
-          rig.write(SETTINGS, "");
           rmSync(link);
           await chat.begin();
           await chat.pick("Agent", "Built-in agent");

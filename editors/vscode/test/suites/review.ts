@@ -64,6 +64,7 @@ export const review: Suite = {
         await ui.page.keyboard.press("Shift+ArrowUp");
         const asked = rig.requests.length;
         await chat.run("Shout once");
+        await chat.item("prompt", "Shout once").waitFor();
         await until("the request", () => rig.requests.length > asked);
         match(rig.requests.at(-1) ?? "", /typing\.txt.*draft/);
         await ui.showOnly("Runs");

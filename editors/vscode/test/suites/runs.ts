@@ -1,5 +1,5 @@
 import { deepStrictEqual, match, ok, strictEqual } from "node:assert";
-import { bash, say } from "../rig";
+import { bash, endless, say } from "../rig";
 import { TEXT, shout, shouted, texts } from "../scenarios";
 import type { Suite } from "../scenarios";
 import { becomes, until } from "../workbench";
@@ -27,7 +27,7 @@ export const runs: Suite = {
         await ui.command("Shepherd: Send a note to the agent");
         await chat.answer("note", "Mind the gap");
         await chat.item("note", /queued.*Mind the gap/s).waitFor();
-        rig.plan(bash("true"), bash("sleep 600"));
+        rig.plan(bash("true"), endless());
         await ui.status("sleep 600").waitFor();
         match(rig.requests.at(-1) ?? "", /Mind the gap/);
         await ui.press(ui.item("Talk it over"), "Stop run");
@@ -135,7 +135,7 @@ export const runs: Suite = {
     scenario(
       "a run goes on through a reload and a crash of the server, and resumes after its own",
       async ({ rig, ui, chat, runs, discardAll }) => {
-        rig.plan(bash(shout("away.txt", "one")), bash("sleep 600"));
+        rig.plan(bash(shout("away.txt", "one")), endless());
         await chat.run("Keep going");
         await ui.status("sleep 600").waitFor();
         for (const pid of await rig.servers()) process.kill(pid, "SIGKILL");
@@ -168,10 +168,10 @@ export const runs: Suite = {
         await rig.cli("run", "--prompt", "Long haul", "--script", `${rig.root}/long.json`);
         await ui.item(/Long haul.*no changes/).click();
         await chat.hears("The end.");
-        strictEqual(await chat.item("tool").count(), 333);
+        strictEqual(await chat.frame.locator(".kind-tool").count(), 333);
         strictEqual(await chat.frame.locator("details > .body").count(), 0);
         await chat.button("Go to the end").waitFor({ state: "hidden" });
-        await chat.item("tool", /turn 0$/).click();
+        await chat.frame.locator(".kind-tool", { hasText: "turn 0" }).click();
         await chat.button("Go to the end").click();
         await chat.button("Go to the end").waitFor({ state: "hidden" });
 

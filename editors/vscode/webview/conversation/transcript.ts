@@ -20,6 +20,7 @@ import { copyButton, extend, markdown } from "./markdown";
 
 /** This near the end, in pixels, the view follows what is added. */
 const NEAR = 24;
+const PAGE = 25;
 
 interface Drawn {
   item: Item;
@@ -41,6 +42,8 @@ export class Transcript {
   private readonly blocks = new Map<string, { made: HTMLElement; words: HTMLElement }>();
   private pieces: Piece[] = [];
   private stage: Stage;
+  /** The last call that has not ended. */
+  private running: HTMLElement | undefined;
   private following = true;
   private frame = 0;
 
@@ -60,7 +63,7 @@ export class Transcript {
       // What is added may push the end away before this event: only a move up lets go of it.
       if (isAtEnd || scroller.scrollTop < top) this.following = isAtEnd;
       top = scroller.scrollTop;
-      this.toEnd.hidden = this.following;
+      this.toEnd.toggleAttribute("hidden", this.following);
     });
     const resized = new ResizeObserver(() => this.following && this.follow());
     resized.observe(this.sheet);
@@ -90,9 +93,12 @@ export class Transcript {
       const made = this.draw(item);
       const old = this.drawn.get(item.id);
       if (old) old.made.replaceWith(made);
-      else this.items.append(made);
+      else this.page().append(made);
       this.drawn.set(item.id, { item, made });
     }
+    this.running = [...this.drawn.values()].findLast(
+      ({ item }) => item.kind === "tool" && item.state === "running",
+    )?.made;
     this.drawTail(tail);
     this.pieces = this.pieces.filter(({ after }) => live && after >= settled);
     this.drawStream();
@@ -117,6 +123,13 @@ export class Transcript {
   follow(): void {
     this.following = this.toEnd.hidden = true;
     this.scroller.scrollTop = this.scroller.scrollHeight;
+  }
+
+  /** The browser skips a whole page that is out of sight. */
+  private page(): Element {
+    const last = this.items.lastElementChild;
+    if (last && last.childElementCount < PAGE) return last;
+    return this.items.appendChild(element("div", "page"));
   }
 
   private draw(item: Item): HTMLElement {
@@ -156,6 +169,9 @@ export class Transcript {
       if (kind === "output") this.drawOutput(text);
       else extend((this.blocks.get(key) ?? this.addBlock(key, kind)).words, text);
     }
+    // A call or a thought that is under way says so itself.
+    const isPlain = this.running !== undefined || this.pieces.at(-1)?.kind === "thinking";
+    this.tail.classList.toggle("quiet", isPlain);
   }
 
   private addBlock(key: string, kind: string) {
@@ -175,7 +191,7 @@ export class Transcript {
   }
 
   private drawOutput(text: string): void {
-    const live = [...this.items.querySelectorAll(".running > .live")].at(-1);
+    const live = this.running?.querySelector(".live");
     if (!live) return;
     const isAtEnd = live.scrollHeight - live.scrollTop - live.clientHeight < NEAR;
     live.textContent = withoutColours(text).trimEnd();
@@ -190,7 +206,8 @@ export class Transcript {
     const { n, step, text, tokens } = item;
     const isMessage = ["prompt", "note", "text"].includes(item.kind);
     const offered = present([
-      tokens && element("span", "facts", tokens),
+      tokens &&
+        Object.assign(element("span", "facts", tokens.split(", ").at(-1)), { title: tokens }),
       isMessage && copyButton("Copy", () => text),
       item.editable &&
         n !== null &&
