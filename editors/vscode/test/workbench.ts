@@ -158,12 +158,20 @@ export class Workbench {
     }
   }
 
-  /** The middle of the nth such lens from the top. */
-  async lensAt(text: string, nth: number): Promise<{ x: number; y: number }> {
-    const boxes = await Promise.all(
-      (await this.lens(text).all()).map((each) => each.boundingBox()),
-    );
-    const box = boxes.flatMap((each) => each ?? []).sort((a, b) => a.y - b.y)[nth];
+  /** The middle of the nth such lens from the top. All are measured at once, between two redraws. */
+  async lensAt(text: string, nth: number, of: number): Promise<{ x: number; y: number }> {
+    type Box = Record<"x" | "y" | "width" | "height", number>;
+    let boxes: Box[] = [];
+    await until(`${of} lenses named ${text}`, async () => {
+      boxes = await this.lens(text).evaluateAll((all: { getBoundingClientRect(): Box }[]) =>
+        all.map((each) => {
+          const { x, y, width, height } = each.getBoundingClientRect();
+          return { x, y, width, height };
+        }),
+      );
+      return boxes.filter(({ width }) => width > 0).length === of;
+    });
+    const box = boxes.sort((a, b) => a.y - b.y)[nth];
     if (!box) throw new Error(`There are not that many lenses named ${text}.`);
     return { x: box.x + box.width / 2, y: box.y + box.height / 2 };
   }

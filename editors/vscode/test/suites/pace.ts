@@ -63,7 +63,7 @@ export const pace: Suite = {
       await becomes(() => ui.lens("Accept").count(), 8);
       // From the bottom up, so that no button moves from under the pointer.
       const spots = [];
-      for (let i = 7; i >= 0; i--) spots.push(await ui.lensAt(i % 2 ? "Discard" : "Accept", i));
+      for (let i = 7; i >= 0; i--) spots.push(await ui.lensAt(i % 2 ? "Discard" : "Accept", i, 8));
       for (const { x, y } of spots) await ui.page.mouse.click(x, y, { delay: 170 });
       await settled();
       await becomes(
