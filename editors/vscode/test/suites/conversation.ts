@@ -205,6 +205,8 @@ export const conversation: Suite = {
         await dialog.getByRole("button", { name: "Delete" }).click();
         await chat.button("Run the demo").waitFor();
         await settled();
+        await rig.cli("exec", "--", "echo", "finished");
+        await chat.frame.locator("nav", { hasText: "echo finished" }).waitFor();
         await ui.command("Shepherd: Clear finished runs");
         await ui.page.getByRole("dialog").getByRole("button", { name: "Clear" }).click();
         await chat.frame.locator("nav").waitFor({ state: "hidden" });
