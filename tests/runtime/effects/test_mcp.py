@@ -11,6 +11,7 @@ import shepherd_ls as sp
 from shepherd_ls.runtime.settings import config_home
 from shepherd_ls.runtime.store import digest
 from shepherd_ls.runtime.workers.builtin.conversation import Conversation
+from tests.kit.agents import SMALL, orders
 from tests.kit.cli import shepherd
 from tests.kit.folders import write
 from tests.kit.scripts import outputs, play, script, tools, until
@@ -116,3 +117,15 @@ def test_a_bad_table_is_refused_with_its_cause(ws, text, said):
     write(config_home(), {"config.toml": text})
     with pytest.raises(sp.UsageError, match=said):
         play(ws)
+
+
+def test_an_external_agent_is_offered_the_same_tools_on_the_same_terms(ws, command, log):
+    agent = f"agents.small.command = {json.dumps(SMALL)}\n"
+    write(config_home(), {"config.toml": agent + table(command=command)})
+    close = "tracker__issue_close_" + digest(b"tracker__issue.close")[:8]
+    run = ws.run(
+        prompt=orders('tool tracker__read {"size": 3}', f"tool {close} {{}}"), agent="small"
+    )
+    read, closed = tools(run)
+    assert (read.exit_code, closed.exit_code, log.read_text()) == (0, 1, "")
+    assert "Nobody is there to approve it" in closed.output

@@ -30,6 +30,8 @@ M = TypeVar("M", bound=BaseModel)
 _NEEDS_SIGN_IN = -32000
 _GARBAGE_SECONDS = 10
 _LEAVING_SECONDS = 5
+_CAN = {"_meta": {"terminal_output_delta": True}}
+"""With this, Claude Code and Codex report a command's output and its exit status."""
 _STEER = "_session/steering"
 _UNENDED = "[The agent's turn ended with no result of this call.]"
 
@@ -65,7 +67,11 @@ class Session:
 
     def greet(self) -> None:
         about = {"name": "shepherd-ls", "version": version("shepherd-ls")}
-        offer = {"protocolVersion": PROTOCOL_VERSION, "clientCapabilities": {}, "clientInfo": about}
+        offer = {
+            "protocolVersion": PROTOCOL_VERSION,
+            "clientCapabilities": _CAN,
+            "clientInfo": about,
+        }
         answer = self._ask("initialize", offer, s.InitializeResponse)
         if answer.protocol_version != PROTOCOL_VERSION:
             raise Failed(
