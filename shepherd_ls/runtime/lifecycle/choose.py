@@ -76,11 +76,13 @@ def _offering_an_agent(settings: Settings) -> Iterator[None]:
     except NoModel as error:
         from shepherd_ls.runtime.agents.listing import list_agents
 
-        found = sorted(list_agents(settings)[1:], key=lambda each: not each.ready)[0]
-        if not found.ready:
-            own = "To use your own agent instead, see `shepherd-ls agents`."
-        else:
+        found = max(list_agents(settings)[1:], key=lambda each: (each.ready, each.installed))
+        if found.ready:
             own = f"{found.title} is ready: add `--agent {found.name}`, or set `agent` to that."
+        elif found.installed:
+            own = f"Or use `--agent {found.name}`. {found.state}"
+        else:
+            own = "To use your own agent instead, see `shepherd-ls agents`."
         raise NoModel(f"{error} {own}") from error
 
 

@@ -53,6 +53,8 @@ def test_with_no_key_and_no_sign_in_a_run_is_refused(ws, makers_agents):
         sp.UsageError, match=r"Export OPENAI_API_KEY, or run `.*agents login codex`"
     ):
         ws.run(prompt="Go.", agent="codex")
+    with pytest.raises(sp.UsageError, match=r"No model is set up.*agents login claude"):
+        ws.run(prompt="Go.")
 
 
 def test_a_sign_in_lies_outside_all_layers_and_apart_from_the_users_own(
