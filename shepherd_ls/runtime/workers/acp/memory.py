@@ -45,6 +45,11 @@ def has_conversation(chain: Sequence[Step]) -> bool:
     return any(has_calls or turn.stop_reason != "tool_use" for turn in turns)
 
 
+def last_words(chain: Sequence[Step], since: int) -> str:
+    said = (step.text for step in reversed(chain) if step.kind == "model" and step.n > since)
+    return next(filter(None, said), "")
+
+
 def unheard(chain: Sequence[Step], heard: int) -> list[Words]:
     return [
         Words(text, getattr(step.payload, "images", ()))

@@ -51,14 +51,12 @@ class Reported:
         self._denied: set[str] = set()
         self.denials: list[memory.Words] = []
         """Reasons that the agent has yet to hear: the protocol's refusal carries none."""
-        self.last_text = ""
         self.remembered: dict[str, str] | None = None
         """While a conversation is loaded: the calls that it holds, each with its status."""
         relayed.refine = self._refine
 
     def take_turn(self) -> Turn:
         turn, self._turn = self._turn, Turn()
-        self.last_text = turn.text or self.last_text
         return turn
 
     def update(self, notification: s.SessionNotification) -> None:

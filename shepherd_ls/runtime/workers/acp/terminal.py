@@ -11,8 +11,8 @@ from shepherd_ls.runtime.errors import Failed
 from shepherd_ls.runtime.jail.cell import Watch
 from shepherd_ls.runtime.jail.output import transcript
 from shepherd_ls.runtime.jail.stdio.request import Stdio
-from shepherd_ls.runtime.trace import payloads as p
 from shepherd_ls.runtime.trace.events import Output
+from shepherd_ls.runtime.workers.acp import memory
 from shepherd_ls.runtime.workers.acp.meter import Meter
 from shepherd_ls.runtime.workers.acp.stage import Stage
 from shepherd_ls.runtime.workers.worker import Abilities
@@ -70,5 +70,4 @@ class TerminalWorker:
         if outcome.exit_code:
             said = " ".join(transcript(outcome.output).split())[-400:]
             raise Failed(f"{agent.title} exited with status {outcome.exit_code}: {said}")
-        turns = (step.payload for step in reversed(driver.log.chain()))
-        return next((turn.text for turn in turns if isinstance(turn, p.Model) and turn.text), None)
+        return memory.last_words(driver.log.chain(), 0) or None

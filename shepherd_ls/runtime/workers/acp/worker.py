@@ -71,6 +71,7 @@ class _Talk:
         self._agent, self._model, self._driver = worker.agent, worker.chosen_model, driver
         self._result_of: Callable[[str], Any] = result_reader(driver)
         self._misfits = 0
+        self._began = driver.log.chain()[-1].n
         self.meter = Meter(driver)
 
     def hold(self, stage: Stage) -> Any:
@@ -130,7 +131,7 @@ class _Talk:
                 if cause := _CUT_SHORT.get(turn.stop_reason):
                     raise ModelError(cause)
                 with suppress(Misfit):
-                    return self._result(driver.log.chain())
+                    return self._result()
             if session.has_left:
                 raise Rewound
 
@@ -139,10 +140,9 @@ class _Talk:
         has_notes = any(isinstance(request, mail.Note) for _, request in log.mail())
         return has_notes or bool(memory.unheard(log.chain(), heard))
 
-    def _result(self, chain: list[Any]) -> Any:
-        turns = (step.payload for step in reversed(chain) if isinstance(step.payload, p.Model))
+    def _result(self) -> Any:
         try:
-            return self._result_of(next((turn.text for turn in turns if turn.text), ""))
+            return self._result_of(memory.last_words(self._driver.log.chain(), self._began))
         except Misfit as misfit:
             self._misfits += 1
             if self._misfits > _MISFITS:

@@ -214,6 +214,7 @@ def test_a_run_keeps_its_agent_when_the_settings_change(ws, configure):
     configure()
     add_agent("small", SMALL)
     assert run.resume(orders("say Two.")).result == "Two."
+    assert run.resume(orders("run true")).result == ""
 
 
 def test_a_projects_own_agent_needs_consent(ws, project):
