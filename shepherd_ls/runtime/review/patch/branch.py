@@ -78,7 +78,7 @@ class _Branch:
     def mirror(self, tree: Tree) -> None:
         entries = {entry.path: entry for entry in self._layer_store.walk(tree)}
         self._nested = {path[:-5] for path in entries if path.endswith("/.git")}
-        for tracked in [each.path for each in self._index]:
+        for tracked in [str(each.path) for each in self._index]:
             path = inside(self._folder or ".", tracked)
             if path and path not in entries and {path, *parents(path)}.isdisjoint(tree.live):
                 self.put(path, None)
