@@ -70,7 +70,9 @@ def note(log: Log, text: str, images: Sequence[str | PathLike[str]] = ()) -> Non
         raise UsageError(
             f"Run {log.id} has no agent to read a note. Follow up with a prompt when it has ended."
         )
-    log.post(mail.Note(text, read_images(images, log.store.root)))
+    letter = mail.Note(text, read_images(images, log.store.root))
+    with log.editing():  # So that every window shows it as waiting.
+        log.post(letter)
 
 
 def has_notes(log: Log) -> bool:

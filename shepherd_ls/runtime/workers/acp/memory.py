@@ -116,17 +116,15 @@ def summary(chain: Sequence[Step]) -> str:
 
 def edits_of(chain: Sequence[Step]) -> Edits:
     edits = Edits()
-    asked: dict[str, p.ToolRequest] = {}
-    for step in chain:
-        match payload := step.payload:
-            case p.ToolRequest():
-                asked[payload.call] = payload
-            case p.Verdict(verdict="deny", call=str(call)) if call in asked:
-                request = asked[call]
-                edits.denied[call] = Denial(request.tool, request.input, DENIED + payload.reason)
-            case p.Model() | p.Tool() if payload.session:
-                edits.notes |= payload.session["notes"]
-                edits.joined.update(payload.session["joined"])
+    made: dict[str, p.Json] = {}
+    for payload in (step.payload for step in chain):
+        if isinstance(payload, p.Model):
+            made = {block["id"]: block for block in payload.content if block["type"] == "tool_use"}
+        if isinstance(payload, p.Verdict) and (call := made.get(payload.call or "")):
+            edits.denied[call["id"]] = Denial(call["name"], call["input"], DENIED + payload.reason)
+        if isinstance(payload, p.Model | p.Tool) and payload.session:
+            edits.notes |= payload.session["notes"]
+            edits.joined.update(payload.session["joined"])
     return edits
 
 

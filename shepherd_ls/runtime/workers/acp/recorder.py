@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from shepherd_ls.runtime.agents.agent import Agent
+from shepherd_ls.runtime.agents.profile import TOOLS
 from shepherd_ls.runtime.driver.driver import Driver
 from shepherd_ls.runtime.driver.tool_calls import STOPPED
 from shepherd_ls.runtime.gateway.wire import Call, Edits
@@ -78,7 +79,9 @@ class Recorder:
         self.driver.record(self._model_step(turn, settled=settled), state)
 
     def request(self, call: Call) -> Deny | None:
-        request = p.ToolRequest(call.id, call.name, self._outward(call.input))
+        # Each agent puts its own prefix on our tools. Supervisors and editors know them without.
+        name = call.name.removeprefix(f"mcp__{TOOLS}__").removeprefix(f"{TOOLS}_")
+        request = p.ToolRequest(call.id, self._outward(name), self._outward(call.input))
         self.driver.mailbox.attend()
         if isinstance(denied := self.driver.record(request), Deny):
             return denied

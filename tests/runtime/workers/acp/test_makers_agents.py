@@ -86,7 +86,8 @@ def test_a_day_with_a_makers_agent(ws, project, home, model, backend, agent):
     assert (run.status, run.error, run.result) == ("done", None, "All done.")
     assert proposed(run) == {"a.txt": b"one\n", "b.txt": b"two\n"}
     assert fingerprint(project) == untouched and booked == ["attic"]
-    written, echoed, looked, _ = calls(run)
+    written, echoed, looked, effect = calls(run)
+    assert (effect.tool, effect.output) == ("book", "Room booked.")
     assert (written.files, echoed.files, looked.exit_code) == (["a.txt"], ["b.txt"], 3)
     assert "PATH=" in looked.output and "own-login" not in looked.output
     assert run.trace[1].text == "Two at once."
