@@ -1,6 +1,6 @@
 """What the jail, the gateway and the trace add to an external agent's calls.
 
-    python -m bench.agents [NAME...]
+    [THINKING=0.5] python -m bench.agents [NAME...]
 
 It needs the packages that `.ci/install-tools` puts into `SHEPHERD_LS_TEST_AGENTS`.
 """
@@ -26,6 +26,8 @@ from shepherd_ls.runtime.settings import Settings
 from tests.kit.agents import KEY, MODELS, AgentsModel
 
 CALLS = 20
+THINKING = float(os.environ.get("THINKING", "0.5"))
+"""Seconds before each answer."""
 
 
 def _script(model: AgentsModel) -> list[float]:
@@ -34,6 +36,7 @@ def _script(model: AgentsModel) -> list[float]:
 
     def turn(_: object) -> list[Any]:
         times.append(time.perf_counter())
+        time.sleep(THINKING)
         return [("sh", f"echo {len(times)} > count")] if len(times) <= CALLS else ["Done."]
 
     model.turns = [turn] * (CALLS + 1)
@@ -42,7 +45,7 @@ def _script(model: AgentsModel) -> list[float]:
 
 def _between(times: list[float]) -> float:
     assert len(times) == CALLS + 1, "The agent did not make all of its calls."
-    return median(after - before for before, after in pairwise(times))
+    return median(after - before for before, after in pairwise(times)) - THINKING
 
 
 def _bare(name: str, model: AgentsModel, project: Path, home: Path) -> float:

@@ -14,7 +14,11 @@ _QUIET = (
     *("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "DISABLE_AUTOUPDATER", "DISABLE_TELEMETRY"),
     "CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL",
     "CLAUDE_CODE_DISABLE_FILE_CHECKPOINTING",
+    "CLAUDE_CODE_EAGER_FLUSH",  # Else its last answer may not be in its files when it leaves.
     "CLAUDE_CODE_DISABLE_AUTO_MEMORY",  # Its memory would end with the run.
+)
+_AWAIT = (
+    'sleep "$1"; until grep -qsF -e "$2" "$HOME"/.claude/projects/*/"$3".jsonl; do sleep 0.01; done'
 )
 _ROLES: dict[str, Role] = {"main": "main", "subagent": "sub-agent", "workflow": "sub-agent"}
 
@@ -48,6 +52,11 @@ class Claude(Profile):
     def sign_in(self, folder: Path) -> tuple[list[str], dict[str, str]]:
         places = ("CLAUDE_CONFIG_DIR", "CLAUDE_SECURESTORAGE_CONFIG_DIR")
         return ["auth", "login"], dict.fromkeys(_QUIET, "1") | dict.fromkeys(places, str(folder))
+
+    def catching_up(self, session: str, call: str, *, ends_turn: bool) -> list[str]:
+        """It writes every 100 ms. What it adds after a turn's last result may be a write later."""
+        pause = "0.2" if ends_turn else "0"
+        return ["/bin/sh", "-c", _AWAIT, "sh", pause, f'"tool_use_id":"{call}"', session]
 
     def users_model(self) -> str | None:
         return self._choices().get("model")

@@ -82,6 +82,10 @@ class Profile:
         """The arguments and variables with which `program` signs in, into this folder alone."""
         raise NotImplementedError
 
+    def catching_up(self, session: str, call: str, *, ends_turn: bool) -> list[str]:
+        """A command for the jail, if one is needed, that ends once its files hold this result."""
+        return []
+
     def moving(self, folder: str) -> list[str]:
         """The arguments, if any, with which `program` takes its conversations to this folder."""
         return []

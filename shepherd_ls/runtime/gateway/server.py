@@ -65,6 +65,9 @@ class Conductor(Protocol):
     def admit(self, exchange: Exchange) -> Piece | None:
         """Give the piece that answers it; or edit its request, which then goes to the model."""
 
+    def await_checkpoint(self) -> None:
+        """Before an answer begins: the agent must stay at rest until its last step is stored."""
+
     def hear(self, exchange: Exchange, said: Said | None) -> None: ...
 
     def conclude(self, exchange: Exchange) -> Piece | None:
@@ -204,6 +207,7 @@ class _Handler(BaseHTTPRequestHandler):
                     conductor.fail(exchange, response.status_code, text)
                     self._send(response.status_code, text, _passed(response.headers.items()))
                     return
+                conductor.await_checkpoint()
                 opened = True
                 self._open(exchange.request, _passed(response.headers.items()))
                 self._follow(exchange, response, upstream)

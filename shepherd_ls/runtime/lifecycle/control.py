@@ -83,15 +83,17 @@ def allow(log: Log, host: str, *, always: bool) -> None:
     """Returns once a live run can reach the host."""
     if not isinstance(host, str) or not split(host):
         raise UsageError(f"{host!r:.80} is not a host. Write it as {HOST_FORMS}.")
-    if always:
-        trust.allow_host(log.store.root, host)
+    is_live = log.status() in ACTIVE
     with log.editing() as details:
-        if new := host not in details.allowed:
+        if always:
+            trust.allow_host(log.store.root, host)
+        if host not in details.allowed:
             details.allowed += [] if always else [host]
-    if log.status() in ACTIVE and _deliver(log, mail.Allow()):
-        details = log.record().details
-        if new and details.model and details.takes_notes:
-            log.post(mail.Note(f"I have allowed {host}. Commands can reach it from now on."))
+            # In the same transaction, or the agent could get past the host and end untold.
+            if is_live and details.model and details.takes_notes:
+                log.post(mail.Note(f"I have allowed {host}. Commands can reach it from now on."))
+    if is_live:
+        _deliver(log, mail.Allow())
 
 
 def revert(local: LocalRun, step: int, reason: str) -> None:

@@ -7,6 +7,7 @@ import os
 import shutil
 import sys
 import tarfile
+from pathlib import Path
 
 import pytest
 
@@ -14,7 +15,7 @@ from shepherd_ls.runtime.jail.cell import Watch
 from shepherd_ls.runtime.jail.clone import redirection
 from tests.kit.folders import commit_all, write
 from tests.kit.scripts import outputs, play, proposed, tools
-from tests.runtime.jail.test_behaviour import GUESTS, need, succeeded
+from tests.runtime.jail.test_behaviour import need, succeeded
 
 SOURCE = 'DIR = "/tmp/upload"\nprint(len(DIR))\n'
 PYTHON = f"{sys.executable} -S"
@@ -136,7 +137,7 @@ def test_without_a_broker_an_inline_program_is_translated_and_the_output_says_so
 
 @linux
 def test_programs_open_the_users_paths_by_every_kind_of_call(ws, project, backend):
-    shutil.copy(GUESTS / "use_paths.py", project)
+    shutil.copy(Path(__file__).with_name("guests") / "use_paths.py", project)
     run = ws.exec([sys.executable, "use_paths.py", str(project).encode().hex()])
     assert run.result == "all worked\n"
     assert proposed(run) == {"new/deep/file": "added"}

@@ -13,6 +13,7 @@ from shepherd_ls.runtime.agents.profile import TOOLS
 from shepherd_ls.runtime.driver.driver import Driver
 from shepherd_ls.runtime.driver.tool_calls import STOPPED
 from shepherd_ls.runtime.gateway.wire import Call, Edits
+from shepherd_ls.runtime.jail.cell import Watch
 from shepherd_ls.runtime.jail.jail import Rejected
 from shepherd_ls.runtime.jail.network.hosts import spell
 from shepherd_ls.runtime.jail.output import Bounded, readable
@@ -27,6 +28,8 @@ from shepherd_ls.runtime.trace.events import Activity, Output
 from shepherd_ls.runtime.trace.step import State
 from shepherd_ls.runtime.workers.acp.meter import Meter
 
+_CATCH_UP = 3
+"""After so many seconds the step is stored anyway, and a fork is told of its result."""
 _UNCALLED = "These changes were made outside any call that the agent reported."
 
 
@@ -55,11 +58,12 @@ class OpenCall:
 class Recorder:
     """One life of the agent's process. Only the driver's thread uses it."""
 
-    def __init__(self, driver: Driver, agent: Agent, meter: Meter) -> None:
+    def __init__(self, driver: Driver, agent: Agent, meter: Meter, *, in_terminal: bool) -> None:
         self.driver, self.meter = driver, meter
         self.own_hosts = set(agent.profile.hosts if agent.login else ())
         """The agent's way to its model, which is no call's doing."""
-        self._agent, self._chatter = agent.name, agent.profile.chatter
+        self._agent, self._profile = agent.name, agent.profile
+        self._can_wait = not (in_terminal or agent.own.command)
         self.open: dict[str, OpenCall] = {}
         self.session = ""
         self.heard = -1
@@ -100,8 +104,15 @@ class Recorder:
         printed = readable(self.open[call].printed.value())
         return Result(f"{printed}\n{STOPPED}".lstrip("\n"), KILLED)
 
-    def finish(self, call: str, result: Result, *, loadable: bool = True) -> None:
+    def finish(
+        self, call: str, result: Result, *, loadable: bool = True, ends_turn: bool = False
+    ) -> None:
         """`loadable`: the agent's conversation can go on from here, which a sub-agent's cannot."""
+        waiting = self._profile.catching_up(self.session, call, ends_turn=ends_turn)
+        if loadable and waiting and self._can_wait:
+            self.driver.jail.run(
+                waiting, watch=Watch(_CATCH_UP, cancel=self.driver.mailbox.interrupt)
+            )
         step, state = self._tool_step(self.open.pop(call), result, loadable=loadable)
         self.driver.record(step, state)
         if state is None:  # The jail went back to its last checkpoint, and the agent ended.
@@ -173,7 +184,7 @@ class Recorder:
             each
             for each in jail.take_connections()
             if spell(each["host"], each["port"]) not in self.own_hosts
-            and (each["host"] not in self._chatter or each["host"] in str(request.input))
+            and (each["host"] not in self._profile.chatter or each["host"] in str(request.input))
         ]
         cures = dict.fromkeys(each["cure"] for each in network if not each["allowed"])
         step = p.Tool(

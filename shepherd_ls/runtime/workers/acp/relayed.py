@@ -18,11 +18,12 @@ import time
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass
+from functools import partial
 
 from shepherd_ls.runtime.agents.agent import KEYS, Agent
 from shepherd_ls.runtime.agents.profile import Role
 from shepherd_ls.runtime.driver.silence import Silence
-from shepherd_ls.runtime.errors import Cancelled, ModelError, UsageError
+from shepherd_ls.runtime.errors import Cancelled, ModelError, ShepherdError, UsageError
 from shepherd_ls.runtime.gateway import wire as w
 from shepherd_ls.runtime.gateway.server import Exchange, Refused
 from shepherd_ls.runtime.tools.tool import Result
@@ -93,6 +94,9 @@ class Relayed:
             wire.edit(request, answer)
         return None
 
+    def await_checkpoint(self) -> None:
+        self._inbox.call(lambda: None)
+
     def hear(self, exchange: Exchange, said: w.Said | None) -> None:
         self._silence.heard()
         if said and said.text and exchange.role == "main":
@@ -150,19 +154,37 @@ class Relayed:
             self._begin_main(exchange)
         returned = [call for call in self._handed if call in results]
         rest: list[_Part] = []
+        endings = []
         for call in returned:
             rest = self._handed.pop(call)[1]
             self.awaited.pop(call, None)
             if call in recorder.open:
                 result = self.refine(call, self._result(results[call]))
-                recorder.finish(call, result, loadable=is_main and call == returned[-1])
+                how = {"loadable": is_main and call == returned[-1], "ends_turn": not rest}
+                endings.append(partial(recorder.finish, call, result, **how))
+        # With nothing that could change the request, the model thinks during the checkpoint.
+        is_plain = not (rest or self._in_terminal or self._driver.spec.supervisors)
+        later = endings.pop() if endings and is_plain and not self._driver.log.mail() else None
+        for end in endings:
+            end()
         if rest:
             return self._hand_out(rest)
-        if is_main:
-            self._before_turn(returned[-1] if returned else None, typed)
+        try:
+            if is_main:
+                self._before_turn(returned[-1] if returned else None, typed)
+            answer = self._let_through(exchange)
+        except ShepherdError:
+            if later:
+                later()
+            raise
+        if later:
+            self._inbox.post(later)
+        return answer
+
+    def _let_through(self, exchange: Exchange) -> w.Edits | Refused:
         if exchange.route.counted:
             try:
-                recorder.meter.admit(exchange.route.api, _model(exchange))
+                self._recorder.meter.admit(exchange.route.api, _model(exchange))
             except UsageError as error:
                 if exchange.role != "side" or not self._agent.profile.package:
                     raise

@@ -49,7 +49,7 @@ class Stage:
             driver.jail.backend.prefer(memory.session_of(self.resumed)["folder"])
         self.jail = driver.ready()
         self.inbox = Inbox()
-        self.recorder = Recorder(driver, agent, meter)
+        self.recorder = Recorder(driver, agent, meter, in_terminal=in_terminal)
         self.effects = EffectServer(self.recorder, self.inbox)
         self.relayed = Relayed(
             agent, self.recorder, self.inbox, self.effects, in_terminal=in_terminal
@@ -121,7 +121,7 @@ class Stage:
                 self.gateway.connections.cut()
         if self.jail.is_overdrawn():
             for call in list(self.recorder.open)[-1:]:
-                self.recorder.finish(call, self.recorder.so_far(call))
+                self.recorder.finish(call, self.recorder.so_far(call), loadable=False)
             self.recorder.loose_changes()
         return served
 

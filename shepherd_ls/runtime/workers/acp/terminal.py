@@ -14,6 +14,7 @@ from shepherd_ls.runtime.jail.stdio.request import Stdio
 from shepherd_ls.runtime.trace.events import Output
 from shepherd_ls.runtime.workers.acp import memory
 from shepherd_ls.runtime.workers.acp.meter import Meter
+from shepherd_ls.runtime.workers.acp.recorder import Turn
 from shepherd_ls.runtime.workers.acp.stage import Stage
 from shepherd_ls.runtime.workers.worker import Abilities
 
@@ -65,6 +66,8 @@ class TerminalWorker:
             outcome = stage.jail.run([*agent.program(), *arguments], stdio, watch)
             stage.relayed.settle()
             stage.recorder.cut_off()
+            if stage.recorder.session:  # Only now is its last answer in its files.
+                stage.recorder.turn(Turn(), settled=True)
         with driver.log.editing() as details:
             details.exit_code = outcome.exit_code
         if outcome.exit_code:

@@ -181,4 +181,4 @@ def test_an_agents_own_terminal_makes_a_live_proposal(ws, project, model):
     assert [step.text for step in run.trace if step.text] == ["Make it.", "Pineapple."]
     assert (run.status, run.result, os.listdir(project)) == ("done", "Pineapple.", [])
     run.resume("And now?")
-    assert "Make it." in str(model.requests[-1]) and "compact" not in [s.kind for s in run.trace]
+    assert "Pineapple." in str(model.requests[-1]) and "compact" not in [s.kind for s in run.trace]
