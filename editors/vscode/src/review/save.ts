@@ -6,6 +6,7 @@ import type { TextDocument } from "vscode";
 import { tell } from "../dialogs";
 
 const RELOAD_MS = 3000;
+const TRIES = 4;
 
 const isInFront = (document: TextDocument) => window.activeTextEditor?.document === document;
 
@@ -19,7 +20,11 @@ async function save(document: TextDocument): Promise<boolean> {
     return true;
   }
   const text = document.getText();
-  if (!(await document.save()) && document.isDirty) return false;
+  // Auto save, or a change of focus, starts a save of its own, and that can cancel ours.
+  for (let tries = 1; !(await document.save()) && document.isDirty; tries++) {
+    if (tries === TRIES) return false;
+    await setTimeout(100 * tries);
+  }
   // In front, the difference may be the user's typing.
   if (document.getText() === text || isInFront(document) || document.isDirty) return true;
   const { uri, encoding, version } = document;

@@ -114,6 +114,7 @@ export const runs: Suite = {
         for (const word of ["one", "two"]) rig.plan(bash(shout("best.txt", word)), say("Done."));
         await chat.begin();
         await chat.pick("Supervision", "Best of N");
+        await ui.showOnly("Conversation");
         await chat.field("How many").fill("17");
         await chat.frame.locator(".problem", { hasText: "1 to 16 attempts" }).waitFor();
         await chat.field("How many").fill("2");
