@@ -23,6 +23,7 @@ from shepherd_ls.runtime.trace.events import Activity, Output
 from shepherd_ls.runtime.trace.feed import FeedReader
 from shepherd_ls.runtime.trace.log import Log
 from shepherd_ls.runtime.trace.payloads import OUTSIDE, Json, Start, Tool, ToolRequest
+from shepherd_ls.runtime.trace.step import State
 
 Action = Callable[[Jail, Watch], Result]
 
@@ -75,13 +76,7 @@ def perform(driver: Driver, request: ToolRequest, action: Action) -> Tool | Deny
     interrupted = driver.mailbox.interrupt.is_set() and result.exit_code > 128
     if interrupted:
         result = result._replace(output=f"{result.output}\n{STOPPED}".lstrip("\n"))
-    try:
-        state = driver.checkpoint()
-    except Rejected as rejection:
-        driver.forget()
-        state = None
-        notice = f"[None of this call's changes were kept. {rejection}]"
-        result = Result(f"{result.output}\n{notice}", result.exit_code or 1, refused=True)
+    state, result = keep_changes(driver, result)
     network = jail.take_connections()
     cures = dict.fromkeys(each["cure"] for each in network if not each["allowed"])
     made = changes(driver.context.layer_store, before, jail.snapshot, jail.base)
@@ -105,6 +100,16 @@ def perform(driver: Driver, request: ToolRequest, action: Action) -> Tool | Deny
     driver.record(step, state)
     driver.mailbox.attend()
     return step
+
+
+def keep_changes(driver: Driver, result: Result) -> tuple[State | None, Result]:
+    """The checkpoint after a call. If it is rejected there is none, and the result says why."""
+    try:
+        return driver.checkpoint(), result
+    except Rejected as rejection:
+        driver.forget()
+        notice = f"[None of this call's changes were kept. {rejection}]"
+        return None, Result(f"{result.output}\n{notice}", result.exit_code or 1, refused=True)
 
 
 def cut_off_call(log: Log) -> Tool | None:

@@ -11,7 +11,7 @@ from typing import Any
 from shepherd_ls.runtime.agents.agent import Agent
 from shepherd_ls.runtime.agents.profile import TOOLS
 from shepherd_ls.runtime.driver.driver import Driver
-from shepherd_ls.runtime.driver.tool_calls import STOPPED
+from shepherd_ls.runtime.driver.tool_calls import STOPPED, keep_changes
 from shepherd_ls.runtime.gateway.wire import Call, Edits
 from shepherd_ls.runtime.jail.cell import Watch
 from shepherd_ls.runtime.jail.jail import Rejected
@@ -171,13 +171,7 @@ class Recorder:
         kept.add(self._outward(result.output).encode(errors="replace"))
         result = result._replace(output=readable(kept.value()))
         result = with_refusals(jail, result, str(request.input), str(jail.root))
-        try:
-            state = driver.checkpoint()
-        except Rejected as rejection:
-            driver.forget()
-            state = None
-            notice = f"[None of this call's changes were kept. {rejection}]"
-            result = Result(f"{result.output}\n{notice}", result.exit_code or 1, refused=True)
+        state, result = keep_changes(driver, result)
         made = changes(driver.context.layer_store, self._before, jail.snapshot, jail.base)
         self._before = jail.snapshot
         network = [
