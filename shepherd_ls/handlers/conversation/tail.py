@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 from shepherd_ls.handlers.conversation import consent
 from shepherd_ls.handlers.conversation.items import Action, Item, action
 from shepherd_ls.runtime.git.message import without_message
-from shepherd_ls.runtime.lifecycle.control import has_notes
 from shepherd_ls.runtime.trace import mail
 from shepherd_ls.runtime.trace import payloads as p
 from shepherd_ls.runtime.trace.details import ACTIVE
@@ -89,7 +88,7 @@ def _status(run: Run, summary: Summary, chain: list[Step]) -> Item:
 
 def _ending(run: Run, summary: Summary, chain: list[Step]) -> Iterator[Item]:
     resume = []
-    if summary.resumable or (summary.model and has_notes(run.log)):
+    if summary.resumable or (summary.model and run.log.has_notes()):
         title = "Retry" if summary.status == "failed" else "Resume"
         resume = [action(title, "resume", primary=True, run=run.id)]
     if summary.status == "failed":

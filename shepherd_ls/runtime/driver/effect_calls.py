@@ -19,7 +19,7 @@ from shepherd_ls.runtime.effects.effect import Answer, Offered
 from shepherd_ls.runtime.effects.python import Effect
 from shepherd_ls.runtime.errors import Cancelled, Rewound, ShepherdError, UsageError
 from shepherd_ls.runtime.jail.cell import Watch
-from shepherd_ls.runtime.jail.output import Bounded, readable
+from shepherd_ls.runtime.jail.output import bounded
 from shepherd_ls.runtime.store import Lock, new_id
 from shepherd_ls.runtime.supervision.verdicts import Approve, Deny
 from shepherd_ls.runtime.tools.bash import KILLED, TIMED_OUT
@@ -54,7 +54,7 @@ def fire(driver: Driver, watch: Watch, call: str, name: str, given: Json) -> Res
     if (answer := _in_time(pending, watch)) is None:
         return _leave(driver, effect, entry, pending, watch)
     driver.record(_ended(effect, entry, answer, watch.limit))
-    return Result(_bounded(answer.text, watch.limit), int(answer.failed), images=answer.images)
+    return Result(bounded(answer.text, watch.limit), int(answer.failed), images=answer.images)
 
 
 def _find(driver: Driver, name: str) -> Offered:
@@ -84,7 +84,7 @@ def _in_time(pending: Pending[Answer], watch: Watch) -> Answer | None:
 
 
 def _ended(effect: Offered, entry: payloads.Effect, answer: Answer, limit: int) -> payloads.Effect:
-    text = _bounded(answer.text, limit)
+    text = bounded(answer.text, limit)
     if answer.failed:
         return replace(entry, state="failed", reason=text.removeprefix("It failed: ")[:1000])
     whole = isinstance(effect, Effect) and (text == answer.text or effect.undo_takes_result)
@@ -110,12 +110,6 @@ def _leave(
         Pending(lambda: see_out(lock))
     doubt = "" if effect.tier == "read_only" else " It may have taken effect, or may still."
     return Result(why + doubt, KILLED if stopped else TIMED_OUT)
-
-
-def _bounded(text: str, limit: int) -> str:
-    kept = Bounded(limit)
-    kept.add(text.encode(errors="replace"))
-    return readable(kept.value())
 
 
 def _wait(driver: Driver, entry: payloads.Effect) -> Approve | Deny:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable
 from contextlib import closing
+from dataclasses import replace
 
 from shepherd_ls.runtime.driver import news, question_call, rewind_call
 from shepherd_ls.runtime.driver.driver import Driver
@@ -12,8 +13,9 @@ from shepherd_ls.runtime.driver.effect_calls import fire
 from shepherd_ls.runtime.effects.undo_log import effect_state
 from shepherd_ls.runtime.jail.cell import Watch
 from shepherd_ls.runtime.jail.jail import Jail, Rejected
+from shepherd_ls.runtime.jail.network.record import Connection
 from shepherd_ls.runtime.jail.output import Bounded, readable
-from shepherd_ls.runtime.layers.changes import changes
+from shepherd_ls.runtime.layers.changes import Changes, changes
 from shepherd_ls.runtime.supervision.verdicts import Deny
 from shepherd_ls.runtime.tools.bash import KILLED
 from shepherd_ls.runtime.tools.tool import Result
@@ -78,11 +80,27 @@ def perform(driver: Driver, request: ToolRequest, action: Action) -> Tool | Deny
         result = result._replace(output=f"{result.output}\n{STOPPED}".lstrip("\n"))
     state, result = keep_changes(driver, result)
     network = jail.take_connections()
-    cures = dict.fromkeys(each["cure"] for each in network if not each["allowed"])
     made = changes(driver.context.layer_store, before, jail.snapshot, jail.base)
     listed = news.changed_files(made, asked[-1].n if rewind_call.is_offered(driver) else None)
     guides = news.new_guides(jail, asked, request, made) if request.tool in TOOLS else {}
-    step = Tool(
+    step = replace(
+        tool_step(request, result, made, seconds, network),
+        interrupted=interrupted,
+        news="\n\n".join(filter(None, (listed, *guides.values()))),
+        guides=list(guides),
+        images=list(result.images),
+    )
+    driver.record(step, state)
+    driver.mailbox.attend()
+    return step
+
+
+def tool_step(
+    request: ToolRequest, result: Result, made: Changes, seconds: float, network: list[Connection]
+) -> Tool:
+    """The step for a call that has ended. Its output names the cure for each host refused."""
+    cures = dict.fromkeys(each["cure"] for each in network if not each["allowed"])
+    return Tool(
         request.call,
         request.tool,
         request.input,
@@ -92,14 +110,7 @@ def perform(driver: Driver, request: ToolRequest, action: Action) -> Tool | Deny
         seconds,
         result.refused or bool(cures),
         network,
-        interrupted,
-        news="\n\n".join(filter(None, (listed, *guides.values()))),
-        guides=list(guides),
-        images=list(result.images),
     )
-    driver.record(step, state)
-    driver.mailbox.attend()
-    return step
 
 
 def keep_changes(driver: Driver, result: Result) -> tuple[State | None, Result]:

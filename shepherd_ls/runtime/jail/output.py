@@ -45,6 +45,13 @@ def readable(output: bytes) -> str:
     return _ESCAPES.sub("", output.decode(errors="replace")).replace("\0", "\N{SYMBOL FOR NULL}")
 
 
+def bounded(text: str, limit: int) -> str:
+    """A result that is text already, kept as a command's output would be."""
+    kept = Bounded(limit)
+    kept.add(text.encode(errors="replace"))
+    return readable(kept.value())
+
+
 def transcript(output: bytes) -> str:
     """What was written to a terminal, as plain lines."""
     return re.sub("\r*\n\r*", "\n", readable(output))

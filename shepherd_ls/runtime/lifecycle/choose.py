@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 
 from shepherd_ls.runtime.agent_settings import BUILTIN
@@ -62,28 +60,25 @@ def meta_worker(launch: Launch, start: Start) -> Worker:
 
 def _loop(launch: Launch) -> Worker:
     if launch.agent == BUILTIN:
-        with _offering_an_agent(launch.settings):
+        try:
             return BuiltinWorker(launch.provider())
+        except NoModel as error:
+            raise NoModel(f"{error} {_another_agent(launch.settings)}") from error
     from shepherd_ls.runtime.lifecycle.external import external_worker
 
     return external_worker(launch)
 
 
-@contextmanager
-def _offering_an_agent(settings: Settings) -> Iterator[None]:
-    try:
-        yield
-    except NoModel as error:
-        from shepherd_ls.runtime.agents.listing import list_agents
+def _another_agent(settings: Settings) -> str:
+    """What to offer a user for whom the built-in agent has no model."""
+    from shepherd_ls.runtime.agents.listing import list_agents
 
-        found = max(list_agents(settings)[1:], key=lambda each: (each.ready, each.installed))
-        if found.ready:
-            own = f"{found.title} is ready: add `--agent {found.name}`, or set `agent` to that."
-        elif found.installed:
-            own = f"Or use `--agent {found.name}`. {found.state}"
-        else:
-            own = "To use your own agent instead, see `shepherd-ls agents`."
-        raise NoModel(f"{error} {own}") from error
+    found = max(list_agents(settings)[1:], key=lambda each: (each.ready, each.installed))
+    if found.ready:
+        return f"{found.title} is ready: add `--agent {found.name}`, or set `agent` to that."
+    if found.installed:
+        return f"Or use `--agent {found.name}`. {found.state}"
+    return "To use your own agent instead, see `shepherd-ls agents`."
 
 
 def following_settings(spec: RunSpec, settings: Settings) -> RunSpec:

@@ -75,10 +75,6 @@ def note(log: Log, text: str, images: Sequence[str | PathLike[str]] = ()) -> Non
         log.post(letter)
 
 
-def has_notes(log: Log) -> bool:
-    return any(isinstance(request, mail.Note) for _, request in log.mail())
-
-
 def allow(log: Log, host: str, *, always: bool) -> None:
     """Returns once a live run can reach the host."""
     if not isinstance(host, str) or not split(host):

@@ -8,7 +8,6 @@ from shepherd_ls.runtime.driver.driver import Driver
 from shepherd_ls.runtime.driver.spec import RunSpec
 from shepherd_ls.runtime.errors import Cancelled, UsageError
 from shepherd_ls.runtime.lifecycle import choose, inherit
-from shepherd_ls.runtime.lifecycle.control import has_notes
 from shepherd_ls.runtime.lifecycle.launch import Launch
 from shepherd_ls.runtime.lifecycle.project import LocalRun
 from shepherd_ls.runtime.lifecycle.resume import is_answered, resume
@@ -99,7 +98,7 @@ def _earlier_attempt(
         attempt.spec = spec
         last = attempt.log.chain()[-1].payload
         dismissed = isinstance(last, p.Verdict) and last.verdict == "stop"
-        unfinished = record.status != "done" or has_notes(attempt.log)
+        unfinished = record.status != "done" or attempt.log.has_notes()
         if unfinished and not dismissed and record.status not in ACTIVE:
             resume(attempt, RunSpec(), None, None, spec)
         return attempt

@@ -12,7 +12,6 @@ from shepherd_ls.runtime.driver.tool_calls import cut_off_call
 from shepherd_ls.runtime.effects import undo_log
 from shepherd_ls.runtime.errors import UsageError
 from shepherd_ls.runtime.lifecycle import choose, inherit, next_task
-from shepherd_ls.runtime.lifecycle.control import has_notes
 from shepherd_ls.runtime.lifecycle.launch import Buffers, Launch
 from shepherd_ls.runtime.lifecycle.project import LocalRun
 from shepherd_ls.runtime.review.merge.decisions import Decisions
@@ -125,7 +124,7 @@ def _next_worker(launch: Launch, log: Log, start: p.Start, changes: RunSpec) -> 
             source = record.details.replay_of
             raise UsageError(f"A replay cannot go on from its middle. Replay run {source} again.")
         raise finished
-    if record.status == "done" and is_answered(chain) and not has_notes(log):
+    if record.status == "done" and is_answered(chain) and not log.has_notes():
         raise finished
     return choose.agent_worker(launch)
 

@@ -17,7 +17,7 @@ from shepherd_ls.runtime.lock_wait import Wait
 from shepherd_ls.runtime.store import Lock, Store, digest, new_id
 from shepherd_ls.runtime.trace import payloads
 from shepherd_ls.runtime.trace.details import ACTIVE, Details, Status, from_json
-from shepherd_ls.runtime.trace.mail import KINDS, Letter, Request
+from shepherd_ls.runtime.trace.mail import KINDS, Letter, Note, Request
 from shepherd_ls.runtime.trace.payloads import Payload
 from shepherd_ls.runtime.trace.step import State, Step
 
@@ -256,6 +256,10 @@ class Log:
             for number, kind, body in self.store.query(sql, (self.id,))
             if kind in KINDS
         ]
+
+    def has_notes(self) -> bool:
+        """Whether a note waits in the mail for the agent."""
+        return any(isinstance(request, Note) for _, request in self.mail())
 
     def dismiss(self, number: int) -> bool:
         """Remove a request. False if it was already gone."""

@@ -11,12 +11,12 @@ from typing import Any
 from shepherd_ls.runtime.agents.agent import Agent
 from shepherd_ls.runtime.agents.profile import TOOLS
 from shepherd_ls.runtime.driver.driver import Driver
-from shepherd_ls.runtime.driver.tool_calls import STOPPED, keep_changes
+from shepherd_ls.runtime.driver.tool_calls import STOPPED, keep_changes, tool_step
 from shepherd_ls.runtime.gateway.wire import Call, Edits
 from shepherd_ls.runtime.jail.cell import Watch
 from shepherd_ls.runtime.jail.jail import Rejected
 from shepherd_ls.runtime.jail.network.hosts import spell
-from shepherd_ls.runtime.jail.output import Bounded, readable
+from shepherd_ls.runtime.jail.output import Bounded, bounded, readable
 from shepherd_ls.runtime.layers.changes import changes
 from shepherd_ls.runtime.store import new_id
 from shepherd_ls.runtime.supervision.verdicts import Deny
@@ -167,9 +167,8 @@ class Recorder:
     ) -> tuple[p.Tool, State | None]:
         driver, jail, request = self.driver, self.driver.jail, running.request
         seconds = round(time.monotonic() - running.began, 3)
-        kept = Bounded(driver.settings.max_output_bytes)
-        kept.add(self._outward(result.output).encode(errors="replace"))
-        result = result._replace(output=readable(kept.value()))
+        output = bounded(self._outward(result.output), driver.settings.max_output_bytes)
+        result = result._replace(output=output)
         result = with_refusals(jail, result, str(request.input), str(jail.root))
         state, result = keep_changes(driver, result)
         made = changes(driver.context.layer_store, self._before, jail.snapshot, jail.base)
@@ -180,20 +179,8 @@ class Recorder:
             if spell(each["host"], each["port"]) not in self.own_hosts
             and (each["host"] not in self._profile.chatter or each["host"] in str(request.input))
         ]
-        cures = dict.fromkeys(each["cure"] for each in network if not each["allowed"])
-        step = p.Tool(
-            request.call,
-            request.tool,
-            request.input,
-            "\n".join([result.output, *(f"[{cure}]" for cure in cures)]),
-            result.exit_code,
-            [change.path for change in made.files],
-            seconds,
-            result.refused or bool(cures),
-            network,
-            session=self._session() if state and loadable else None,
-        )
-        return step, state
+        session = self._session() if state and loadable else None
+        return replace(tool_step(request, result, made, seconds, network), session=session), state
 
     def _session(self) -> p.Session | None:
         if not self.session:

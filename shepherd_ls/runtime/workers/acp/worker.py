@@ -15,7 +15,6 @@ from shepherd_ls.runtime.agents.agent import Agent
 from shepherd_ls.runtime.driver.driver import Driver
 from shepherd_ls.runtime.errors import Failed, ModelError, Rewound
 from shepherd_ls.runtime.tasks.shape import Misfit
-from shepherd_ls.runtime.trace import mail
 from shepherd_ls.runtime.trace import payloads as p
 from shepherd_ls.runtime.trace.events import Activity
 from shepherd_ls.runtime.workers.acp import memory
@@ -137,8 +136,7 @@ class _Talk:
 
     def _has_more(self, heard: int) -> bool:
         log = self._driver.log
-        has_notes = any(isinstance(request, mail.Note) for _, request in log.mail())
-        return has_notes or bool(memory.unheard(log.chain(), heard))
+        return log.has_notes() or bool(memory.unheard(log.chain(), heard))
 
     def _result(self) -> Any:
         try:
