@@ -157,9 +157,11 @@ class Jail:
         if self._cell is None:
             return
         if self._limits.overdrawn:
+            # A command's output already names the limit. That of a long-lived program does not.
+            cure = self._limits.disk_refusal if self._programs else ""
             self._leave()
             self.backend.load(self.snapshot)  # That drops what it wrote to caches.
-            raise Rejected("They do not fit.")
+            raise Rejected(f"They do not fit. {cure}".strip())
         if is_full(self.backend.folder):
             raise self._make_room()
         try:
