@@ -118,6 +118,7 @@ class Workspace(Home):
             self.owners.close()
         with self._tidying:
             self.layer_store.stop_watching()
+        self.layer_store.litter.wait()
         self.store.close()
         self.closing = threading.Event()
 

@@ -51,7 +51,7 @@ class Backend(Protocol):
     def capture(self, snapshot: Snapshot, *, running: bool) -> dict[str, str]:
         """A new layer for each area that changed since `snapshot` was entered or captured.
 
-        With `running`, the cell's processes are paused and go on afterwards. Else it is closed.
+        With `running`, the cell's processes are paused and go on afterwards. Else none is left.
         """
 
     def explain(self, output: bytes) -> str | None:

@@ -71,6 +71,9 @@ class Cell:
         self._ended: dict[str, Any] | None = None
         self.is_busy = False
         """Whether a command is running."""
+        self._is_empty = False
+        """Whether the last command is known to have left no process behind."""
+        self._has_programs = False
         self.listener: socket.socket | None = None
         """The proxy's port on the cell's own loopback, if it has one."""
         self.watchers: list[socket.socket] = []
@@ -114,10 +117,11 @@ class Cell:
             self._send({**request, "limits": limits, "redirected": redirected}, streams.theirs)
             streams.sent()
             self.chore()
-            self.is_busy, self._ended = True, None
+            self.is_busy, self._is_empty, self._ended = True, False, None
             timed_out = self._attend(streams, watch)
             self.is_busy = False
             ended = self._ended or self._receive()
+            self._is_empty = bool(ended.get("alone")) and not self._has_programs
             for fd in streams.sinks:
                 if not streams.drain(fd) and fd in streams.printing:
                     _follow(os.dup(fd), self._add_late)
@@ -141,6 +145,7 @@ class Cell:
         redirected: bool = False,
     ) -> Program:
         """Start a program and return at once. Commands can run while it lives."""
+        self._is_empty, self._has_programs = False, True
         (ours, theirs), (reader, writer) = socket.socketpair(), os.pipe()
         request = {"do": "start", "argv": list(argv), "env": dict(env), "cwd": cwd}
         with open(writer, "wb"):
@@ -173,6 +178,8 @@ class Cell:
 
     def processes(self) -> list[Process]:
         """The processes that earlier commands left running, without their children."""
+        if self._is_empty:
+            return []
         self._send({"do": "list"})
         return [Process(**each) for each in self._receive()["processes"]]
 
@@ -199,6 +206,13 @@ class Cell:
         _follow(reader, self._add_late)
         self._receive()
 
+    def end(self) -> None:
+        """Returns once nothing in the cell can write. Its mounts may last until `close`."""
+        if self._is_empty and self._handles:
+            self._kill()
+        else:
+            self.close()
+
     def close(self) -> None:
         """Returns once every process and mount of the cell is gone."""
         with self._sending, self._socket, suppress(OSError):
@@ -206,14 +220,18 @@ class Cell:
                 self._socket.shutdown(socket.SHUT_WR)
                 while self._socket.recv(1 << 16):
                     pass
+        self._kill()
         while self._handles:
             handle = self._handles.pop()
-            with suppress(ProcessLookupError):
-                linux.pidfd_send_signal(handle, signal.SIGKILL)
             with selectors.PollSelector() as selector:
                 selector.register(handle, selectors.EVENT_READ)
                 selector.select()
             os.close(handle)
+
+    def _kill(self) -> None:
+        for handle in self._handles:
+            with suppress(ProcessLookupError):
+                linux.pidfd_send_signal(handle, signal.SIGKILL)
 
     def _open_pty(self) -> list[int]:
         """Both ends of a new pty."""

@@ -63,6 +63,8 @@ class Jail:
         self._env = backend.proxy.env | environment(layer_store.store.root, settings, policy)
         self.base = self.snapshot
         self._cell: Cell | None = None
+        self._ending: Cell | None = None
+        """The last cell, while the kernel takes its mounts down."""
         self._shell = ""
         self._jobs: dict[int, Job] = {}
         self._programs: set[int] = set()
@@ -170,8 +172,12 @@ class Jail:
                     self._dump(self._cell)
                     layers = self.backend.capture(self.snapshot, running=True)
             else:
-                self._leave()
+                self._ending = ending = self._cell
+                self._forget_cell()
+                ending.end()
                 layers = self.backend.capture(self.snapshot, running=False)
+                if layers:  # The kernel minds a folder that is one mount's top and another's layer.
+                    self._leave()
         except OSError as error:
             self._leave()
             if error.errno == errno.ENOSPC:
@@ -228,7 +234,7 @@ class Jail:
         if self._builds.due:
             self._follow_builds()
         self.backend.toolchains.notice(" ".join(argv))
-        self._cell = self._cell or self.backend.enter(self.snapshot)
+        self._cell = self._cell or self._enter()
         self.backend.proxy.refresh()
         return self._cell
 
@@ -277,12 +283,19 @@ class Jail:
         if self._cell is None:
             self.snapshot = self._builds.look(self.base, self.snapshot)
 
+    def _enter(self) -> Cell:
+        self._leave()
+        return self.backend.enter(self.snapshot)
+
     def _leave(self) -> None:
-        cell, self._cell, self._jobs = self._cell, None, {}
-        self._programs, self._seen = set(), set()
-        self._image, self._unfit = None, ""
+        cell, self._ending = self._cell or self._ending, None
+        self._forget_cell()
         if cell:
             cell.close()
+
+    def _forget_cell(self) -> None:
+        self._cell, self._jobs, self._programs, self._seen = None, {}, set(), set()
+        self._image, self._unfit = None, ""
 
     def _distinct_jobs(self) -> tuple[Job, ...]:
         return tuple(dict.fromkeys(self._jobs.values()))
@@ -303,7 +316,7 @@ class Jail:
             raise Unfit(live.unfit)
         self._check_criu()
         self._follow_builds()
-        self._cell = self.backend.enter(self.snapshot)
+        self._cell = self._enter()
         self._cell.restore(live.image, self._limits)
         self._jobs = {pid: live.jobs[index] for pid, index in live.image["jobs"]}
         self._image = live.image

@@ -10,13 +10,13 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import suppress
 from itertools import accumulate
 from typing import Any, BinaryIO
 
 from shepherd_ls.runtime.layers import disk
 from shepherd_ls.runtime.layers.change_feed import ChangeFeed
 from shepherd_ls.runtime.layers.folder_dates import FolderDates
+from shepherd_ls.runtime.layers.litter import Litter
 from shepherd_ls.runtime.layers.mappings import Mappings
 from shepherd_ls.runtime.layers.snapshot import Entry, Snapshot, Tree, parents
 from shepherd_ls.runtime.store import Store, new_id, remove_tree
@@ -35,19 +35,12 @@ class LayerStore:
         """By area. They, and `mappings`, are used under the lock of a freeze."""
         self.mappings = Mappings()
         self._found: dict[tuple[tuple[str, ...], str, bool], Entry | None] = {}
-        self.litter: list[str] = []
-        """Scratch folders that hold no data any more. Closing the store removes them too."""
+        self.litter = Litter()
 
     def stop_watching(self) -> None:
         """A user may have only so many inotify instances, and their editors need some too."""
         self.folder_dates = FolderDates()
         self.feeds.clear()
-
-    def clear_litter(self) -> None:
-        """Removing folders is slow, so it is left for a moment at which nobody waits."""
-        with suppress(IndexError):
-            while True:
-                remove_tree(self.litter.pop())
 
     def seal(self, folder: str, entries: Sequence[Entry]) -> str:
         """Move a finished folder into the store. It is durable when its id is returned."""

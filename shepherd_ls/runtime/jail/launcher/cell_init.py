@@ -151,24 +151,25 @@ class CellInit:
                 self._report(128 + signal.SIGKILL)
         self._next_count = time.monotonic() + _COUNT_EVERY
 
-    def _report(self, code: int) -> None:
-        wire.send(
-            self._host, {"exit": code, "crowded": self._crowded, "oversized": self._oversized}
-        )
+    def _report(self, code: int, *, alone: bool = False) -> None:
+        """`alone`: the kernel says that no process is left but this one."""
+        limits = {"crowded": self._crowded, "oversized": self._oversized}
+        wire.send(self._host, {"exit": code, "alone": alone, **limits})
         self._command, self._crowded, self._oversized = None, False, 0
 
     def _reap(self) -> bool:
         """Collect the dead. Returns whether any child is left."""
-        while True:
-            try:
-                pid, status = os.waitpid(-1, os.WNOHANG)
-            except ChildProcessError:
-                return False
-            if pid == 0:
-                return True
-            if pid == self._command:
-                code = os.waitstatus_to_exitcode(status)
-                self._report(code if code >= 0 else 128 - code)
+        code, is_any_left = None, True
+        try:
+            while (dead := os.waitpid(-1, os.WNOHANG))[0]:
+                if dead[0] == self._command:
+                    code = os.waitstatus_to_exitcode(dead[1])
+        except ChildProcessError:
+            is_any_left = False
+        if code is not None:
+            alone = not (is_any_left or _ORPHANS_LEAVE)
+            self._report(code if code >= 0 else 128 - code, alone=alone)
+        return is_any_left
 
 
 def _launch(request: wire.Message, fds: list[int]) -> int:

@@ -139,7 +139,7 @@ class Overlay:
             },
             self._serve,
         )
-        cell.chore = self._layer_store.clear_litter
+        cell.chore = self._layer_store.litter.clear_soon
         return cell
 
     def capture(self, snapshot: Snapshot, *, running: bool) -> dict[str, str]:
@@ -166,7 +166,7 @@ class Overlay:
     def close(self) -> None:
         self._drop_cell_folder()
         self._caches.forget_writes()
-        self._layer_store.litter.append(self._scratch)
+        self._layer_store.litter.add(self._scratch)
 
     def _serve(self, cell: Cell) -> None:
         assert cell.listener
@@ -182,7 +182,7 @@ class Overlay:
                 if name.startswith("upper-") and not _is_empty(f"{folder}/{name}"):
                     remove_tree(f"{folder}/{name}")
         if folder:
-            self._layer_store.litter.append(folder)
+            self._layer_store.litter.add(folder)
 
     def _overlay(self, tree: Tree, name: str, skeleton: str) -> dict[str, object]:
         upper, work = (f"{self._cell_folder}/{part}-{name}" for part in ("upper", "work"))
