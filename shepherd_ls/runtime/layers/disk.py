@@ -217,7 +217,10 @@ def read_small(path: str | os.PathLike[str], limit: int = 1 << 20) -> bytes | No
     """The start of a regular file, or None for a link or anything else."""
     try:
         with open(os.open(path, READ), "rb") as file:
-            return file.read(limit) if stat.S_ISREG(os.fstat(file.fileno()).st_mode) else None
+            status = os.fstat(file.fileno())
+            # `read` sets aside all that it is asked for, and files of /proc claim to be empty.
+            size = min(limit, status.st_size or 4096)
+            return file.read(size) if stat.S_ISREG(status.st_mode) else None
     except OSError:
         return None
 

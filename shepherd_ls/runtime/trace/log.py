@@ -201,7 +201,9 @@ class Log:
 
     def head(self) -> Step | None:
         head = self._head()
-        return None if head is None else self.step(head)
+        if head is None:
+            return None
+        return self._steps[head] if head < len(self._steps) else self._read(head, head)[0]
 
     def steps(self) -> list[Step]:
         """All steps, inherited ones included; those that a revert left behind are inactive."""

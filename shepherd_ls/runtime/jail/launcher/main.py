@@ -25,7 +25,7 @@ _CONFINE: dict[str, Callable[[socket.socket, wire.Message], Facilities | None]] 
     "clone": clone_cell.confine,
     "seatbelt": darwin.confine,
 }
-_HEAD_START = 0.004
+_HEAD_START = 0.012
 """Seconds for which a new cell has the processor and the kernel's mount lock to itself."""
 
 

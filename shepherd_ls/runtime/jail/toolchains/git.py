@@ -115,14 +115,10 @@ class UsersGit:
         own = self._repository and read_small(self._repository.common / "config")
         for key, value in config.parse(own or b""):
             # This file is the project's word, so it may only name what looks like a file of rules.
-            real = os.path.realpath(os.path.expanduser(value or ""))
-            if (
-                value
-                and key in _DEFAULT_FILES
-                and re.fullmatch(_RULES_FILE, real)
-                and os.path.isfile(real)
-            ):
-                named.append(value)
+            if value and key in _DEFAULT_FILES:
+                real = os.path.realpath(os.path.expanduser(value))
+                if re.fullmatch(_RULES_FILE, real) and os.path.isfile(real):
+                    named.append(value)
         return [os.path.expanduser(path) for path in named]
 
 
