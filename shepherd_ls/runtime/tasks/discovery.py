@@ -6,6 +6,7 @@ import io
 import os
 import tokenize
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from shepherd_ls.runtime import trust
@@ -55,8 +56,12 @@ def find_task(root: Path, name: str) -> TaskInfo:
 
 
 def builtin_tasks() -> list[TaskInfo]:
-    tasks = _read(Path(__file__).with_name("builtin.py"), "builtin")
-    return [replace(info, name=_key(info.name)) for info in tasks]
+    return [replace(info, name=_key(info.name)) for info in _read_builtin()]
+
+
+@cache
+def _read_builtin() -> list[TaskInfo]:
+    return _read(Path(__file__).with_name("builtin.py"), "builtin")
 
 
 def read_tasks(data: bytes, path: Path, origin: Origin) -> list[TaskInfo]:

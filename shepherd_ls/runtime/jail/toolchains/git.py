@@ -133,7 +133,8 @@ def fit_repositories(layer_store: LayerStore, tree: Tree) -> Tree:
     """Cover each `config` that holds a credential, and each relative path to a lender."""
     with Draft(layer_store, tree) as draft:
         for folder in git_folders(tree):
-            linked = layer_store.walk(tree, child(folder, "worktrees"))
+            others = child(folder, "worktrees")
+            linked = layer_store.walk(tree, others) if layer_store.entry(tree, others) else ()
             paths = [child(folder, name) for name in ("config", "config.worktree")]
             paths += (each.path for each in linked if each.path.endswith("/config.worktree"))
             for path in paths:
