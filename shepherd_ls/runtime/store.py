@@ -6,7 +6,6 @@ import fcntl
 import hashlib
 import os
 import re
-import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -62,6 +61,8 @@ def remove_tree(path: str | Path) -> None:
             os.rmdir(folder)
     except OSError:
         if os.path.lexists(path):  # Deeper than PATH_MAX, which rm can handle.
+            import subprocess
+
             subprocess.run(["/bin/rm", "-rf", "--", path], capture_output=True, check=False)
 
 

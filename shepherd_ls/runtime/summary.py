@@ -13,7 +13,7 @@ from shepherd_ls.runtime.errors import RunGone, StoreError
 from shepherd_ls.runtime.git.message import proposed_message
 from shepherd_ls.runtime.git.work import GitWork, git_work, notices
 from shepherd_ls.runtime.layers.left_out import index_warnings
-from shepherd_ls.runtime.review.hunks.view import FileReview
+from shepherd_ls.runtime.review.hunks.view import FileReview, HunkState
 from shepherd_ls.runtime.review.merge.files import LiveFiles
 from shepherd_ls.runtime.review.proposal import Proposal
 from shepherd_ls.runtime.trace import allowances, spending
@@ -92,6 +92,11 @@ class Summary:
     @property
     def active(self) -> bool:
         return self.status in ACTIVE
+
+    @property
+    def tally(self) -> Counter[HunkState]:
+        """How many of its hunks are in each state."""
+        return Counter(hunk.state for file in self.files for hunk in file.hunks)
 
     def to_json(self) -> Json:
         return vars(self) | {

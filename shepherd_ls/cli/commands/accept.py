@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from shepherd_ls.cli.invocation import Invocation
-from shepherd_ls.cli.output import report
 from shepherd_ls.runtime.errors import CommitError, ConflictError
 from shepherd_ls.runtime.review.apply.messages import describe
 from shepherd_ls.runtime.review.sync import sync_commands, sync_sentence
@@ -89,7 +88,7 @@ def deciding(cli: Invocation, run: Run, committer: Committer | None = None) -> I
         cli.stdout.line(line)
     if sync:
         cli.stdout.line((sync_sentence(sync), "yellow"))
-    states = report.tally(shown)
+    states = shown.tally
     left = [f"{count(states['pending'], 'hunk')} pending"] * bool(states["pending"])
     left += [f"{count(states['conflict'], 'hunk')} in conflict"] * bool(states["conflict"])
     if left:

@@ -39,7 +39,7 @@ def list_(ctx: typer.Context) -> None:
 
 def _row(run: Summary) -> list[Cell]:
     hunks: list[Part] = []
-    for state, number in sorted(report.tally(run).items()):
+    for state, number in sorted(run.tally.items()):
         hunks += [", " * bool(hunks), (f"{number} {state}", wording.STYLES[state])]
     origin = ""
     if run.attempt_of or run.parent:

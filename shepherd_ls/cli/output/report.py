@@ -18,7 +18,7 @@ from shepherd_ls.runtime.trace.step import Step
 from shepherd_ls.runtime.trace.wording import count, duration, headline, some
 
 if TYPE_CHECKING:
-    from shepherd_ls.runtime.review.hunks.view import FileReview, HunkState
+    from shepherd_ls.runtime.review.hunks.view import FileReview
     from shepherd_ls.runtime.run import Run
     from shepherd_ls.runtime.summary import Summary
     from shepherd_ls.runtime.trace.details import Rank
@@ -153,11 +153,6 @@ def print_files(
         screen.line((f"  Left out: {what}: {', '.join(names)}{'' if is_all else ', …'}", "dim"))
 
 
-def tally(run: Summary) -> Counter[HunkState]:
-    """How many of a run's hunks are in each state."""
-    return Counter(hunk.state for file in run.files for hunk in file.hunks)
-
-
 def _name(file: FileReview) -> str:
     return f"{file.old_path} → {file.path}" if file.old_path else file.path
 
@@ -224,7 +219,7 @@ def _ranking(screen: Screen, ranking: list[Rank]) -> None:
 
 
 def _next(screen: Screen, run: Summary) -> None:
-    states, name = tally(run), run.id
+    states, name = run.tally, run.id
     if run.waiting:
         screen.line((how_to_reply(name, run.waiting), "dim"))
     elif run.status == "running":

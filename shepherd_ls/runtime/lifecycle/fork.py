@@ -8,11 +8,11 @@ from shepherd_ls.runtime.driver.driver import Driver
 from shepherd_ls.runtime.driver.spec import RunSpec
 from shepherd_ls.runtime.errors import Cancelled, UsageError
 from shepherd_ls.runtime.lifecycle import choose, inherit
+from shepherd_ls.runtime.lifecycle.first_step import title_of
 from shepherd_ls.runtime.lifecycle.launch import Launch
 from shepherd_ls.runtime.lifecycle.project import LocalRun
 from shepherd_ls.runtime.lifecycle.resume import is_answered, resume
 from shepherd_ls.runtime.lifecycle.reword import reworded
-from shepherd_ls.runtime.lifecycle.start import title_of
 from shepherd_ls.runtime.providers.scripted import Scripted
 from shepherd_ls.runtime.trace import payloads as p
 from shepherd_ls.runtime.trace.details import ACTIVE, Details

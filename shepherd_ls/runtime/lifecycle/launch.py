@@ -23,9 +23,7 @@ from shepherd_ls.runtime.jail.prepare import freeze_granted, quiet_git, shape
 from shepherd_ls.runtime.layers.freeze import Progress
 from shepherd_ls.runtime.layers.snapshot import Snapshot
 from shepherd_ls.runtime.lifecycle.project import LocalRun, Project
-from shepherd_ls.runtime.providers.money import Budget
 from shepherd_ls.runtime.providers.provider import Provider
-from shepherd_ls.runtime.providers.services import connect, host_of
 from shepherd_ls.runtime.review.rebase import with_buffers
 from shepherd_ls.runtime.settings import Settings, on_service
 from shepherd_ls.runtime.store import Lock
@@ -62,6 +60,9 @@ class Launch:
         return self.spec.agent or (BUILTIN if self.spec.provider else self.settings.agent)
 
     def provider(self) -> Provider:
+        from shepherd_ls.runtime.providers.money import Budget
+        from shepherd_ls.runtime.providers.services import connect
+
         if isinstance(provider := self.spec.provider, Missing):
             raise UsageError(
                 f"This run's turns came from {provider.name}, a provider that only the program "
@@ -111,6 +112,8 @@ class Launch:
         details.isolation = {"backend": jail.backend.name, "gaps": list(jail.backend.gaps)}
         details.takes_notes = worker is None or worker.abilities.takes_notes
         if worker and worker.model:
+            from shepherd_ls.runtime.providers.services import host_of
+
             details.model, details.agent = worker.model, self.agent
             to = self.destination
             details.service, details.server = (to.provider, host_of(to)) if to else (None, None)

@@ -11,7 +11,7 @@ from dataclasses import replace
 from shepherd_ls.runtime.driver.spec import RunSpec
 from shepherd_ls.runtime.errors import UsageError
 from shepherd_ls.runtime.lifecycle.launch import Buffers, Launch
-from shepherd_ls.runtime.lifecycle.start import checked_in_jail
+from shepherd_ls.runtime.lifecycle.start_task import checked_in_jail
 from shepherd_ls.runtime.tasks.call import Call, prepare
 
 GO_AHEAD = "Go ahead."

@@ -9,7 +9,6 @@ from dataclasses import replace
 from shepherd_ls.runtime.errors import UsageError
 from shepherd_ls.runtime.layers.snapshot import Snapshot
 from shepherd_ls.runtime.layers.store import LayerStore
-from shepherd_ls.runtime.review import amend as amendments
 from shepherd_ls.runtime.review.apply import journal
 from shepherd_ls.runtime.review.apply import plan as plans
 from shepherd_ls.runtime.review.apply.plan import Names, Plan
@@ -172,6 +171,8 @@ class Proposal:
 
         A string takes on the file's encoding and line endings; bytes are used as they are.
         """
+        from shepherd_ls.runtime.review import amend as amendments  # It alone writes layers.
+
         with journal.exclusive(self.log.store), amendments.owning(self.log):
             status = self._status(self.head(), buffers)
             return amendments.amend(self._heads, status, self._require(status, path), text, was)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
@@ -93,6 +92,8 @@ def _user_files() -> list[Path]:
 @lru_cache(maxsize=8)
 def _system_file(search_path: str | None) -> Path:
     """Git keeps it under its own prefix, as Homebrew's does."""
+    import shutil  # It loads every compressor, and a review needs none of this.
+
     prefix = Path(shutil.which("git", path=search_path) or "/bin/git").parent.parent
     return Path("/" if prefix == Path("/usr") else prefix, "etc/gitconfig")
 

@@ -7,7 +7,6 @@ follows the prompt, since the system prompt is cached across the runs of a proje
 from __future__ import annotations
 
 import os
-import platform
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import date
@@ -42,9 +41,9 @@ _MOST = 20
 
 def outline(root: Path, policy: Policy, settings: Settings) -> str:
     """What is known before the user's files are frozen."""
-    hosts = list(dict.fromkeys((*settings.network, *policy.hosts)))
+    hosts, system = list(dict.fromkeys((*settings.network, *policy.hosts))), os.uname()
     lines = [
-        f"The project's root is {root}, on {platform.system()} ({platform.machine()}).",
+        f"The project's root is {root}, on {system.sysname} ({system.machine}).",
         f"The date is {date.today()}.",
         _head(Repository.around(root)),
         f"The network is closed but for: {', '.join(hosts)}." if hosts else "No host is allowed.",

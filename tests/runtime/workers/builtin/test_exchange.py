@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from shepherd_ls.handlers.conversation.view import conversation
 from shepherd_ls.runtime.driver import silence
-from shepherd_ls.runtime.lifecycle import start
+from shepherd_ls.runtime.lifecycle import start_task
 from shepherd_ls.runtime.trace.events import Thinking
 from tests.kit.messages import error, say, unmarked, use
 from tests.kit.scripts import until
@@ -24,10 +24,10 @@ def test_thinking_is_asked_for_and_streams(ws, api):
 
 
 def test_a_run_from_before_questions_keeps_its_tools_and_its_thinking(ws, api, monkeypatch):
-    new = start.first_step
+    new = start_task.first_step
     with monkeypatch.context() as patch:
         old = {"tools": [], "shows_thinking": False}
-        patch.setattr(start, "first_step", lambda *given: replace(new(*given), **old))
+        patch.setattr(start_task, "first_step", lambda *given: replace(new(*given), **old))
         run = ws.run(prompt="Go")
     api.turns = [{"content": [{"type": "tool_use", "name": "ask_user", "input": {}}]}]
     fork = run.fork(0, attended=True)

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 import shepherd_ls as sp
-from shepherd_ls.runtime.lifecycle import start
+from shepherd_ls.runtime.lifecycle import start_task
 from tests.kit.cli import shepherd
 from tests.kit.folders import write
 from tests.kit.messages import unmarked, use
@@ -50,7 +50,7 @@ def test_the_first_request_says_where_the_agent_is(ws, project, api, configure, 
 
 
 def test_a_slow_snapshot_overlaps_the_first_request(ws, project, api, monkeypatch):
-    monkeypatch.setattr(start, "_SLOW", -1)
+    monkeypatch.setattr(start_task, "_SLOW", -1)
     write(project, {".gitignore": ".env", ".env": ""} | {f"f{n}": "" for n in range(1500)})
     api.turns = [use("true")]
     assert (ws.run(prompt="Go.").status, len(api.requests)) == ("done", 2)
