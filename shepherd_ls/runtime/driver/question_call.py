@@ -50,11 +50,3 @@ def ask(driver: Driver, call: str, given: p.Json) -> Result:
         case mail.Deny(reason=reason):
             return Result(f"The user leaves this to you. {_ASSUME} {reason}".strip())
     return Result("No answer came.", KILLED)
-
-
-def is_offered(driver: Driver) -> bool:
-    """Runs of earlier releases lack it, and an effect may have its name."""
-    start = driver.log.step(0).payload
-    assert isinstance(start, p.Start)
-    listed = any(spec["name"] == ASK_USER for spec in start.tools)
-    return listed and not driver.spec.has_effect(ASK_USER)

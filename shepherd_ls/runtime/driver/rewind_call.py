@@ -58,11 +58,3 @@ REWIND = Tool(
 
 def rewind(driver: Driver, jail: Jail, watch: Watch, given: p.Json) -> Result:
     return replace(REWIND, action=partial(_rewind, driver)).run(jail, watch, given)
-
-
-def is_offered(driver: Driver) -> bool:
-    """Runs of earlier releases lack it, and an effect may have its name."""
-    start = driver.log.step(0).payload
-    assert isinstance(start, p.Start)
-    listed = any(spec["name"] == REWIND.name for spec in start.tools)
-    return listed and not driver.spec.has_effect(REWIND.name)

@@ -10,6 +10,7 @@ from dataclasses import replace
 from shepherd_ls.runtime.driver import news, question_call, rewind_call
 from shepherd_ls.runtime.driver.driver import Driver
 from shepherd_ls.runtime.driver.effect_calls import fire
+from shepherd_ls.runtime.driver.rewind_call import REWIND
 from shepherd_ls.runtime.effects.undo_log import effect_state
 from shepherd_ls.runtime.jail.cell import Watch
 from shepherd_ls.runtime.jail.jail import Jail, Rejected
@@ -24,7 +25,7 @@ from shepherd_ls.runtime.trace.details import ASK_USER
 from shepherd_ls.runtime.trace.events import Activity, Output
 from shepherd_ls.runtime.trace.feed import FeedReader
 from shepherd_ls.runtime.trace.log import Log
-from shepherd_ls.runtime.trace.payloads import OUTSIDE, Json, Start, Tool, ToolRequest
+from shepherd_ls.runtime.trace.payloads import OUTSIDE, Json, Tool, ToolRequest
 from shepherd_ls.runtime.trace.step import State
 
 Action = Callable[[Jail, Watch], Result]
@@ -41,17 +42,15 @@ _OF_EFFECT = {"waiting": _NOT_DONE, "denied": _NOT_DONE, "fired": _DONE}
 
 def call_tool(driver: Driver, key: str, name: str, given: Json) -> Tool | Deny:
     """A call that a model made."""
-    start = driver.log.step(0).payload
-    assert isinstance(start, Start)
 
     def act(jail: Jail, watch: Watch) -> Result:
         if name in TOOLS:
             return TOOLS[name].run(jail, watch, given)
-        if name == rewind_call.REWIND.name and rewind_call.is_offered(driver):
+        if name == REWIND.name and driver.offers_own(name):
             return rewind_call.rewind(driver, jail, watch, given)
-        if name == ASK_USER and question_call.is_offered(driver):
+        if name == ASK_USER and driver.offers_own(name):
             return question_call.ask(driver, key, given)
-        if name in (offered := [spec["name"] for spec in start.tools]):
+        if name in (offered := [spec["name"] for spec in driver.first.tools]):
             return fire(driver, watch, key, name, given)
         return Result(f"There is no tool `{name}`. There are: {', '.join(offered)}.", 1)
 
@@ -81,7 +80,7 @@ def perform(driver: Driver, request: ToolRequest, action: Action) -> Tool | Deny
     state, result = keep_changes(driver, result)
     network = jail.take_connections()
     made = changes(driver.context.layer_store, before, jail.snapshot, jail.base)
-    listed = news.changed_files(made, asked[-1].n if rewind_call.is_offered(driver) else None)
+    listed = news.changed_files(made, asked[-1].n if driver.offers_own(REWIND.name) else None)
     guides = news.new_guides(jail, asked, request, made) if request.tool in TOOLS else {}
     step = replace(
         tool_step(request, result, made, seconds, network),

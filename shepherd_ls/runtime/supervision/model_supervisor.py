@@ -76,6 +76,6 @@ def _verdict(text: str, step: Step) -> Verdict | None:
                 return Revert(max(0, min(int(answer.get("step", step.n)), step.n - 1)), reason)
             case "stop":
                 return Stop(reason)
-    except (ValueError, TypeError):
+    except (ValueError, TypeError, OverflowError):
         pass
     return None

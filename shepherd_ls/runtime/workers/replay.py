@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import ClassVar
 
 from shepherd_ls.runtime.driver.driver import Driver
-from shepherd_ls.runtime.driver.rewind_call import REWIND, is_offered
+from shepherd_ls.runtime.driver.rewind_call import REWIND
 from shepherd_ls.runtime.driver.tool_calls import call_tool
 from shepherd_ls.runtime.errors import Failed
 from shepherd_ls.runtime.layers.changes import changes
@@ -65,7 +65,7 @@ def _call_again(driver: Driver, first: Step, recorded: p.Tool, own: dict[int, in
         return _repeat(driver, recorded)
     if recorded.tool in TOOLS:
         step = call_tool(driver, recorded.call, recorded.tool, recorded.input)
-    elif recorded.tool == REWIND.name and is_offered(driver) and not recorded.exit_code:
+    elif recorded.tool == REWIND.name and driver.offers_own(REWIND.name) and not recorded.exit_code:
         given = recorded.input | {"step": own.get(recorded.input["step"], driver.log.chain()[-1].n)}
         step = call_tool(driver, recorded.call, recorded.tool, given)
     elif recorded.call == "exec" and start.command:

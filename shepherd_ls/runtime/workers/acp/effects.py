@@ -16,7 +16,7 @@ from shepherd_ls.runtime.store import new_id
 from shepherd_ls.runtime.tools.tool import Result
 from shepherd_ls.runtime.tools.toolbox import TOOLS
 from shepherd_ls.runtime.trace.details import ASK_USER
-from shepherd_ls.runtime.trace.payloads import Json, Start
+from shepherd_ls.runtime.trace.payloads import Json
 from shepherd_ls.runtime.workers.acp.inbox import Inbox
 from shepherd_ls.runtime.workers.acp.recorder import Recorder
 from shepherd_ls.runtime.workers.builtin.conversation import DENIED
@@ -27,11 +27,10 @@ _VERSION = "2025-06-18"
 class EffectServer:
     def __init__(self, recorder: Recorder, inbox: Inbox) -> None:
         self._recorder, self._inbox, self._driver = recorder, inbox, recorder.driver
-        start = self._driver.log.step(0).payload
-        assert isinstance(start, Start)
-        ours = {*TOOLS, *([rewind_call.REWIND.name] * rewind_call.is_offered(self._driver))}
+        start = self._driver.first
+        ours = {*TOOLS, *filter(self._driver.offers_own, [rewind_call.REWIND.name])}
         self.tools = {spec["name"]: spec for spec in start.tools if spec["name"] not in ours}
-        self._asks = question_call.is_offered(self._driver)
+        self._asks = self._driver.offers_own(ASK_USER)
         self._served: set[str] = set()
 
     @property

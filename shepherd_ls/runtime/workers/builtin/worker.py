@@ -41,8 +41,7 @@ class BuiltinWorker:
         self._host.ask_early(start)
 
     def work(self, driver: Driver) -> Any:
-        start, settings = driver.log.step(0).payload, driver.settings
-        assert isinstance(start, Start)
+        start, settings = driver.first, driver.settings
         if isinstance(self._provider, Scripted):  # A script ends by itself.
             turns = settings.max_turns + len(self._provider.remaining)
             settings = replace(settings, max_turns=turns)
