@@ -107,15 +107,12 @@ def test_a_project_cannot_raise_a_limit(ws, project, name):
 
 def test_a_gigabyte_of_output_takes_no_more_memory_than_a_megabyte(ws, project):
     def peak(size):
-        command = [*COMMAND, "exec", "--", "head", "-c", str(size), "/dev/zero"]
+        command = [*COMMAND, "exec", "--", "sh", "-c", f"yes {'x' * 70} | head -c {size}"]
         return int(subprocess.check_output([sys.executable, "-c", PEAK, *command], cwd=project))
 
     assert peak(10**9) < peak(10**6) * 1.1
     assert os.path.getsize(ws.store.path / "trace.db") < 40 * MB
 
 
-def test_less_is_kept_of_binary_output_than_of_text(ws):
-    names = ws.exec(["sh", "-c", "seq 100000 | tr '\\n' '\\0'"]).result
-    assert names.count("\0") == 100_000
-    zeros = ws.exec(["head", "-c", "1000000", "/dev/zero"]).result
-    assert zeros.strip("\0") == "\n[... 934,464 of 1,000,000 bytes cut here ...]\n"
+def test_a_megabyte_of_binary_output_is_kept_whole(ws):
+    assert ws.exec(["head", "-c", "1000000", "/dev/zero"]).result == "\0" * 1_000_000

@@ -24,8 +24,6 @@ from shepherd_ls.runtime.workers.worker import Abilities
 
 RESULT_LIMIT = 1 << 20
 """How much of a command's output is kept. It is for people, so more than a model would get."""
-_BINARY_LIMIT = 64 << 10
-"""Nobody can read such output in a trace, and the store spells each of its bytes in six."""
 ONE_CALL = Abilities(denies_calls=True, takes_notes=False, forks_conversation=False)
 
 
@@ -48,7 +46,7 @@ class CommandWorker:
     def call(self, driver: Driver) -> Tool | Deny:
         def act(jail: Jail, watch: Watch) -> Result:
             watch = announcing_refusals(watch, jail, self.stdio, driver.log.id)
-            watch = replace(watch, timeout=None, limit=RESULT_LIMIT, binary_limit=_BINARY_LIMIT)
+            watch = replace(watch, timeout=None, limit=RESULT_LIMIT)
             outcome = jail.run(self.argv, self._shared(driver), watch)
             if isinstance(self.stdio.input, int) and not self.stdio.terminal:
                 self._note_input(driver, read=bool(outcome.input_bytes))
