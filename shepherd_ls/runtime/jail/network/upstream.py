@@ -20,7 +20,7 @@ from shepherd_ls.runtime.jail.network import http
 from shepherd_ls.runtime.jail.network.connections import PATIENCE, pump
 from shepherd_ls.runtime.jail.network.hosts import authority, is_loopback
 
-_PORTS = {"http": 80, "socks5": 1080, "socks5h": 1080}
+_PORTS = {"http": 80, "https": 443, "socks5": 1080, "socks5h": 1080}
 
 
 @dataclass(frozen=True)
@@ -46,24 +46,26 @@ class Upstream:
                 return Upstream(variable, url.scheme, address, login if any(login) else None)
         raise http.Answer(
             f"502 The host's {variable} cannot be used",
-            f"The host's {variable} is not an http:// or socks5:// URL. Correct it, or unset it.",
+            f"The host's {variable} is not an http://, https:// or socks5:// URL. Correct it, or "
+            "unset it.",
         )
 
     def forwards(self, request: http.Request) -> bool:
         """Whether this goes as one request, since many proxies open no tunnel to port 80."""
         echoes = request.method == "TRACE"  # The answer could hold our password.
         single = request.method != "CONNECT" and request.body_size is not None
-        return self.scheme == "http" and single and not echoes
+        return self._speaks_http and single and not echoes
 
     def connect(self) -> socket.socket:
         try:
-            return socket.create_connection(self.address, PATIENCE)
+            link = socket.create_connection(self.address, PATIENCE)
         except (OSError, UnicodeError) as error:
             raise self._failure("cannot be reached") from error
+        return self._secure(link) if self.scheme == "https" else link
 
     def open_tunnel(self, link: socket.socket, host: str, port: int) -> bytes:
         """Returns what the far side has sent already."""
-        if self.scheme != "http":
+        if not self._speaks_http:
             self._open_socks(link, host, port)
             return b""
         target = authority(host, port)
@@ -89,6 +91,25 @@ class Upstream:
             client.sendall(http.encode_head(lines))
         client.sendall(rest)
         pump(link, client)
+
+    @property
+    def _speaks_http(self) -> bool:
+        return self.scheme in ("http", "https")
+
+    def _secure(self, link: socket.socket) -> socket.socket:
+        import ssl  # It is slow to load, and few proxies need it.
+
+        from shepherd_ls.runtime.jail.network.tls import Secured
+
+        try:
+            return Secured(link, self.address[0])
+        except ssl.SSLCertVerificationError as error:
+            cure = "If your company has an authority of its own, name its file in SSL_CERT_FILE."
+            cause = error.verify_message.rstrip(".")
+            raise self._failure(f"has a certificate that is not trusted ({cause})", cure) from error
+        except OSError as error:
+            cure = "If it is a plain proxy, start its URL with http://."
+            raise self._failure("does not answer in TLS", cure) from error
 
     def _read_answer(self, link: socket.socket, data: bytes = b"") -> tuple[int, list[str], bytes]:
         head = http.read_head(link, data)
@@ -131,9 +152,9 @@ class Upstream:
     def _unauthorised(self) -> http.Answer:
         return self._failure("refused the login" if self.login else "needs a login in its URL")
 
-    def _failure(self, what: str) -> http.Answer:
+    def _failure(self, what: str, cure: str = "Check that variable, and no_proxy.") -> http.Answer:
         words = f"The proxy in the host's {self.variable} {what}"
-        return http.Answer(f"502 {words}", f"{words}. Check that variable, and no_proxy.")
+        return http.Answer(f"502 {words}", f"{words}. {cure}")
 
 
 def _variable(name: str) -> str | None:

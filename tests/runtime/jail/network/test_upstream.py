@@ -1,9 +1,12 @@
 """A company's proxy, played by a loopback server that sends every host to one test site."""
 
+import asyncio
 import base64
 import re
 import socket
 import socketserver
+import ssl
+import subprocess
 import threading
 
 import pytest
@@ -21,6 +24,8 @@ def company(site):
 
         def handle(self):
             first = self.rfile.read(1)
+            if first == b"\x16":  # A TLS greeting.
+                return
             if self.socks() if first == b"\5" else self.http(first):
                 with socket.create_connection(site.server_address) as link:
                     join(self.request, link)
@@ -80,6 +85,51 @@ def test_allowed_hosts_go_through_it_and_its_password_stays_out(
     assert "p%40ss" not in output and company.at not in output
 
 
+@pytest.fixture
+def secured(company, tmp_path):
+    """The same proxy behind TLS: its address, and the file of its certificate."""
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    words = "openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=proxy"
+    words += f" -addext subjectAltName=IP:127.0.0.1 -keyout {key} -out {certificate}"
+    subprocess.run(words.split(), check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+
+    async def copy(reader, writer):
+        while data := await reader.read(1 << 16):
+            writer.write(data)
+        writer.close()
+
+    async def carry(reader, writer):
+        answers, requests = await asyncio.open_connection(*company.server_address)
+        await asyncio.gather(copy(reader, requests), copy(answers, writer))
+
+    loop = asyncio.new_event_loop()
+    server = loop.run_until_complete(asyncio.start_server(carry, "127.0.0.1", 0, ssl=context))
+    (thread := threading.Thread(target=loop.run_forever, daemon=True)).start()
+    yield f"127.0.0.1:{server.sockets[0].getsockname()[1]}", certificate
+    loop.call_soon_threadsafe(loop.stop)
+    thread.join()
+    server.close()
+    loop.close()
+
+
+def test_a_proxy_behind_tls_is_used_once_its_certificate_is_trusted(
+    ws, company, secured, configure, monkeypatch
+):
+    address, certificate = secured
+    for name in ("http_proxy", "https_proxy"):
+        monkeypatch.setenv(name, f"https://{LOGIN}{address}")
+    configure(network=["app.test"])
+    refusal = ws.exec(["curl", "-s", "http://app.test/a"]).result
+    assert "certificate that is not trusted" in refusal and "SSL_CERT_FILE" in refusal
+    assert company.heard == []
+    monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+    echo = "seq 90000 >/tmp/a; curl -s -H Expect: --data-binary @/tmp/a http://app.test/b | tail -1"
+    assert ws.exec(["sh", "-c", f"curl -sp http://app.test/a; {echo}"]).result == "served /a90000\n"
+    assert company.heard == ["CONNECT app.test:80", "POST http://app.test/b"]
+
+
 def test_a_socks_proxy_works_too(ask, company, monkeypatch):
     monkeypatch.setenv("all_proxy", f"socks5://{LOGIN}{company.at}")
     assert ask(["app.test"], TUNNEL)[0].endswith(b"served /a")
@@ -132,8 +182,9 @@ def test_no_proxy_is_honoured(ask, company, site, monkeypatch, no_proxy, host, d
         ("http://{}", "needs a login"),
         ("http://dev:secret@{}", "refused the login"),
         ("socks5h://dev:secret@{}", "refused the login"),
-        ("https://dev:secret@{}", "is not an http:// or socks5:// URL"),
-        ("http://dev:secret@{}x", "is not an http:// or socks5:// URL"),
+        ("https://dev:secret@{}", "does not answer in TLS"),
+        ("socks4://dev:secret@{}", "is not an http://, https:// or socks5:// URL"),
+        ("http://dev:secret@{}x", "is not an http://, https:// or socks5:// URL"),
     ],
 )
 def test_a_proxy_that_cannot_be_used_is_named_and_not_bypassed(
