@@ -144,6 +144,26 @@ def test_programs_open_the_users_paths_by_every_kind_of_call(ws, project, backen
 
 
 @linux
+def test_a_redirected_call_gives_what_the_kernel_gives_for_the_copys_own_path(ws, project, clone):
+    shutil.copy(Path(__file__).with_name("guests") / "compare_calls.py", project)
+    assert ws.exec([sys.executable, "-S", "compare_calls.py"]).result == "all alike\n"
+
+
+@linux
+def test_a_redirected_path_leads_to_nothing_that_the_jail_could_not_reach(
+    ws, project, clone, tmp_path
+):
+    write(tmp_path, {"outside/file": "private"})
+    master, slave = os.openpty()
+    targets = [tmp_path / "outside/file", tmp_path / "outside/new", os.ttyname(slave)]
+    shutil.copy(Path(__file__).with_name("guests") / "follow_links.py", project)
+    with open(master), open(slave):
+        run = ws.exec([sys.executable, "follow_links.py", *(os.fsencode(t).hex() for t in targets)])
+    assert run.result.split() == ["refused"] * 6 + ["itself", "opened", "refused"]
+    assert os.listdir(tmp_path / "outside") == ["file"]
+
+
+@linux
 def test_an_archive_holds_the_paths_that_it_was_given(ws, project, backend):
     run = play(ws, f"touch /tmp/a b; tar -cPf {project}/all.tar /tmp/a {project}/b")
     with tarfile.open(fileobj=io.BytesIO(run.read("all.tar"))) as archive:

@@ -291,6 +291,7 @@ class Clone:
             "shared": [] if exposes or not os.path.isdir(_SHARED_MEMORY) else [_SHARED_MEMORY],
             "places": (self._spelling.places if self._spelling else {})
             | {place: place for place in self._layout.read_only},
+            "folder": (folder.path, folder.alias),
             "told": (f"{folder.path}/fs", self._layout.told),
             "listable": [f"{folder.path}/fs"],  # Git lists the folders above a sub-folder.
             "proxy": (PORT, self._port),

@@ -24,6 +24,7 @@ from shepherd_ls.runtime.jail.launcher.broker.broker import Broker
 from shepherd_ls.runtime.jail.launcher.broker.names import Names
 from shepherd_ls.runtime.jail.launcher.broker.places import Places
 from shepherd_ls.runtime.jail.launcher.broker.sockets import Sockets
+from shepherd_ls.runtime.jail.launcher.broker.stand_in import StandIn
 from shepherd_ls.runtime.jail.launcher.broker.working_folder import WorkingFolder
 from shepherd_ls.runtime.jail.launcher.facilities import Facilities
 from shepherd_ls.runtime.jail.launcher.kernel import landlock, linux, seccomp
@@ -110,7 +111,8 @@ def _load(broker: socket.socket, rules: list[seccomp.Rule], version: int) -> Non
 def _await_redirection(init: socket.socket, broker: Broker, plan: wire.Message) -> None:
     with suppress(EOFError):
         (listener,) = wire.receive(init)[1]
-        broker.start(listener, Places(plan["places"]), WorkingFolder(*plan["told"]))
+        places, folder = Places(plan["places"]), WorkingFolder(*plan["told"])
+        broker.serve_paths(listener, places, folder, StandIn(*plan["folder"]))
 
 
 def _keep(host: socket.socket, init: int) -> None:

@@ -79,6 +79,7 @@ def clone(init: int, version: int, judged: Iterable[str]) -> Iterator[Rule]:
 def redirecting() -> Iterator[Rule]:
     """To follow `clone`. A path given with a folder's descriptor is hardly ever absolute."""
     yield "getcwd", BROKER
+    yield redirect.SELF_CONFINING, BROKER
     for name in redirect.PATHS:
         if name in redirect.FROM_A_FOLDER:
             yield name, BROKER, equals(0, files.HERE & 0xFFFFFFFF)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import _thread
 import errno
 import os
+import signal
 from collections.abc import Callable, Collection
 from contextlib import suppress
 
@@ -15,6 +16,7 @@ from shepherd_ls.runtime.jail.launcher.broker.names import Names
 from shepherd_ls.runtime.jail.launcher.broker.places import Places
 from shepherd_ls.runtime.jail.launcher.broker.repeats import Repeats
 from shepherd_ls.runtime.jail.launcher.broker.sockets import Sockets
+from shepherd_ls.runtime.jail.launcher.broker.stand_in import StandIn
 from shepherd_ls.runtime.jail.launcher.broker.tracer import Tracer
 from shepherd_ls.runtime.jail.launcher.broker.working_folder import WorkingFolder
 from shepherd_ls.runtime.jail.launcher.kernel import ptrace
@@ -36,38 +38,39 @@ class Broker:
         self._tracer = Tracer()
         self.is_interruptible = False
         """Whether a signal can take a caller away from a call that we have received."""
-        self._unjudged = {*redirect.PATHS, "getcwd"} - {"connect", *judged}
+        self._unjudged = {*redirect.PATHS, "getcwd", redirect.SELF_CONFINING} - {"connect", *judged}
         """Calls that come only to be redirected. Landlock judges them."""
         self._system_v = system_v.SystemV()
 
-    def start(
-        self, listener: int, places: Places | None = None, folder: WorkingFolder | None = None
+    def start(self, listener: int) -> None:
+        _thread.start_new_thread(self._serve, (listener, None))
+
+    def serve_paths(
+        self, listener: int, places: Places, folder: WorkingFolder, stand_in: StandIn
     ) -> None:
-        """Serve one filter. With `places`, it is the one that also hands over paths."""
-        wake_at_once(listener)
-        redirector = (
-            redirect.Redirector(places, folder, self._answer) if places and folder else None
+        """Serve the filter that also hands over paths, on this thread and for good."""
+        # A caller that a signal takes away would make its call again, after we had made it.
+        quick = None if self.is_interruptible else stand_in
+        self._serve(
+            listener, redirect.Redirector(places, folder, quick, self._answer, self._unjudged)
         )
-        _thread.start_new_thread(self._serve, (listener, redirector))
 
     def close(self) -> None:
         self._system_v.remove_all()
 
     def _serve(self, listener: int, redirector: redirect.Redirector | None) -> None:
+        wake_at_once(listener)
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])  # It would fail a call of ours.
+        receive = redirector.sieve(listener).receive if redirector else lambda: Call(listener)
         while True:
             try:
-                call = Call(listener)
+                call = receive()
             except OSError:  # Its caller was interrupted, or the cell is ending.
                 os.sched_yield()
                 continue
             if redirector and redirector.takes(call):
                 continue
-            if call.name in self._unjudged:
-                try:  # noqa: SIM105 (This is the busiest path, and `suppress` is slower.)
-                    call.answer(proceed=True)
-                except OSError:
-                    pass
-            elif call.name == "connect":  # It may block on a listener that is waiting for us.
+            if call.name == "connect":  # It may block on a listener that is waiting for us.
                 _aside(self._answer, call)
             elif self.is_interruptible and ptrace.SUPPORTED and children.is_ended_by(call):
                 _aside(self._end_child, call)

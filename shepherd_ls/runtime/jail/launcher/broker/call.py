@@ -11,7 +11,8 @@ from contextlib import suppress
 
 from shepherd_ls.runtime.jail.launcher.kernel import memory, seccomp
 
-_RECEIVE, _SEND, _STILL_WAITS, _ADD_FD = 0xC0502100, 0xC0182101, 0x40082102, 0x40182103
+RECEIVE, SEND, _STILL_WAITS, _ADD_FD = 0xC0502100, 0xC0182101, 0x40082102, 0x40182103
+NOTICE_SIZE = 80
 _NAMES = {number: name for name, number in seccomp.NUMBERS.items()}
 _SET_FLAGS, _WAKE_AT_ONCE = 0x40082104, 1
 
@@ -34,9 +35,10 @@ def signed(word: int) -> int:
 class Call:
     """The caller's other threads run on, so whatever is read from it is read once."""
 
-    def __init__(self, listener: int) -> None:
-        notice = bytearray(80)
-        fcntl.ioctl(listener, _RECEIVE, notice)
+    def __init__(self, listener: int, notice: bytearray | None = None) -> None:
+        """Without a `notice`, it waits for the next."""
+        if notice is None:
+            fcntl.ioctl(listener, RECEIVE, notice := bytearray(NOTICE_SIZE))
         self._listener = listener
         self._held: list[int] = []
         self._seen: list[tuple[int, bytes]] = []
@@ -46,9 +48,12 @@ class Call:
         self.args: list[int] = args
 
     def answer(self, value: int = 0, error: int = 0, *, proceed: bool = False) -> None:
+        self.release()
+        self._ask(SEND, struct.pack("QqiI", self._id, value, -error, proceed))
+
+    def release(self) -> None:
         while self._held:
             os.close(self._held.pop())
-        fcntl.ioctl(self._listener, _SEND, struct.pack("QqiI", self._id, value, -error, proceed))
 
     def hold(self, fd: int) -> int:
         """Keep a descriptor until the answer."""
@@ -57,7 +62,7 @@ class Call:
 
     def confirm(self) -> None:
         """Raises if the caller died, since its process id may be another's by now."""
-        fcntl.ioctl(self._listener, _STILL_WAITS, struct.pack("Q", self._id))
+        self._ask(_STILL_WAITS, struct.pack("Q", self._id))
 
     def is_waiting(self) -> bool:
         with suppress(FileNotFoundError):
@@ -90,11 +95,15 @@ class Call:
     def give(self, fd: int, flags: int, *, at: int | None = None) -> int:
         """Put a copy of our descriptor in the caller. Returns its number there."""
         request = struct.pack("QIIII", self._id, at is not None, fd, at or 0, flags & os.O_CLOEXEC)
-        number: int = fcntl.ioctl(self._listener, _ADD_FD, bytearray(request))
-        return number
+        return self._ask(_ADD_FD, request)
 
     def facts(self, name: str) -> dict[str, str]:
         """One of the caller's tables in /proc, such as `status`."""
         with open(f"/proc/{self.pid}/{name}", "rb") as file:
             rows = (os.fsdecode(line).partition(":") for line in file)
             return {key: value.strip() for key, _, value in rows}
+
+    def _ask(self, request: int, data: bytes) -> int:
+        """Given `bytes`, `ioctl` is slower, and does not return the kernel's result."""
+        result: int = fcntl.ioctl(self._listener, request, bytearray(data))
+        return result

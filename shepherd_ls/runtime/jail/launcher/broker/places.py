@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
@@ -13,6 +14,13 @@ class Places:
     def __init__(self, places: Mapping[str, str]) -> None:
         self._places = {os.fsencode(old): os.fsencode(new) for old, new in places.items()}
         self._roots = tuple(old for old, new in self._places.items() if old != new)
+        self._staying = tuple(
+            place + b"/"
+            for place in self._places
+            if place.startswith(self._roots)
+            and not any((root + b"/").startswith(place + b"/") for root in self._roots)
+        )
+        """The places inside those that stay put, with all that they hold."""
         self._ways = {way for place in self._places for way in _above(place)}
         # `mkdir -p` enters one folder at a time, so it reaches a place by its last name alone.
         self._doors: dict[bytes, dict[bytes, bytes]] = {}
@@ -24,7 +32,16 @@ class Places:
 
     def concerns(self, start: bytes) -> bool:
         """A quick test, on the start of a path. Most paths fail it."""
-        return start.startswith(self._roots) or start in self._doors
+        if start.startswith(self._roots):
+            return not start.startswith(self._staying)
+        return start in self._doors
+
+    @property
+    def pattern(self) -> bytes:
+        """The same test as a regular expression, for a path that ends in a NUL."""
+        starts = (*self._roots, *(name + b"\0" for name in self._doors))
+        staying = b"".join(b"(?!%s)" % re.escape(place) for place in self._staying)
+        return staying + b"(?:%s)" % b"|".join(map(re.escape, starts))
 
     def find(self, path: bytes, pid: int, *, probing: bool) -> bytes:
         """`probing`: the caller only asks whether it is a link, as `realpath` does of each step."""

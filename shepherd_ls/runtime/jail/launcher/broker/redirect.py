@@ -1,24 +1,28 @@
 """Leading a program's own `/tmp`, home and workspace paths into the work folder.
 
 A command that may name such a path runs under a filter that shows the broker each call that takes
-a path. Most go straight on. For the others, the broker changes the argument, and the kernel makes
-the call as usual: in the caller, under Landlock and the filter. So this grants nothing, and a path
-that escapes it is merely refused.
+a path. Most go straight on (`sieve.py`). Of the others, the broker makes the ordinary ones itself,
+under the cell's Landlock rules (`stand_in.py`). For the rest it changes the argument, and the
+kernel makes the call as usual, in the caller (`tracer.py`). So this grants nothing, and a path that
+escapes it is merely refused.
 """
 
 from __future__ import annotations
 
 import _thread
 import os
+import re
 import socket
 import stat
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 
 from shepherd_ls.runtime.jail.launcher.broker import files
 from shepherd_ls.runtime.jail.launcher.broker.call import Call, signed
 from shepherd_ls.runtime.jail.launcher.broker.places import Places
+from shepherd_ls.runtime.jail.launcher.broker.sieve import Sieve
+from shepherd_ls.runtime.jail.launcher.broker.stand_in import StandIn
 from shepherd_ls.runtime.jail.launcher.broker.tracer import Tracer
 from shepherd_ls.runtime.jail.launcher.broker.working_folder import WorkingFolder
 from shepherd_ls.runtime.jail.launcher.kernel import memory, ptrace
@@ -44,6 +48,7 @@ PATHS: dict[str, tuple[int, ...]] = {
     "symlinkat": (0, 2),
 }
 """Which arguments of each call are paths. A link's target counts, since the kernel follows it."""
+SELF_CONFINING = "landlock_restrict_self"
 _PROBES = ("lstat", "readlink", "readlinkat")
 _FLAGS = {"newfstatat": 3, "statx": 2}
 _NO_FOLLOW, _GLANCE = 0x100, 512
@@ -52,17 +57,32 @@ _UNIX = struct.pack("H", socket.AF_UNIX)
 
 class Redirector:
     def __init__(
-        self, places: Places, folder: WorkingFolder, answer: Callable[[Call], None]
+        self,
+        places: Places,
+        folder: WorkingFolder,
+        stand_in: StandIn | None,
+        answer: Callable[[Call], None],
+        unjudged: Collection[str],
     ) -> None:
-        """`answer` deals with a call as it stands."""
+        """`answer` deals with a call as it stands. It lets the `unjudged` ones go on."""
+        self._stand_in = stand_in
+        self._unjudged = unjudged
         self._places = places
         self._folder = folder
         self._answer = answer
         self._glance = memory.Glance(_GLANCE)
         self._tracer = Tracer()
 
+    def sieve(self, listener: int) -> Sieve:
+        plain = {*PATHS}.intersection(self._unjudged) - {"execve", *_ADDRESSED}
+        calls = {name: PATHS[name][0] for name in plain if len(PATHS[name]) == 1}
+        matters = re.compile(b"%s|%s" % (self._folder.pattern, self._places.pattern))
+        return Sieve(listener, calls, matters, _GLANCE)
+
     def takes(self, call: Call) -> bool:
-        """If so, the call comes back with its new path, and then needs the usual answer."""
+        """If so, it is answered, or comes back with its new path for the usual answer."""
+        if call.name == SELF_CONFINING:  # The program's own rules would not bind the broker.
+            self._stand_in = None
         if call.pid in self._tracer.traced:
             return False
         try:
@@ -70,6 +90,10 @@ class Redirector:
                 return True
             if not (arguments := self._arguments(call)):
                 return False
+            if self._stand_in and call.name in self._unjudged:
+                paths = {at: path for at, path in arguments.items() if isinstance(path, bytes)}
+                if self._stand_in.makes(call, paths):
+                    return True
             _thread.start_new_thread(self._redirect, (call, arguments))  # The call may block.
         except (OSError, RuntimeError):
             return False

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import errno
 import os
+import re
 from collections.abc import Callable, Iterable
 
 from shepherd_ls.runtime.jail.launcher.broker.call import Call
@@ -19,6 +20,11 @@ class WorkingFolder:
         """`top` stands for `/`."""
         self._top = os.fsencode(top)
         self._programs = set(map(os.fsencode, programs))
+
+    @property
+    def pattern(self) -> bytes:
+        """Matches the start of each path that could be such a question."""
+        return re.escape(self._top) if self._programs else b"(?!)"
 
     def answers(self, call: Call, glance: Callable[[int, int], bytes]) -> bool:
         """Returns whether the call was such a question. `glance` reads a path in its caller."""

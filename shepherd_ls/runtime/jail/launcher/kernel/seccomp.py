@@ -56,7 +56,7 @@ CALLS: dict[str, tuple[int, int | None]] = {
     "readlink": (89, None), "readlinkat": (267, 78), "symlink": (88, None), "symlinkat": (266, 36),
     "mkdir": (83, None), "mkdirat": (258, 34), "mknod": (133, None), "mknodat": (259, 33),
     "getxattr": (191, 8), "lgetxattr": (192, 9), "listxattr": (194, 11), "llistxattr": (195, 12),
-    "getcwd": (79, 17),
+    "getcwd": (79, 17), "fstatfs": (138, 44), "landlock_restrict_self": (446, 446),
     "execve": (59, 221), "execveat": (322, 281), "chdir": (80, 49), "truncate": (76, 45),
     "statfs": (137, 43), "inotify_add_watch": (254, 27), "bind": (49, 200),
 }
