@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 
 from shepherd_ls.runtime.driver import news, question_call, rewind_call
@@ -12,20 +12,21 @@ from shepherd_ls.runtime.driver.driver import Driver
 from shepherd_ls.runtime.driver.effect_calls import fire
 from shepherd_ls.runtime.driver.rewind_call import REWIND
 from shepherd_ls.runtime.effects.undo_log import effect_state
+from shepherd_ls.runtime.errors import ShepherdError
 from shepherd_ls.runtime.jail.cell import Watch
 from shepherd_ls.runtime.jail.jail import Jail, Rejected
 from shepherd_ls.runtime.jail.network.record import Connection
 from shepherd_ls.runtime.jail.output import Bounded, readable
 from shepherd_ls.runtime.layers.changes import Changes, changes
 from shepherd_ls.runtime.supervision.verdicts import Deny
-from shepherd_ls.runtime.tools.bash import KILLED
+from shepherd_ls.runtime.tools.bash import BASH, KILLED
 from shepherd_ls.runtime.tools.tool import Result
 from shepherd_ls.runtime.tools.toolbox import TOOLS
 from shepherd_ls.runtime.trace.details import ASK_USER
 from shepherd_ls.runtime.trace.events import Activity, Output
 from shepherd_ls.runtime.trace.feed import FeedReader
 from shepherd_ls.runtime.trace.log import Log
-from shepherd_ls.runtime.trace.payloads import OUTSIDE, Json, Tool, ToolRequest
+from shepherd_ls.runtime.trace.payloads import OUTSIDE, Json, Model, Tool, ToolRequest
 from shepherd_ls.runtime.trace.step import State
 
 Action = Callable[[Jail, Watch], Result]
@@ -55,6 +56,19 @@ def call_tool(driver: Driver, key: str, name: str, given: Json) -> Tool | Deny:
         return Result(f"There is no tool `{name}`. There are: {', '.join(offered)}.", 1)
 
     return perform(driver, ToolRequest(key, name, given), act)
+
+
+def expect(driver: Driver, turn: Model) -> None:
+    """Let a cell be built while the turn and its first request are made durable.
+
+    Not under a supervisor, which may take long: a cell's view of the user's folders would age.
+    """
+    if turn.stop_reason != "tool_use" or driver.spec.supervisors:
+        return
+    match next((block for block in turn.content if block["type"] == "tool_use"), None):
+        case {"name": BASH.name, "input": {"command": str(command)}}:
+            with suppress(ShepherdError, OSError):  # The turn is paid for. Its call will say why.
+                driver.jail.expect(command)
 
 
 def perform(driver: Driver, request: ToolRequest, action: Action) -> Tool | Deny:

@@ -46,7 +46,7 @@ class Backend(Protocol):
         """The jail goes to another state, whose areas may differ. Nothing runs yet."""
 
     def enter(self, snapshot: Snapshot) -> Cell:
-        """Start a cell on this snapshot, dropping whatever was not captured."""
+        """Begin a cell on this snapshot, dropping whatever was not captured."""
 
     def capture(self, snapshot: Snapshot, *, running: bool) -> dict[str, str]:
         """A new layer for each area that changed since `snapshot` was entered or captured.

@@ -62,8 +62,10 @@ class Cell:
     def __init__(
         self, plan: dict[str, Any], on_listener: Callable[[Cell], None] | None = None
     ) -> None:
-        """`on_listener` is called once `listener` is there, while the cell is still being built."""
+        """Returns while the cell is being built. `on_listener` is called once there is one."""
         self._socket = launcher.request(plan)
+        self._on_listener = on_listener
+        self._is_building = True
         self._sending = threading.Lock()
         self._backend = plan["backend"]
         self._handles: list[int] = []
@@ -80,10 +82,14 @@ class Cell:
         """Raw sockets of that network. Whoever takes `listener` closes these too."""
         self.chore: Callable[[], None] = lambda: None
         """Work for the host to do once a command is under way, when it would only wait."""
+
+    def await_ready(self) -> None:
+        """It comes before any other use. A cell that could not be built is closed."""
+        self._is_building = False
         try:
             while not (message := self._receive()).get("ready"):
-                if on_listener and "listener" in message:
-                    on_listener(self)
+                if self._on_listener and "listener" in message:
+                    self._on_listener(self)
         except BaseException:
             self.close()
             raise
@@ -215,6 +221,9 @@ class Cell:
 
     def close(self) -> None:
         """Returns once every process and mount of the cell is gone."""
+        if self._is_building:  # Its handle is yet to come.
+            with suppress(CellError):
+                self.await_ready()
         with self._sending, self._socket, suppress(OSError):
             if not self._handles:  # With no PID namespace, the cell hangs up when it is empty.
                 self._socket.shutdown(socket.SHUT_WR)

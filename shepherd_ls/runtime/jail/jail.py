@@ -63,6 +63,8 @@ class Jail:
         self._env = backend.proxy.env | environment(layer_store.store.root, settings, policy)
         self.base = self.snapshot
         self._cell: Cell | None = None
+        self._coming: Cell | None = None
+        """The next cell, while the kernel puts its mounts up."""
         self._ending: Cell | None = None
         """The last cell, while the kernel takes its mounts down."""
         self._shell = ""
@@ -137,6 +139,14 @@ class Jail:
         self._programs.add(program.pid)
         return program
 
+    def expect(self, command: str) -> None:
+        """Begin the cell for a shell command that comes in a moment, if that takes no waiting."""
+        if self._cell is None and self.backend.name == "overlay":
+            self._leave()
+            self._follow_builds()
+            self.backend.toolchains.notice(command)
+            self._coming = self.backend.enter(self.snapshot)
+
     def shell(self, command: str, watch: Watch | None = None) -> Outcome:
         """Run a command in the shell that keeps its folder, variables and functions."""
         self._follow_builds()
@@ -156,6 +166,8 @@ class Jail:
 
     def checkpoint(self) -> None:
         """Seal what changed into `snapshot`. Background processes carry on."""
+        if self._coming:  # Its command never came, and its view of the user's folders would age.
+            self._leave()
         if self._cell is None:
             return
         if self._limits.overdrawn:
@@ -271,7 +283,7 @@ class Jail:
         self._leave()
         with store.reserve_lent():
             self.backend.load(self.snapshot)
-            self.backend.enter(self.snapshot).close()
+            self._enter().close()
         store.require_room()
         return Rejected("There is no space left for them on the disk that holds the store.")
 
@@ -280,15 +292,19 @@ class Jail:
 
     def _follow_builds(self) -> None:
         """Only between cells: one that background processes keep alive has its files already."""
-        if self._cell is None:
+        if not (self._cell or self._coming):
             self.snapshot = self._builds.look(self.base, self.snapshot)
 
     def _enter(self) -> Cell:
-        self._leave()
-        return self.backend.enter(self.snapshot)
+        cell, self._coming = self._coming, None
+        if cell is None:
+            self._leave()
+            cell = self.backend.enter(self.snapshot)
+        cell.await_ready()
+        return cell
 
     def _leave(self) -> None:
-        cell, self._ending = self._cell or self._ending, None
+        cell, self._coming, self._ending = self._cell or self._coming or self._ending, None, None
         self._forget_cell()
         if cell:
             cell.close()

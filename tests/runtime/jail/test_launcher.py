@@ -57,4 +57,4 @@ def test_a_folder_swapped_for_a_link_during_a_walk_is_not_entered(tmp_path):
 
 def test_a_cell_without_seatbelt_fails_closed():
     with pytest.raises(JailError, match="Seatbelt"):
-        Cell({"backend": "seatbelt", "profile": "(version 1)(allow default)"})
+        Cell({"backend": "seatbelt", "profile": "(version 1)(allow default)"}).await_ready()

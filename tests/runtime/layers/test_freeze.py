@@ -9,7 +9,7 @@ import pytest
 import shepherd_ls as sp
 from shepherd_ls.runtime.layers.copiers import Copiers
 from tests.kit.folders import commit_all, fingerprint, git, write
-from tests.kit.scripts import outputs, play, proposed
+from tests.kit.scripts import bash, outputs, play, proposed
 
 
 def sees(ws, command):
@@ -137,6 +137,21 @@ def test_what_the_user_does_during_a_run_stays_out_of_it(ws, project, backend):
     assert proposed(run) == {"d": "added"}
     fork = run.fork(0, provider=sp.Scripted([{"tool": "bash", "input": {"command": "cat a b c"}}]))
     assert outputs(fork) == ["a\nb\nc\n"]
+
+
+def test_a_cell_made_for_a_call_that_never_ran_shows_nothing_later(ws, project):
+    write(project, {"a": "a\n"})
+    commit_all(project)
+
+    def meddle(event):
+        if isinstance(event, sp.Step) and event.kind == "tool":
+            write(project, {"added": "mine"})
+
+    look = {"tool": "view", "input": {"path": "added"}}
+    run = play(ws, bash("true", timeout="soon"), look, listener=meddle)
+    refused, seen = outputs(run)
+    assert "should be of type number" in refused
+    assert "mine" not in seen and run.trace[-1].exit_code == 1
 
 
 def test_unsaved_text_is_seen_and_not_saved(ws, project):

@@ -9,14 +9,14 @@ from dataclasses import replace
 from typing import Any
 
 from shepherd_ls.runtime.driver.driver import Driver
-from shepherd_ls.runtime.driver.tool_calls import call_tool
+from shepherd_ls.runtime.driver.tool_calls import call_tool, expect
 from shepherd_ls.runtime.providers.money import Budget
 from shepherd_ls.runtime.providers.provider import Provider, Reply, Request
 from shepherd_ls.runtime.providers.scripted import Scripted
 from shepherd_ls.runtime.tasks.call import Call
 from shepherd_ls.runtime.trace import spending
 from shepherd_ls.runtime.trace.events import Activity, Text
-from shepherd_ls.runtime.trace.payloads import Json, Payload, Start
+from shepherd_ls.runtime.trace.payloads import Json, Model, Payload, Start
 from shepherd_ls.runtime.trace.step import Step, call_of
 from shepherd_ls.runtime.workers.builtin.conversation import first_message
 from shepherd_ls.runtime.workers.builtin.exchange import Exchange
@@ -83,6 +83,8 @@ class _Host:
         return self._driver.log.chain()
 
     def record(self, payload: Payload) -> object:
+        if isinstance(payload, Model):
+            expect(self._driver, payload)
         return self._driver.record(payload)
 
     def call(self, key: str, tool: str, given: Json) -> object:
