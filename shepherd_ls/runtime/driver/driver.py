@@ -9,7 +9,6 @@ the work ends, the driver records how and lets go of the lock.
 from __future__ import annotations
 
 import errno
-import logging
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
@@ -34,8 +33,6 @@ from shepherd_ls.runtime.trace.details import Status
 from shepherd_ls.runtime.trace.events import Activity, Event, Listener, Streamed
 from shepherd_ls.runtime.trace.feed import FeedWriter
 from shepherd_ls.runtime.trace.step import State, Step
-
-_logger = logging.getLogger("shepherd_ls")
 
 
 class Driver:
@@ -122,7 +119,7 @@ class Driver:
             try:
                 self._listener(event)
             except Exception:  # A closed pipe or a bug in a display must not cost the run.
-                _logger.debug("A listener failed", exc_info=True)
+                _log_failure("A listener failed")
 
     def tell_others(self, event: Streamed) -> None:
         """Pass on to other processes what the listener has heard by another way."""
@@ -232,9 +229,15 @@ class Driver:
                 )
             return "failed", None, f"{failure}. {cure}"
         except BaseException as failure:  # The user's own provider may even call `sys.exit`.
-            _logger.debug("The run failed", exc_info=True)
+            _log_failure("The run failed")
             return (
                 "failed",
                 None,
                 f"An internal error ended the run: {failure!r}. Please report it.",
             )
+
+
+def _log_failure(words: str) -> None:
+    import logging
+
+    logging.getLogger("shepherd_ls").debug(words, exc_info=True)

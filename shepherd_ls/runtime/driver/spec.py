@@ -20,6 +20,10 @@ if TYPE_CHECKING:
     from shepherd_ls.runtime.tasks.task import Task
 
 
+UNNAMED = "a Python object"
+"""Store format 1 kept no name for a supervisor."""
+
+
 @dataclass(frozen=True)
 class Missing:
     """Stands for a Python object that only the program which began the run had."""
@@ -89,6 +93,12 @@ class RunSpec:
 
     def has_effect(self, name: str) -> bool:
         return any(name == (each if isinstance(each, str) else each.name) for each in self.effects)
+
+
+def name_of(value: object) -> str:
+    """What a Python object is recorded as."""
+    name = value.name if isinstance(value, Missing) else getattr(value, "__name__", None)
+    return name or type(value).__name__
 
 
 def as_tuple(

@@ -1,34 +1,16 @@
-"""A `RunSpec` as JSON, for the store and for a background owner.
-
-The built-in providers, supervisors and meta-agents are plain data, and come back whole. Any other
-Python object is recorded by name alone and comes back as `Missing`, so that a later process knows
-what it lacks instead of putting something else in its place.
-"""
+"""A `RunSpec` as JSON, for the store and for a background owner."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from pathlib import Path
 
-from shepherd_ls.runtime.driver.spec import Missing, RunSpec, service_named
+from shepherd_ls.runtime.driver.spec import RunSpec
 from shepherd_ls.runtime.jail.policy import Policy
-from shepherd_ls.runtime.providers.provider import Provider
-from shepherd_ls.runtime.providers.scripted import Scripted
-from shepherd_ls.runtime.settings import Service
-from shepherd_ls.runtime.supervision.best_of import BestOf
-from shepherd_ls.runtime.supervision.guard import Guard
-from shepherd_ls.runtime.supervision.model_supervisor import ModelSupervisor
-from shepherd_ls.runtime.supervision.named import Named
-from shepherd_ls.runtime.supervision.pair import Pair, escalate
-from shepherd_ls.runtime.supervision.protocols import MetaAgent, Supervisor
 from shepherd_ls.runtime.trace.details import Json
-
-UNNAMED = "a Python object"
-"""Store format 1 kept no name for a supervisor."""
 
 
 def to_json(spec: RunSpec) -> Json:
-    return {
+    stored: Json = {
         "task": getattr(spec.task, "name", spec.task),
         "prompt": spec.prompt,
         "images": spec.images,
@@ -36,17 +18,26 @@ def to_json(spec: RunSpec) -> Json:
         "bindings": spec.bindings and {name: str(path) for name, path in spec.bindings.items()},
         "command": spec.command,
         "grants": spec.grants and spec.grants.to_json(),
-        "provider": spec.provider and _provider_json(spec.provider),
+        "provider": None,
         "model": spec.model,
-        "supervisors": [_supervisor_json(each) for each in spec.supervisors],
+        "supervisors": [],
         "effects": [each if isinstance(each, str) else each.name for each in spec.effects],
-        "meta": None if spec.meta is None else _meta_json(spec.meta),
+        "meta": None,
         "attended": spec.attended,
         "agent": spec.agent,
     }
+    if spec.provider or spec.supervisors or spec.meta is not None:  # A command has none to load.
+        from shepherd_ls.runtime.driver import stored_parts as parts
+
+        stored["provider"] = spec.provider and parts.provider_json(spec.provider)
+        stored["supervisors"] = [parts.supervisor_json(each) for each in spec.supervisors]
+        stored["meta"] = None if spec.meta is None else parts.meta_json(spec.meta)
+    return stored
 
 
 def from_json(stored: Json, root: Path) -> RunSpec:
+    from shepherd_ls.runtime.driver import stored_parts as parts
+
     grants, provider, meta = (stored.get(key) for key in ("grants", "provider", "meta"))
     return RunSpec(
         task=stored.get("task"),
@@ -56,11 +47,13 @@ def from_json(stored: Json, root: Path) -> RunSpec:
         bindings=stored.get("bindings"),
         command=stored.get("command"),
         grants=grants and Policy.from_json(grants),
-        provider=provider and _provider(provider),
+        provider=provider and parts.provider_from(provider),
         model=stored.get("model"),
-        supervisors=tuple(_supervisor(each, root) for each in stored.get("supervisors", ())),
+        supervisors=tuple(
+            parts.supervisor_from(each, root) for each in stored.get("supervisors", ())
+        ),
         effects=tuple(stored.get("effects", ())),
-        meta=meta and _meta(meta),
+        meta=meta and parts.meta_from(meta),
         attended=stored.get("attended"),
         agent=stored.get("agent"),
     )
@@ -76,80 +69,3 @@ def unstorable(spec: RunSpec) -> list[str]:
         *(each.name for each in objects),
         *(["its input"] if spec.stdio else []),
     ]
-
-
-def name_of(value: object) -> str:
-    """What a Python object is recorded as."""
-    name = value.name if isinstance(value, Missing) else getattr(value, "__name__", None)
-    return name or type(value).__name__
-
-
-def _object_json(value: object) -> Json:
-    return {"object": name_of(value)}
-
-
-def _missing(stored: Json) -> Missing:
-    return Missing(stored.get("object", UNNAMED))
-
-
-def _provider_json(provider: Provider | Service | Missing) -> Json:
-    if isinstance(provider, str):
-        return {"service": provider}
-    if isinstance(provider, Scripted):
-        return {"script": provider.remaining}
-    return _object_json(provider)
-
-
-def _provider(stored: Json) -> Provider | Service | Missing:
-    if "service" in stored:
-        return service_named(stored["service"])
-    return Scripted(stored["script"]) if "script" in stored else _missing(stored)
-
-
-def _supervisor_json(supervisor: Supervisor | Missing) -> Json:
-    # A subclass may behave in any way, so it counts as the program's own object.
-    if type(supervisor) is Guard:
-        limits = {"max_bytes": supervisor.max_bytes, "check": supervisor.check}
-        return {"guard": {"protect": supervisor.patterns, **limits}}
-    if type(supervisor) is ModelSupervisor and supervisor.provider is None:
-        return {"supervise": supervisor.instructions, "every": supervisor.every}
-    if type(supervisor) is Named:
-        return {"supervisor": supervisor.name}
-    return _object_json(supervisor)
-
-
-def _supervisor(stored: Json, root: Path) -> Supervisor | Missing:
-    match stored:
-        case {"guard": {"protect": protect, "max_bytes": max_bytes, "check": check}}:
-            return Guard(protect, max_bytes, check)
-        case {"supervise": instructions}:
-            return ModelSupervisor(instructions, every=stored.get("every", ModelSupervisor.every))
-        case {"supervisor": name}:
-            return Named(root, name)
-    return _missing(stored)
-
-
-def _meta_json(meta: MetaAgent | Missing) -> Json:
-    if type(meta) is BestOf and (scripts := _scripts(meta.providers)) is not None:
-        return {"best_of": meta.n, "check": meta.check, "scripts": scripts, "agents": meta.agents}
-    if type(meta) is Pair and meta.decide is escalate:
-        pair = {"pair": list(meta.prompts), "check": meta.check, "rounds": meta.rounds}
-        if (scripts := _scripts(meta.providers)) is not None:
-            return pair | {"scripts": scripts, "agents": meta.agents}
-    return _object_json(meta)
-
-
-def _scripts(providers: Sequence[Provider]) -> list[list[Json]] | None:
-    scripts = [each.remaining for each in providers if isinstance(each, Scripted)]
-    return scripts if len(scripts) == len(providers) else None
-
-
-def _meta(stored: Json) -> MetaAgent | Missing:
-    providers = [Scripted(turns) for turns in stored.get("scripts", ())]
-    agents = tuple(stored.get("agents", ()))
-    match stored:
-        case {"best_of": n, "check": check}:
-            return BestOf(n, check, providers, agents)
-        case {"pair": prompts, "check": check, "rounds": rounds}:
-            return Pair(prompts, check, providers, rounds=rounds, agents=agents)
-    return _missing(stored)

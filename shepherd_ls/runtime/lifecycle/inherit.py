@@ -13,7 +13,7 @@ from typing import TypeVar
 from shepherd_ls.runtime import trust
 from shepherd_ls.runtime.agent_settings import BUILTIN
 from shepherd_ls.runtime.driver import stored_spec
-from shepherd_ls.runtime.driver.spec import Missing, RunSpec
+from shepherd_ls.runtime.driver.spec import UNNAMED, Missing, RunSpec, name_of
 from shepherd_ls.runtime.errors import ConsentNeeded, UsageError
 from shepherd_ls.runtime.jail.policy import Policy
 from shepherd_ls.runtime.lifecycle.choose import following_settings
@@ -99,8 +99,8 @@ def changed(spec: RunSpec, changes: RunSpec, settings: Settings, was: Details) -
         spec = replace(spec, provider=changes.provider, model=changes.model)
     elif isinstance(spec.provider, Scripted) and changes.prompt and is_set_up(settings):
         spec = replace(spec, provider=None)  # A script has no answer to a new prompt.
-    given = {stored_spec.name_of(each) for each in changes.supervisors}
-    given |= {stored_spec.UNNAMED} if given else set()
+    given = {name_of(each) for each in changes.supervisors}
+    given |= {UNNAMED} if given else set()
     kept = [s for s in spec.supervisors if not (isinstance(s, Missing) and s.name in given)]
     return replace(
         spec,
@@ -168,6 +168,4 @@ def warnings_of(local: LocalRun, spec: RunSpec, prompt: str | None) -> list[str]
 
 
 def _found(stored: T, own: T) -> T:
-    return (
-        own if isinstance(stored, Missing) and stored.name == stored_spec.name_of(own) else stored
-    )
+    return own if isinstance(stored, Missing) and stored.name == name_of(own) else stored

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from shepherd_ls.runtime.agent_settings import BUILTIN
 from shepherd_ls.runtime.driver import stored_spec
@@ -23,7 +23,6 @@ from shepherd_ls.runtime.jail.prepare import freeze_granted, quiet_git, shape
 from shepherd_ls.runtime.layers.freeze import Progress
 from shepherd_ls.runtime.layers.snapshot import Snapshot
 from shepherd_ls.runtime.lifecycle.project import LocalRun, Project
-from shepherd_ls.runtime.providers.provider import Provider
 from shepherd_ls.runtime.review.rebase import with_buffers
 from shepherd_ls.runtime.settings import Settings, on_service
 from shepherd_ls.runtime.store import Lock
@@ -35,6 +34,9 @@ from shepherd_ls.runtime.trace.log import Log
 from shepherd_ls.runtime.trace.payloads import Payload, Start, encode
 from shepherd_ls.runtime.trace.step import State
 from shepherd_ls.runtime.workers.worker import Worker
+
+if TYPE_CHECKING:
+    from shepherd_ls.runtime.providers.provider import Provider
 
 Buffers = Mapping[str, str] | None
 Opening = Callable[[Driver], None]
