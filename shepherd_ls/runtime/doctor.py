@@ -37,7 +37,7 @@ STOPS = (
 )
 LIMITS = (
     "Secrets in tracked files, in Git history or inside ignored folders can be read.",
-    "Memory and processor time are not limited.",
+    "Processor time is not limited.",
 )
 
 
