@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+import shepherd_ls as sp
+from shepherd_ls.runtime.jail.clone.file_index import FileIndex
 from shepherd_ls.runtime.layers import change_feed
 from shepherd_ls.runtime.layers.change_feed import ChangeFeed
 from shepherd_ls.runtime.layers.freeze import freeze
@@ -128,6 +130,31 @@ def test_steps_on_clone_by_the_feed_hold_what_a_walk_finds(
         bash(plain, f"TMPDIR={tmp_path}/tmp; {command}")
         assert held(ws.layer_store, run.log.snapshots(step)[1].tree()) == on_disk(plain), command
     assert sum(vouched) > 8
+
+
+def test_a_work_folder_keeps_its_feed_and_no_write_of_an_earlier_run(
+    ws, project, home, configure, monkeypatch
+):
+    configure(backend="clone", caches=["~/cache"])
+    write(home, {"cache/deep/old": ""})
+    write(project, FILES)
+    walked, changes = [], FileIndex.changes
+
+    def noting(self, root, skip, feed, only):
+        walked.append(only is None)
+        return changes(self, root, skip, feed, only)
+
+    monkeypatch.setattr(FileIndex, "changes", noting)
+    play(ws, "true", "true")
+    walked.clear()
+    assert play(ws, "echo run >>a/x").read("a/x") == b"text\nrun\n"
+    assert walked and not any(walked)
+    with sp.open(project) as other:  # It has feeds of its own, as another process would.
+        play(other, "echo other >>b/x; echo other >b/new")
+    unseen = "ln c/x ~/cache/deep/new; echo unseen >>~/cache/deep/new; rm ~/cache/deep/new"
+    assert outputs(play(ws, "cat [abc]/*[xw]", "true", unseen))[::2] == ["text\n" * 3, ""]
+    assert walked[-4:] == [False, False, True, True]  # Both areas: in the step, and after the run.
+    assert outputs(play(ws, "cat c/x")) == ["text\n"]
 
 
 def test_a_step_on_clone_holds_what_a_live_process_wrote_through_a_mapping(ws, project, configure):

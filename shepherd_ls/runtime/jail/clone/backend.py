@@ -77,7 +77,6 @@ class Clone:
         self._is_redirected = False
         self._tree = Tree(WORKSPACE)
         self._refresh = True
-        self._feed = ChangeFeed()
         listener = socket.create_server(("127.0.0.1", 0))
         self._port: int = listener.getsockname()[1]
         self.proxy.serve(listener)
@@ -151,22 +150,23 @@ class Clone:
         assert self._folder, "load comes first"
         # A process that lives on may hold a mapping, and write through it unseen.
         roots = [self._root(self._folder, area) for area in self._mirrors]
-        changed = self._feed.begin(roots, walk=running)
+        feed = self._folder.feed
+        changed = feed.begin(roots, walk=running)
         for mirror in self._mirrors.values():
-            mirror.follow(self._feed, changed)
+            mirror.follow(feed, changed)
         layers = {
             area: layer
             for area, mirror in self._mirrors.items()
             if (layer := mirror.capture(snapshot.tree(area), self._policy.guest.state))
         }
-        self._feed.end()
+        feed.end()
         self._folder.reviewed = not running
         if running:
             self._folder.outwait()
         return layers
 
     def explain(self, output: bytes) -> str | None:
-        cause = self._own.after_failure(self._layout, output)
+        cause = self._own.after_failure(self._layout, output, self.outward(output))
         if cause or self._is_redirected or not self._spelling:
             return cause
         return self._redirection.after_failure(output, self._spelling, self._layout.readable)
@@ -202,11 +202,13 @@ class Clone:
         if folder:
             self._review_for_the_next_run(folder)
             folder.release()
-        self._feed, self._mirrors = ChangeFeed(), {}  # That closes its watch.
+        self._mirrors = {}
 
     def _review_for_the_next_run(self, folder: WorkFolder) -> None:
         """The feed does not watch caches, where a command could have linked a file of an area."""
-        if self._feed.has_vouched and folder.reviewed:
+        if not (folder.feed.has_vouched and folder.reviewed):
+            return
+        if self._policy.guest.shared or self._own.may_have_linked():
             folder.reviewed = False
             with suppress(OSError):
                 for mirror in self._mirrors.values():

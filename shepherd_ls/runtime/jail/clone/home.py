@@ -20,7 +20,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from shepherd_ls.runtime.jail.clone import redirection
-from shepherd_ls.runtime.jail.clone.link_farm import LinkFarm
+from shepherd_ls.runtime.jail.clone.link_farm import LinkFarm, has_same_names
 from shepherd_ls.runtime.jail.launcher.rights import holds
 from shepherd_ls.runtime.jail.limits import CACHES
 from shepherd_ls.runtime.jail.toolchains.places import locate, split
@@ -101,9 +101,15 @@ class Home:
         self._toolchains = toolchains
         self._may_read_in_place = not online
         self._has_failed = False
-        self._repaired: set[str] = set()
+        self._repaired: dict[str, dict[str, disk.Stamp]] = {}
+        self._had_new_names = False
+
+    def may_have_linked(self) -> bool:
+        """Whether a command has made a name in a cache, which could have been a hard link."""
+        return self._had_new_names or not all(map(has_same_names, self._repaired.values()))
 
     def forget_writes(self) -> None:
+        self._had_new_names = self.may_have_linked()
         self._repaired.clear()
 
     def lay_out(self, snapshot: Snapshot, folder: str, own: str, tmp: str) -> Layout:
@@ -159,25 +165,30 @@ class Home:
         """Make on disk what the layout's links and copies come from."""
         for farm in layout.farms.values():
             if farm.path not in self._repaired:
-                farm.repair()
-                self._repaired.add(farm.path)
+                self._repaired[farm.path] = farm.repair()
         for path, text in layout.files.items():
             if disk.read_small(path) != text:
                 os.makedirs(os.path.dirname(path), exist_ok=True)
                 with open(path, "wb") as file:
                     file.write(text)
 
-    def after_failure(self, layout: Layout, output: bytes) -> str | None:
-        """The next command gets all that was saved on. If that was the cause, say so."""
+    def after_failure(self, layout: Layout, output: bytes, as_shown: bytes) -> str | None:
+        """The next command gets all that was saved on. If that was the cause, say so.
+
+        `as_shown` is the output with the user's paths.
+        """
         self._has_failed = True
         for place, name in layout.read_only.items():
-            folder = re.escape(os.fsencode(place))
-            if re.search(rb"(?is)%s/.{0,400}(permission denied|not permitted)" % folder, output):
+            if _was_refused(place, output):
                 self._may_read_in_place = False
                 return (
                     f"{name} tried to write to {place}, which this run could only read. Later "
                     "commands of the run get a copy, so run it again; or run it once outside."
                 )
+        for shown in layout.view.caches:
+            if shown.row.clone_cure and _was_refused(shown.target, as_shown):
+                cause = f"This jail can read what you have in {shown.target}, but not change it."
+                return f"{cause} {shown.row.clone_cure}"
         return None
 
     def _add_cache(self, layout: Layout, shown: ShownCache, folder: str, own: str) -> None:
@@ -226,3 +237,9 @@ class Home:
         else:
             return
         layout.env[row.recorded] = place
+
+
+def _was_refused(folder: str, output: bytes) -> bool:
+    path, refusal = re.escape(os.fsencode(folder)) + b"/", b"(permission denied|not permitted)"
+    either = b"(?is)%s.{0,400}%s|%s.{0,400}%s" % (path, refusal, refusal, path)
+    return re.search(either, output) is not None

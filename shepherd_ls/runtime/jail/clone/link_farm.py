@@ -41,14 +41,15 @@ class LinkFarm:
         self._linked_files = re.compile(cache.linked_files, re.DOTALL)
         self._started = 0
 
-    def repair(self) -> None:
+    def repair(self) -> dict[str, disk.Stamp]:
+        """Returns the stamp of each of its folders, by full path."""
         try:
-            self._repair()
+            return self._repair()
         except OSError:  # Whatever a run left that we cannot undo, a new farm is rid of.
             remove_tree(self.path)
-            self._repair()
+            return self._repair()
 
-    def _repair(self) -> None:
+    def _repair(self) -> dict[str, disk.Stamp]:
         self._started = time.time_ns()
         index = Path(f"{self.path}.index")
         terms = self._source, self._linked.pattern, self._linked_files.pattern
@@ -66,6 +67,7 @@ class LinkFarm:
             folders += (child(folder, name) for name in now[folder][1])
         if now != before:  # An old index is never wrong, since a change alters a stamp.
             index.write_bytes(marshal.dumps({terms: now}))
+        return {f"{self.path}/{folder}": known[0][1] for folder, known in now.items()}
 
     def _stamps(self, path: str) -> _Stamps:
         return _stamp(f"{self._source}/{path}"), _stamp(f"{self.path}/{path}")
@@ -125,6 +127,11 @@ class LinkFarm:
 
     def _trusted(self, seen: disk.Stamp) -> disk.Stamp:
         return disk.trusted(seen, self._started) if seen else seen
+
+
+def has_same_names(folders: dict[str, disk.Stamp]) -> bool:
+    """Whether no name has come or gone in a farm since the repair that gave these stamps."""
+    return all(_stamp(path) == stamp for path, stamp in folders.items())
 
 
 def _stamp(path: str) -> disk.Stamp:

@@ -7,10 +7,13 @@ import marshal
 import os
 import time
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
 from shepherd_ls.runtime.jail.clone.file_index import FileIndex
-from shepherd_ls.runtime.layers.disk import read_small
+from shepherd_ls.runtime.layers import disk
+from shepherd_ls.runtime.layers.change_feed import ChangeFeed
 from shepherd_ls.runtime.store import Lock, Store, new_id, remove_tree
 
 SIZE = 4
@@ -19,13 +22,33 @@ _FORMAT = 2
 _TRUST_SECONDS = 60
 _LEAVING_SECONDS = 0.5
 """A cell takes a moment to follow its host out, and a new folder would cost a whole copy."""
+_KEPT_BYTES = 8 << 20
+"""Indexes that are larger on disk would take too much of an idle server's memory."""
+
+
+@dataclass
+class _Memory:
+    """What this process keeps of a store's pool from one run to the next."""
+
+    feeds: dict[Path, ChangeFeed] = field(default_factory=dict)
+    """A feed also hears what another process's runs write in its folder."""
+    last_saved: dict[disk.Stamp, _Saved] = field(default_factory=dict)
+    """The indexes that were released last, by the stamp of their file."""
+
+
+_Saved = tuple[str, dict[str, FileIndex]]
+"""A folder's alias, and its indexes by area."""
+_memories: WeakKeyDictionary[Store, _Memory] = WeakKeyDictionary()
 
 
 class WorkFolder:
     """It holds `fs/`, with each area at its absolute path, and `own/`, the private area."""
 
-    def __init__(self, path: Path, lock: Lock | None) -> None:
+    def __init__(self, path: Path, lock: Lock | None, memory: _Memory | None = None) -> None:
         self.path = str(path)
+        self._memory = memory or _Memory()
+        self.feed = self._memory.feeds.setdefault(path, ChangeFeed())
+        self.feed.has_vouched = False
         self.indexes: dict[str, FileIndex] = {}
         self.alias = ""
         """A short way to the folder: a socket's path holds about 100 bytes, a shebang no space."""
@@ -35,10 +58,8 @@ class WorkFolder:
         """Whether the indexes know of every write."""
         (path / "reviewed").unlink(missing_ok=True)
         try:
-            version, self.alias, indexes = marshal.loads((path / "indexes").read_bytes())
-            if version != _FORMAT:
-                raise ValueError(version)
-            self.indexes = {area: FileIndex(**values) for area, values in indexes.items()}
+            kept = self._memory.last_saved.pop(disk.stamp(os.lstat(path / "indexes")), None)
+            self.alias, self.indexes = kept or _read(path / "indexes")
         except (OSError, EOFError, ValueError, TypeError):
             self.wipe()
         if not self._link_alias():  # Files hold the old alias, so they go with it.
@@ -53,7 +74,7 @@ class WorkFolder:
         paths = {number: store.path / "folders" / str(number) for number in range(SIZE)}
         for number in sorted(paths, key=lambda n: not preferred.startswith(f"{paths[n]}/")):
             if lock := _try_claim(store, number):
-                return WorkFolder(paths[number], lock)
+                return WorkFolder(paths[number], lock, _memories.setdefault(store, _Memory()))
         return WorkFolder(store.scratch(), None)
 
     def wipe(self) -> None:
@@ -90,6 +111,8 @@ class WorkFolder:
             return
         with self._lock, suppress(OSError):  # It is only a cache.
             self.save()
+            if (status := os.lstat(f"{self.path}/indexes")).st_size <= _KEPT_BYTES:
+                self._memory.last_saved = {disk.stamp(status): (self.alias, self.indexes)}
             if self.reviewed:
                 Path(self.path, "reviewed").write_bytes(_boot())
 
@@ -104,12 +127,20 @@ class WorkFolder:
 
 def drain(store: Store) -> None:
     """Delete the work folders that no run is using."""
+    _memories.pop(store, None)
     for number in range(SIZE):
         if lock := _try_claim(store, number):
             with lock:
                 folder = store.path / "folders" / str(number)
                 (folder / "indexes").unlink(missing_ok=True)
                 remove_tree(folder)
+
+
+def _read(file: Path) -> _Saved:
+    version, alias, indexes = marshal.loads(file.read_bytes())
+    if version != _FORMAT:
+        raise ValueError(version)
+    return alias, {area: FileIndex(**values) for area, values in indexes.items()}
 
 
 def _try_claim(store: Store, number: int) -> Lock | None:
@@ -136,10 +167,10 @@ def _is_occupied(folder: Path) -> bool:
 
 def _is_fresh(mark: Path) -> bool:
     """Given time, a disk cleaner or the user's `find -delete` may have been in the folder."""
-    same_boot = bool(_boot()) and read_small(mark) == _boot()
+    same_boot = bool(_boot()) and disk.read_small(mark) == _boot()
     return same_boot and 0 <= time.time() - mark.stat().st_mtime < _TRUST_SECONDS
 
 
 def _boot() -> bytes:
     """Nothing here is flushed to disk, so what was true before a crash has to be checked."""
-    return read_small("/proc/sys/kernel/random/boot_id") or b""
+    return disk.read_small("/proc/sys/kernel/random/boot_id") or b""

@@ -94,6 +94,8 @@ class Toolchain:
     clone_env: Mapping[str, str] = field(default_factory=dict)
     """Variables of every run on `clone`. `{home}`, `{tmp}` and `{top}` are in the work folder:
     the private two, and the one that stands for `/`. `{given}` is the user's own value."""
+    clone_cure: str = ""
+    """What to do instead, where the tool has to change something that `clone` only links to."""
     recorded: str = ""
     """A variable whose folder builds record. `clone` leaves its spelling alone."""
     told: tuple[str, ...] = ()
