@@ -44,6 +44,7 @@ class _Quiet(SimpleHTTPRequestHandler):
 class Registry:
     def __init__(self, folder):
         self.folder = folder
+        self._conda = {}
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), partial(_Quiet, directory=folder))
         self.host = f"127.0.0.1:{self._server.server_port}"
         self.url = f"http://{self.host}"
@@ -102,6 +103,19 @@ class Registry:
         sums = {f"{file}.sha1": hashlib.sha1(data).hexdigest() for file, data in parts.items()}
         write(self.folder / "maven" / group.replace(".", "/") / name / version, parts | sums)
 
+    def conda(self, name, script):
+        """It has a program of the same name."""
+        index = {"name": name, "version": "1.0", "build": "0", "build_number": 0, "depends": []}
+        index |= {"subdir": "noarch", "noarch": "generic"}
+        path = {"_path": f"bin/{name}", "path_type": "hardlink", "size_in_bytes": len(script)}
+        path["sha256"] = hashlib.sha256(script.encode()).hexdigest()
+        files = {"info/index.json": json.dumps(index), f"bin/{name}": script}
+        files["info/paths.json"] = json.dumps({"paths": [path], "paths_version": 1})
+        data, file = _tar(files, "bz2"), f"{name}-1.0-0.tar.bz2"
+        self._conda[file] = index | {"sha256": hashlib.sha256(data).hexdigest(), "size": len(data)}
+        listing = json.dumps({"info": {"subdir": "noarch"}, "packages": self._conda})
+        write(self.folder / "conda/noarch", {file: data, "repodata.json": listing})
+
     def archive(self, name, files):
         write(self.folder, {name: _tar(files)})
         return f"{self.url}/{name}"
@@ -115,11 +129,12 @@ def _zip(files):
     return data.getvalue()
 
 
-def _tar(files):
+def _tar(files, compression="gz"):
     data = io.BytesIO()
-    with tarfile.open(fileobj=data, mode="w:gz") as archive:
+    with tarfile.open(fileobj=data, mode=f"w:{compression}") as archive:
         for path, text in files.items():
             entry = tarfile.TarInfo(path)
             entry.size = len(text.encode())
+            entry.mode = 0o755 if text.startswith("#!") else 0o644
             archive.addfile(entry, io.BytesIO(text.encode()))
     return data.getvalue()

@@ -14,6 +14,7 @@ from shepherd_ls.runtime.jail.launcher.kernel.seccomp import ALLOW, BROKER, Rule
 _NETLINK, _FAST_OPEN = 16, 0x20000000
 _PTRACE_SETOPTIONS, _PTRACE_SECCOMP_GET_FILTER, _SUSPEND_SECCOMP = 0x4200, 0x420C, 1 << 21
 _SOL_SOCKET, _SO_PASSCRED, _SO_PASSSEC = 1, 16, 34
+_SOL_IPV6, _IPV6_MULTICAST_HOPS = 41, 18
 _F_SETOWN, _F_SETOWN_EX = 8, 15
 _ACCESS_MODE = _NEITHER = 3  # With both bits, a file is opened for neither reading nor writing.
 _TIOCSTI, _TIOCLINUX, _TIOCGPTPEER = 0x5412, 0x541C, 0x5441
@@ -107,6 +108,8 @@ def _sockets() -> Iterator[Rule]:
             yield "socket", BROKER, equals(0, family), stream, equals(2, protocol)
         # Programs list the interfaces through netlink, or by ioctl on a socket asked for just so.
         yield "socket", BROKER, equals(0, family), equals(1, SOCK_DGRAM), equals(2, 0)
+    # Java sets this on each datagram socket, and the broker's stand-in for one would refuse it.
+    yield "setsockopt", fail(0), equals(1, _SOL_IPV6), equals(2, _IPV6_MULTICAST_HOPS)
     yield "socket", ALLOW, equals(0, _NETLINK), equals(2, 0)
     yield "socket", fail(EACCES)
     yield "socketpair", fail(EACCES)

@@ -131,6 +131,7 @@ TABLE = (
             Config("~/.conda/environments.txt"),
         ),
         passed="CONDA_DEFAULT_ENV",
+        clone_cure="Make a new environment, as with `conda create`; or install the package outside.",
         sync=Sync("conda env update -f {file}", r"environment\.ya?ml"),
     ),
     Toolchain(
@@ -315,6 +316,7 @@ TABLE = (
             Cache(f"{_GRADLE}/wrapper", linked=r"dists/[^/]+/[^/]+/(?!.*\.lck$)[^/]+"),
         ),
         configs=(Config(f"{_GRADLE}/gradle.properties", only=r"org\.gradle\.(?!project\.).*"),),
+        passed="GRADLE_USER_HOME",  # Else Java goes by the account's home, which may be another.
     ),
     Toolchain(
         "CMake",
@@ -348,8 +350,14 @@ TABLE = (
         "sccache",
         markers=("CMakeLists.txt", "Cargo.toml"),
         commands=("sccache",),
-        caches=(Cache(f"${{SCCACHE_DIR:-{_CACHE}/sccache}}", linked=r".*/[0-9a-f]{40,}"),),
+        # It takes no link for an entry, and copies could take gigabytes.
+        caches=(
+            Cache(
+                f"${{SCCACHE_DIR:-{_CACHE}/sccache}}", linked=r".*/[0-9a-f]{40,}", needed_by="(?!)"
+            ),
+        ),
         passed="RUSTC_WRAPPER",
+        clone_env={"SCCACHE_SERVER_UDS": "{tmp}/.sccache"},  # The user's server may have its port.
     ),
     Toolchain(
         "Bundler",

@@ -6,7 +6,7 @@ import pytest
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it needs the broker")
 JAVA = """
-import java.net.NetworkInterface;
+import java.net.*;
 import java.nio.file.*;
 
 class Main {
@@ -16,6 +16,13 @@ class Main {
         System.out.println(System.getProperty("mine"));
         System.out.println(NetworkInterface.networkInterfaces().anyMatch(
             each -> each.inetAddresses().anyMatch(address -> address.isLoopbackAddress())));
+        DatagramSocket own = new DatagramSocket();  // Gradle does not start without one.
+        try {
+            InetAddress here = InetAddress.getLoopbackAddress();
+            own.send(new DatagramPacket(new byte[1], 1, here, own.getLocalPort()));
+        } catch (SocketException refusal) {
+            System.out.println("not sent");
+        }
     }
 }
 """
@@ -36,13 +43,13 @@ int main() { printf("%s, %s, %zu\\n", words(), WHO, sizeof DIR - 1); }
 """
 
 
-def test_java_has_a_temporary_folder_a_home_and_interfaces(developer):
+def test_java_has_a_temporary_folder_a_home_interfaces_and_a_mute_datagram_socket(developer):
     developer.needs("java")
     developer.writes({"Main.java": JAVA})
     developer.has({".config/shepherd-ls/config.toml": 'env = {JAVA_TOOL_OPTIONS = "-Dmine=kept"}'})
     developer.backends = ("clone",)  # Elsewhere its home is the account's, not this scratch one.
     printed = developer.inside("java Main.java; cat /tmp/made*.txt ~/.made")
-    assert printed["clone"].endswith("\nkept\ntrue\ntemporary\nat home\n")
+    assert printed["clone"].endswith("\nkept\ntrue\nnot sent\ntemporary\nat home\n")
 
 
 def test_postgresql_makes_a_database_and_serves_it(developer):

@@ -62,6 +62,25 @@ def test_poetry_finds_its_environment_and_no_other_projects(developer):
     everywhere(printed, "hello from the dependency\nedited", "olleh", unwanted=["Creating"])
 
 
+def test_micromamba_runs_an_environment_and_installs_from_its_cache(developer):
+    developer.needs("micromamba")
+    for name in ("first", "second"):
+        developer.registry.conda(name, f"#!/bin/sh\necho {name} is here\n")
+    developer.has({".condarc": f"channels:\n  - {developer.private_url}/conda\n"})
+    developer.writes({"environment.yml": "name: app\ndependencies:\n  - first\n"})
+    developer.env["MAMBA_ROOT_PREFIX"] = f"{developer.home}/micromamba"
+    developer.outside("micromamba create -qyf environment.yml; micromamba create -qyn other second")
+    script = """
+        micromamba run -n app first
+        micromamba create -qy --offline -n new second; micromamba run -n new second
+        micromamba install -y --offline -n app second; micromamba run -n app second | rev
+    """
+    printed = developer.inside(script, check=False)
+    everywhere(printed, "first is here\nsecond is here\n")
+    assert printed["overlay"].endswith("ereh si dnoces\n")
+    assert "but not change it. Make a new environment" in printed["clone"]
+
+
 def test_pre_commit_runs_the_hooks_that_it_has_installed(developer):
     developer.needs("pre-commit")
     developer.registry.wheel("greeter", GREETER)

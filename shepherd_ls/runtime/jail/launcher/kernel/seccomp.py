@@ -49,7 +49,7 @@ CALLS: dict[str, tuple[int, int | None]] = {
     "bpf": (321, 280), "perf_event_open": (298, 241), "userfaultfd": (323, 282),
     "syslog": (103, 116), "fanotify_init": (300, 262), "open_by_handle_at": (304, 265),
     "process_vm_readv": (310, 270), "process_vm_writev": (311, 271),
-    "ptrace": (101, 117), "getsockopt": (55, 209),
+    "ptrace": (101, 117), "getsockopt": (55, 209), "setsockopt": (54, 208),
     "open": (2, None), "creat": (85, None), "openat": (257, 56), "openat2": (437, 437),
     "stat": (4, None), "lstat": (6, None), "newfstatat": (262, 79), "statx": (332, 291),
     "access": (21, None), "faccessat": (269, 48), "faccessat2": (439, 439),
