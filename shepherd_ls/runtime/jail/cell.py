@@ -44,8 +44,6 @@ class Watch:
     on_output: Callable[[bytes], None] | None = None
     cancel: threading.Event | None = None
     limits: Limits | None = None
-    binary_limit: int | None = None
-    """A lower `limit` for output that is no text."""
     meanwhile: Callable[[], None] | None = None
     """Is called often while the command runs, and may take a checkpoint."""
 
@@ -105,7 +103,7 @@ class Cell:
         redirected: bool = False,
     ) -> Outcome:
         """`redirected`: on `clone`, the broker leads the user's paths into the work folder."""
-        output, channel = Bounded(watch.limit, watch.binary_limit), Bounded(_CHANNEL_LIMIT)
+        output, channel = Bounded(watch.limit), Bounded(_CHANNEL_LIMIT)
 
         def recorded(sink: Sink | None) -> Sink:
             def take(data: bytes) -> None:

@@ -5,15 +5,13 @@ from __future__ import annotations
 import re
 
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
-_CONTROLS = bytes(byte for byte in range(32) if byte not in b"\b\t\n\f\r")
 
 
 class Bounded:
     """Keeps the start and the end, where commands say the most."""
 
-    def __init__(self, limit: int, binary_limit: int | None = None) -> None:
+    def __init__(self, limit: int) -> None:
         self._room = limit // 2
-        self._binary_room = (binary_limit or limit) // 2
         self._head = bytearray()
         self._tail = bytearray()
         self._total = 0
@@ -26,18 +24,10 @@ class Bounded:
         del self._tail[: -self._room]
 
     def value(self) -> bytes:
-        head, tail, room = self._head, self._tail, self._binary_room
-        if room < self._room and self._total > 2 * room and _is_binary(kept := head + tail):
-            head, tail = kept[:room], kept[-room:]
+        head, tail = self._head, self._tail
         cut = self._total - len(head) - len(tail)
         notice = f"\n[... {cut:,} of {self._total:,} bytes cut here ...]\n" if cut else ""
         return bytes(head + notice.encode() + tail)
-
-
-def _is_binary(data: bytearray) -> bool:
-    """It has a NUL, and over a third of it is no text. `find -print0` stays well below that."""
-    text = data.translate(None, _CONTROLS).decode(errors="ignore")
-    return 3 * len(text.encode()) < 2 * len(data) and 0 in data
 
 
 def readable(output: bytes) -> str:
