@@ -131,7 +131,7 @@ TABLE = (
             Config("~/.conda/environments.txt"),
         ),
         passed="CONDA_DEFAULT_ENV",
-        clone_cure="Make a new environment, as with `conda create`; or install the package outside.",
+        clone_cure="Make a new environment with `conda create`, or install the package outside.",
         sync=Sync("conda env update -f {file}", r"environment\.ya?ml"),
     ),
     Toolchain(
