@@ -55,7 +55,7 @@ def serve() -> None:
     # An answer passes between threads several times, and each time waits out a busy run's turn.
     sys.setswitchinterval(0.001)
     _give_large_buffers_back()
-    server.protocol.set_writer(cast("Writer", stdout))
+    server.protocol.set_writer(cast("Writer", stdout), include_headers=False)
     try:
         with suppress(KeyboardInterrupt, SystemExit):  # The latter is how pygls obeys `exit`.
             asyncio.run(Inbox(server).listen(stdin))

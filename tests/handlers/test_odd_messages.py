@@ -11,6 +11,7 @@ from shepherd_ls.handlers.protocol.inbox import LARGEST
 from tests.kit.cli import capped
 from tests.kit.folders import write
 from tests.kit.lsp import SERVER
+from tests.kit.scripts import bash, play
 
 INVALID_REQUEST, INVALID_PARAMS, INTERNAL, NOT_JSON = -32600, -32602, -32603, -32700
 
@@ -30,7 +31,8 @@ class Line:
     def reply(self):
         while True:
             length, *_ = iter(self._process.stdout.readline, b"\r\n")
-            message = json.loads(self._process.stdout.read(int(length.split()[1])))
+            body = self._process.stdout.read(int(length.split()[1]))
+            message = json.loads(body, parse_constant=pytest.fail)  # As an editor's parser does.
             if "method" not in message:
                 return message
             if message["method"] == "window/showMessage":
@@ -89,6 +91,13 @@ def test_every_request_gets_an_answer(line, ws):
     assert line.ask("shepherd/runs", inner)["result"] == []
     line.ask("shutdown", None)
     assert line.ask("shepherd/runs", {})["error"]["code"] == INVALID_REQUEST
+
+
+def test_a_number_that_json_cannot_spell_does_not_cost_the_answer(line, ws):
+    run = play(ws, bash("echo NaN", timeout=json.loads("1e999")))
+    steps = line.ask("shepherd/trace", {"run": run.id})["result"]
+    (call,) = (each for each in steps if each["kind"] == "tool")
+    assert call["input"] == {"command": "echo NaN", "timeout": None}
 
 
 def test_no_odd_value_in_any_field_is_an_internal_error(line, ws, project):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import io
+import json
 import logging
 import threading
 from collections.abc import Awaitable, Callable
@@ -44,8 +45,8 @@ class Curable(ShepherdError):
 
 
 class Outbox(io.RawIOBase):
-    """Writes in a thread of its own. A client that is busy writing to us is not reading, and
-    if the event loop waited for it, each would wait for the other."""
+    """Frames and writes messages in a thread of its own. A client that is busy writing to us is
+    not reading, and if the event loop waited for it, each would wait for the other."""
 
     def __init__(self, stream: BinaryIO) -> None:
         self._stream = stream
@@ -64,8 +65,16 @@ class Outbox(io.RawIOBase):
     def _drain(self) -> None:
         with suppress(OSError), self._stream:  # The reader finds out that the client has gone.
             while (data := self._queue.get()) is not None:
-                self._stream.write(data)
+                body = _strict(data)
+                self._stream.write(b"Content-Length: %d\r\n\r\n%b" % (len(body), body))
                 self._stream.flush()
+
+
+def _strict(body: bytes) -> bytes:
+    """Python reads a model's `1e999` as infinity and writes that in a way that no editor parses."""
+    if b"NaN" in body or b"Infinity" in body:
+        return json.dumps(json.loads(body, parse_constant=lambda _: None)).encode()
+    return body
 
 
 def converter() -> Converter:
