@@ -221,8 +221,10 @@ def _repository_of(root: Path, paths: Collection[str]) -> Repository:
 
 def _require_idle(repository: Repository, git: Git) -> None:
     """A commit in the middle of a merge would end it, with none of the other side's changes."""
+    has_reftable = (repository.common / "reftable").is_dir()  # It holds such references itself.
     for name, operation in _OPERATIONS.items():
-        if (repository.git / name).exists():
+        is_in_table = has_reftable and name.endswith("_HEAD") and _commit_of(git, name)
+        if is_in_table or (repository.git / name).exists():
             raise CommitError(f"A {operation} is in progress. Finish it first, {_PLAIN_ACCEPT}.")
     if git.run("ls-files", "--unmerged"):
         raise CommitError(f"Git has unmerged files. Settle them first, {_PLAIN_ACCEPT}.")
@@ -247,7 +249,11 @@ def _require_known_hooks(git: Git, root: Path, plan: Plan) -> None:
 
 def _head(git: Git) -> str | None:
     """None on a branch that has no commit yet."""
-    return git.line("rev-list", "-1", "--ignore-missing", "HEAD", "--") or None
+    return _commit_of(git, "HEAD")
+
+
+def _commit_of(git: Git, reference: str) -> str | None:
+    return git.line("rev-list", "-1", "--ignore-missing", reference, "--") or None
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from __future__ import annotations
 import hashlib
 import os
 import re
+import shlex
 import shutil
 import tempfile
 from collections.abc import Callable, Sequence
@@ -34,6 +35,7 @@ InJail = Callable[[Sequence[str], int, bytes], Outcome]
 """Runs a command at a step of the run, with some input."""
 
 _MOST_BYTES = 60 << 20
+_SHA1_DIGITS = 40
 _SEND = f"""
 export GIT_DIR="$1" GIT_NO_REPLACE_OBJECTS=1
 ids=$(git rev-list --objects --no-object-names --ignore-missing --missing=allow-promisor --stdin) &&
@@ -69,12 +71,15 @@ def export_commits(
     works = [
         work
         for work in git_work(layer_store, log, step)
-        if work.may_have_commits and source in (None, work.branch)
+        if work.may_have_commits and (source in (None, work.branch) or not work.after)
     ]
     chosen: dict[str, GitWork] = {}
     for work in works:
         if work.step == works[0].step:
             chosen.setdefault(work.repository, work)
+    for work in chosen.values():
+        if not work.after or len(work.after) > _SHA1_DIGITS:
+            raise _out_of_reach(log.id, work, source or work.branch or "HEAD", name)
     try:
         packed = (_pack(layer_store, log, in_jail, work, name) for work in chosen.values())
         if not (shipments := [each for each in packed if each.objects]):
@@ -94,12 +99,30 @@ def export_commits(
         raise UsageError(f"Git cannot take the branch: {error}. Export a patch instead.") from error
 
 
+def _out_of_reach(run: str, work: GitWork, source: str, name: str) -> UsageError:
+    """libgit2 opens neither kind of repository. The user's own Git can check a bundle into it."""
+    kind = "names its objects by SHA-256" if work.after else "keeps its references in a reftable"
+    git = "git" if work.is_main else shlex.join(["git", "--git-dir", work.repository])
+    known = work.before or f"$({git} rev-parse -q --verify HEAD)"
+    bundle = f"{run}.bundle"
+    commands = (
+        f"shepherd-ls try {run} --step {work.step} -- "
+        f"{git} bundle create -q - {shlex.quote(source)} --not {known} >{bundle}",
+        f"{git} -c fetch.fsckObjects fetch -q {bundle} {shlex.quote(f'{source}:{name}')}",
+        f"rm {bundle}",
+    )
+    return UsageError(
+        f"The repository {kind}, so only your own Git can take the commits. "
+        f"Run this in the workspace: {' && '.join(commands)}"
+    )
+
+
 def _pack(
     layer_store: LayerStore, log: Log, in_jail: InJail, work: GitWork, name: str
 ) -> _Shipment:
     from shepherd_ls.runtime.libgit2 import pygit2
 
-    assert work.after, "work with commits has a tip"
+    assert work.after, "work that can be exported has a tip"
     path = os.path.normpath(layer_store.store.root / work.repository)
     if not os.path.isdir(path):
         raise UsageError(f"There is no repository at {path}. Run `git init`, then export again.")

@@ -155,7 +155,7 @@ class Stage(Files):
 
 
 def _is(content: Content, blob: Blob) -> bool:
-    return content.git_id.decode() == blob.id
+    return content.has_git_id(blob.id.encode())
 
 
 def _blobs(listing: bytes, id_column: int) -> dict[str, Blob]:

@@ -56,11 +56,17 @@ class GitWork:
     commits: list[Commit]
     """Newest first."""
     packed: bool = False
-    """The run made a pack, in which there may be commits that are not listed."""
+    """There may be commits that are not listed: the run made a pack; or, if `after` is None, the
+    references lie in a reftable, which is not read."""
 
     @property
     def may_have_commits(self) -> bool:
         return bool(self.commits or self.packed)
+
+    @property
+    def is_main(self) -> bool:
+        """Whether it is the repository of the workspace itself."""
+        return re.fullmatch(r"(\.\./)*\.git", self.repository) is not None
 
 
 class GitFolder:
@@ -95,6 +101,11 @@ class GitFolder:
             return None, text
         reference = text.removeprefix("ref: ")
         return reference.removeprefix(_BRANCHES) or None, self.references.get(reference)
+
+    @property
+    def reftables(self) -> str:
+        """Their names, which change with any reference. Empty if references are plain files."""
+        return self._text(self.file("reftable/tables.list"))
 
     def new_commits(self, tip: str, known: set[str]) -> list[Commit]:
         found: dict[str, Commit] = {}
@@ -140,8 +151,7 @@ def notices(run: str, works: Sequence[GitWork]) -> list[str]:
     firsts: dict[tuple[int, str], GitWork] = {}
     sentences = []
     for work in works[:_MOST_NOTICES]:
-        main = posixpath.basename(work.repository) == ".git" and work.repository[0] == "."
-        where = "" if main else f" in {work.repository}"
+        where = "" if work.is_main else f" in {work.repository}"
         place = f"{work.branch or 'a detached HEAD'}{where}"
         moved = f"The run moved HEAD to {f'{work.after:.7} on ' if work.after else ''}{place}."
         if not work.may_have_commits:
@@ -152,7 +162,9 @@ def notices(run: str, works: Sequence[GitWork]) -> list[str]:
             command += f" --step {work.step}"
         if firsts.setdefault((work.step, work.repository), work) is not work:
             command += f" --from {shlex.quote(work.branch or '')}"
-        if work.packed:
+        if not work.after:
+            made = f"The run may have made commits{where}, which accepting does not take"
+        elif work.packed:
             made = f"The run moved {place} to {work.after:.7}, and accepting takes no commits"
         else:
             commits = count(len(work.commits), "commit")
@@ -167,6 +179,10 @@ def _work_at(layer_store: LayerStore, log: Log, step: Step) -> Iterator[GitWork]
     base, snapshot = log.snapshots(step)
     for path in _written_folders(layer_store, base, snapshot):
         old, new = (GitFolder(layer_store, each, path) for each in (base, snapshot))
+        if new.reftables:
+            if new.reftables != old.reftables and new.below("objects"):
+                yield GitWork(step.n, path, True, None, None, None, [], packed=True)
+            continue
         head = _head_file(layer_store, path)
         was, now = old.head(head), new.head(head)
         known = {*old.references.values(), was[1] or ""}

@@ -202,7 +202,10 @@ def stored(root, path):
     return subprocess.check_output(["git", "-C", root, "cat-file", "blob", f"HEAD:{path}"])
 
 
-def test_filters_and_line_endings_apply_as_in_git_add(repo, ws):
+@pytest.mark.parametrize("objects", ["sha1", "sha256"])
+def test_filters_and_line_endings_apply_as_in_git_add(repo, ws, objects):
+    shutil.rmtree(repo / ".git")
+    git(repo, "init", "-q", f"--object-format={objects}")
     write(repo, {"kept.txt": b"a\r\nb\r\n"})
     commit_all(repo)
     git(repo, "config", "core.autocrlf", "true")

@@ -3,6 +3,8 @@
 import hashlib
 import os
 import shutil
+import subprocess
+import sys
 
 import pytest
 
@@ -101,6 +103,33 @@ def test_a_repository_that_the_run_made_is_exported_once_there_is_one(project, w
         run.export_commits()
     git(project, "init", "-q")
     assert git(project, "show", f"{run.export_commits()}:a") == "a\n"
+
+
+def test_a_sha256_repository_is_given_a_command_that_does_the_export(repo, ws):
+    shutil.rmtree(repo / ".git")
+    git(repo, "init", "-q", "-b", "main", "--object-format=sha256")
+    commit_all(repo)
+    run = sh(ws, TWO)
+    with pytest.raises(sp.UsageError, match="SHA-256") as refusal:
+        run.export_commits("work")
+    cure = str(refusal.value).partition("Run this in the workspace: ")[2]
+    program = f"{sys.executable} -m shepherd_ls"
+    subprocess.run(cure.replace("shepherd-ls", program), shell=True, cwd=repo, check=True)
+    assert git(repo, "rev-parse", "work") == outputs(run)[0]
+    assert git(repo, "status", "--short") == ""
+
+
+def test_commits_in_a_reftable_do_not_go_unmentioned(project, ws):
+    """Git before 2.45 makes no such repository, so the files here only look like one."""
+    files = {"HEAD": "ref: refs/heads/.invalid\n", "reftable/tables.list": "1.ref\n"}
+    write(project / ".git", {**files, "objects/info/packs": ""})
+    store = "mkdir .git/objects/ab; echo >.git/objects/ab/cd"
+    assert sh(ws, store).to_json()["warnings"] == []
+    run = sh(ws, f"{store}; echo 2.ref >>.git/reftable/tables.list")
+    (warning,) = run.to_json()["warnings"]
+    assert "may have made commits" in warning and "--format commits" in warning
+    with pytest.raises(sp.UsageError, match=r"reftable.* git bundle create"):
+        run.export_commits()
 
 
 def test_the_host_runs_no_git_and_nothing_of_the_agents(repo, ws, tmp_path, monkeypatch):

@@ -161,3 +161,18 @@ def test_a_log_is_taken_commit_by_commit(desk, start):
     git(desk.root, "reset", "-q", "--hard", first)
     files = FrozenFiles(desk.layer_store, apply_patch(desk.layer_store, desk.today(), patch))
     assert (files.read("a"), files.read("b").data.decode()) == (None, numbered(20, _3="edit\n"))
+
+
+def test_a_binary_patch_from_a_sha256_repository_is_taken(desk, tmp_path):
+    old, source = {"edited": b"\0old", "gone": b"\0gone"}, tmp_path / "source"
+    write(source, old)
+    git(source, "init", "-q", "--object-format=sha256")
+    commit_all(source)
+    write(source, {"edited": b"\0new", "added": b"\0added"})
+    (source / "gone").unlink()
+    git(source, "add", "-A")
+    desk.write(old)
+    patch = git(source, "diff", "--cached", "--binary").encode()
+    files = FrozenFiles(desk.layer_store, apply_patch(desk.layer_store, desk.today(), patch))
+    found = [each and each.data for each in map(files.read, ("added", "edited", "gone"))]
+    assert found == [b"\0added", b"\0new", None]

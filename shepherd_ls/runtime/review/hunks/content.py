@@ -35,10 +35,13 @@ class Content:
     def is_text(self) -> bool:
         return not self.link and not is_binary(self.data)
 
-    @property
-    def git_id(self) -> bytes:
+    def git_id(self, algorithm: str = "sha1") -> bytes:
         blob = b"blob %d\0%b" % (len(self.data), self.data)
-        return hashlib.sha1(blob, usedforsecurity=False).hexdigest().encode()
+        return hashlib.new(algorithm, blob, usedforsecurity=False).hexdigest().encode()
+
+    def has_git_id(self, start: bytes) -> bool:
+        """Whether Git names it so, in a repository of either kind."""
+        return any(self.git_id(algorithm).startswith(start) for algorithm in ("sha1", "sha256"))
 
     def with_executable(self, executable: bool) -> Content:
         if executable == self.executable:

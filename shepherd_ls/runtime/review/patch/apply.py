@@ -148,11 +148,10 @@ class _Patching:
     def _data(file: FilePatch, old: Content | None, path: str) -> bytes:
         before = old.data if old else b""
         if not file.blocks and (file.binary or file.target is None):
-            fits = (
-                (old.git_id if old else b"0" * 40).startswith(file.old_id)
-                if file.old_id
-                else not before
-            )
+            if file.old_id:
+                fits = old.has_git_id(file.old_id) if old else not file.old_id.strip(b"0")
+            else:
+                fits = not before
             if not fits:
                 raise _misfit(path, "it is not the file that the patch was made from")
         if file.binary:

@@ -82,7 +82,7 @@ def _section(source: str, target: str, old: Content | None, new: Content | None)
     before, after = (side.data if side else b"" for side in (old, new))
     binary = b"\0" in before or b"\0" in after
     digits = 40 if binary else 12  # Git checks a binary file by its whole id.
-    ids = (side.git_id[:digits] if side else b"0" * digits for side in (old, new))
+    ids = (side.git_id()[:digits] if side else b"0" * digits for side in (old, new))
     yield b"index %b%b\n" % (b"..".join(ids), mode)
     if binary:
         yield b"GIT binary patch\n"
