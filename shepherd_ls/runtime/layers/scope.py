@@ -62,10 +62,12 @@ class Scope:
         return (rules is None or rules.ignores(name, folder=False)) and not self._is_tracked(path)
 
     def _folder(self, path: str) -> _Folder:
-        if path not in self._folders:
-            for way in ("", *parents(path), path):  # Not by recursion: a run may nest deeply.
-                if way not in self._folders:
-                    self._folders[way] = self._enter(way)
+        unknown, way = list[str](), path  # Not by recursion: a run may nest deeply.
+        while way not in self._folders and way not in unknown[-1:]:
+            unknown.append(way)
+            way = way.rpartition("/")[0]
+        for way in reversed(unknown):
+            self._folders[way] = self._enter(way)
         return self._folders[path]
 
     def _enter(self, path: str) -> _Folder:

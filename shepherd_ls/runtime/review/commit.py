@@ -6,6 +6,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from shepherd_ls.runtime.errors import UsageError
+from shepherd_ls.runtime.layers.snapshot import Snapshot
+from shepherd_ls.runtime.layers.store import LayerStore
 from shepherd_ls.runtime.review import amend
 from shepherd_ls.runtime.review.apply import journal
 from shepherd_ls.runtime.review.apply.plan import Plan, emptied
@@ -46,12 +48,18 @@ def commit(heads: Heads, plan: Plan, edits: Sequence[FileEdit], only: Collection
     for path in {path for edit in edits for path in (edit.source, edit.path)}:
         if not (located := snapshot.locate(path)) or located[0].git or not located[1]:
             raise UsageError(f"{path!r} is never written: it is outside the run's folders.")
-    prune = [
-        folder
-        for folder in emptied([*made, *edits])
-        if (located := snapshot.locate(folder))
-        and located[1]
-        and not ((entry := heads.layer_store.entry(*located)) and entry.is_folder)
-    ]
+    prune = _absent(heads.layer_store, snapshot, emptied([*made, *edits]))
     step = journal.write(log.store, edits, prune, lambda: log.append(payload).n if chosen else None)
     return replace(done, step=step)
+
+
+def _absent(layer_store: LayerStore, snapshot: Snapshot, folders: Sequence[str]) -> list[str]:
+    """Those of the folders that the snapshot lacks. Both lists have the innermost first."""
+    absent: set[str] = set()
+    for folder in reversed(folders):
+        if folder.rpartition("/")[0] in absent:
+            absent.add(folder)
+        elif (located := snapshot.locate(folder)) and located[1]:
+            entry = layer_store.entry(*located)
+            absent.update(() if entry and entry.is_folder else [folder])
+    return [folder for folder in folders if folder in absent]

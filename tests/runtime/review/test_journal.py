@@ -4,7 +4,6 @@ import os
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -12,10 +11,10 @@ from shepherd_ls.runtime.errors import ConflictError, UsageError
 from shepherd_ls.runtime.review.apply import notices
 from shepherd_ls.runtime.review.apply.journal import recover
 from shepherd_ls.runtime.review.hunks.content import Content
+from shepherd_ls.runtime.review.merge.files import read_disk
 from tests.kit.cli import shepherd
 from tests.kit.folders import fingerprint
 from tests.kit.proposals import link, numbered, script, states
-from tests.kit.scripts import until
 
 BEFORE = {
     "edit": "a\n",
@@ -58,6 +57,22 @@ for line in sys.stdin:
         proposal.accept()
         os._exit(0)
     print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
+"""
+
+
+# The command line, which says when it first finds the lock of decisions taken.
+WAITER = """
+import runpy
+from shepherd_ls.runtime.store import Store
+
+def try_lock(store, name, real=Store.try_lock, **options):
+    if not (lock := real(store, name, **options)) and name == "review":
+        Store.try_lock = real
+        print("Waiting.", flush=True)
+    return lock
+
+Store.try_lock = try_lock
+runpy.run_module("shepherd_ls", run_name="__main__")
 """
 
 
@@ -182,13 +197,18 @@ def test_a_file_that_appears_during_a_large_accept_stops_all_of_it(desk):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 def test_of_two_accepts_at_once_only_one_claims_it(desk, proposal):
-    command = [sys.executable, "-m", "shepherd_ls", "-C", desk.root, "accept", proposal.log.id]
+    command = [sys.executable, "-c", WAITER, "-C", desk.root, "accept", proposal.log.id]
     with desk.store.lock("review"):
         both = [subprocess.Popen(command, stdout=subprocess.PIPE, text=True) for _ in range(2)]
-        lock = os.path.realpath(desk.store.path / "locks" / "review")
-        for each in both:
-            fds = Path(f"/proc/{each.pid}/fd")
-            until(lambda fds=fds: lock in map(os.path.realpath, fds.iterdir()))
+        assert [each.stdout.readline() for each in both] == ["Waiting.\n"] * 2
     said = sorted(each.communicate()[0] for each in both)
     assert said[0].startswith("Accepted") and said[1].startswith("Nothing was accepted: ")
     assert said[1].endswith(" hunks are in your files already.\n")
+
+
+def test_a_link_is_noticed_however_deep_the_path_goes_on(desk):
+    deep = "d/" * 40
+    desk.write({f"real/{deep}f": "x\n", "way": link("real")})
+    assert read_disk(desk.root, f"real/{deep}f").data == b"x\n"
+    assert read_disk(desk.root, f"way/{deep}f").reason == "way is not a folder"
+    assert read_disk(desk.root, f"real/{deep}absent/f") is None

@@ -6,7 +6,7 @@ import errno
 import os
 import stat
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -20,6 +20,8 @@ from shepherd_ls.runtime.review.merge import unsaved
 from shepherd_ls.runtime.store import Store
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY
+_DEEP = 16
+"""Beyond so many folders, opening each in turn makes a tree cost the square of its depth."""
 
 
 @dataclass(frozen=True)
@@ -136,17 +138,15 @@ class NotAFolder(OSError):
 
 
 @contextmanager
-def folder_of(root: Path, path: str, *, create: bool = False) -> Iterator[tuple[int, str]]:
+def folder_of(root: Path, path: str) -> Iterator[tuple[int, str]]:
     """A descriptor of the path's folder, reached through no link, and the path's last name."""
     *folders, name = path.split("/")
     up = folders.count("..")
-    fd = os.open(os.path.normpath(root.joinpath(*folders[:up])), _FOLDER)
+    top = os.path.normpath(root.joinpath(*folders[:up])) if up else str(root)
+    reached = _open_at_once("/".join((top, *folders[up:]))) if len(folders) > _DEEP else None
+    fd = os.open(top, _FOLDER) if reached is None else reached
     try:
-        for depth, folder in enumerate(folders[up:], up + 1):
-            if create:
-                with suppress(FileExistsError):
-                    os.mkdir(folder, dir_fd=fd)
-                    os.fsync(fd)
+        for depth, folder in enumerate(folders[up:] if reached is None else (), up + 1):
             try:
                 inner = os.open(folder, _FOLDER | os.O_NOFOLLOW, dir_fd=fd)
             except OSError as error:
@@ -159,6 +159,16 @@ def folder_of(root: Path, path: str, *, create: bool = False) -> Iterator[tuple[
         yield fd, name
     finally:
         os.close(fd)
+
+
+def _open_at_once(folder: str) -> int | None:
+    """None unless Linux confirms that the way to it held no link."""
+    with suppress(OSError), ExitStack() as stack:
+        stack.callback(os.close, fd := os.open(folder, _FOLDER | os.O_NOFOLLOW))
+        if os.readlink(f"/proc/self/fd/{fd}") == folder:
+            stack.pop_all()
+            return fd
+    return None
 
 
 def read_disk(root: Path, path: str) -> Found:
