@@ -34,6 +34,8 @@ mkdir -p -- "$(dirname -- "$2")" && mv -- "$1" "$2"
 
 
 def sh(jail: Jail, watch: Watch, script: str, *args: str, stdin: bytes = b"") -> Outcome:
+    if any("\0" in each for each in args):
+        raise Mistake("A path cannot hold a NUL character.")
     return jail.run(["/bin/sh", "-c", script, "sh", *args], stdin, replace(watch, on_output=None))
 
 
@@ -46,8 +48,6 @@ def refuse_hidden(jail: Jail, path: str) -> None:
 
 
 def _read(jail: Jail, watch: Watch, path: str) -> Outcome:
-    if "\0" in path:
-        raise Mistake("A path cannot hold a NUL character.")
     refuse_hidden(jail, path)
     return sh(jail, watch, _READ, path)
 
@@ -145,20 +145,22 @@ def _replace(
     pattern = _matching(old)
     if not re.search(pattern, text):  # `view` shows the paths of a work folder as the user's.
         pattern = _matching(jail.backend.inward(old.encode()).decode(errors="replace"))
-    places = [text.count("\n", 0, match.start()) + 1 for match in re.finditer(pattern, text)]
+    starts = [match.start() for match in re.finditer(pattern, text)]
+    places = [text.count("\n", 0, start) + 1 for start in starts[:10]]
     if not places:
         raise Mistake(f"`old` is not in {path}. {_near_miss(text, old)}")
     if len(places) > 1 and not everywhere:
         raise Mistake(
-            f"`old` occurs {len(places)} times in {path}, at lines {str(places[:10])[1:-1]}. "
+            f"`old` occurs {len(starts)} times in {path}, at lines {str(places)[1:-1]}. "
             "Add lines around it to make it unique, or set `everywhere`."
         )
-    changed = re.sub(pattern, lambda m: _with_endings(new, m[0] if "\n" in m[0] else text), text)
+    usual = _with_endings(new, text)
+    changed = re.sub(pattern, lambda m: _with_endings(new, m[0]) if "\n" in m[0] else usual, text)
     lines = _lines(changed)
     last = min(places[0] + new.count("\n") + 2, len(lines))
     excerpt = _numbered(lines, max(places[0] - 2, 1), last, 2000)
     excerpt = os.fsdecode(jail.backend.outward(os.fsencode(excerpt)))
-    count = "" if len(places) == 1 else f" in {len(places)} places"
+    count = "" if len(starts) == 1 else f" in {len(starts)} places"
     return _write(jail, watch, path, changed, codec, f"Edited {path}{count}:\n{excerpt}")
 
 

@@ -98,6 +98,9 @@ def test_a_mistaken_call_tells_the_agent_what_to_do_and_changes_nothing(ws, proj
         "type string": call("bash", command=3),
         "no tool `fly`": call("fly"),
         "NUL": bash("a\0b"),
+        "A path cannot hold a NUL": call("view", path="a\0b"),
+        "path cannot hold a NUL": call("create", path="a\0b", content=""),
+        "cannot hold a NUL": call("move", source="a", destination="a\0b"),
         "grep:": call("search", pattern="("),
         "Read-only": call("create", path="/usr/nope", content=""),
     }
