@@ -123,7 +123,8 @@ class Call:
     @staticmethod
     def from_json(values: Json) -> Call:
         parts: Json = {"root": Path(values["root"]), "policy": Policy.from_json(values["policy"])}
-        return Call(**(values | parts))
+        known = {each.name: values[each.name] for each in fields(Call) if each.name in values}
+        return Call(**(known | parts))
 
     def _ask(self, execute: Execute, do: str, **request: Any) -> tuple[Json, Finished]:
         assert self.code is not None

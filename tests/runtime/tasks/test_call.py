@@ -164,15 +164,22 @@ def test_a_writable_path_cannot_be_a_link_out_of_its_folder(root):
         prepare(root, "two")
 
 
-@pytest.mark.parametrize("task", ["online", "sibling", "two"])
-def test_a_project_reaches_out_only_with_consent(root, task):
+@pytest.mark.parametrize(
+    ("task", "hosts", "areas"),
+    [
+        ("online", ("example.org",), (".",)),
+        ("sibling", (), (".", "../lib")),
+        ("two", (), (".", "../lib")),
+    ],
+)
+def test_a_project_reaches_out_only_with_consent(root, task, hosts, areas):
     shutil.rmtree(root / "docs")
     (root / "docs").symlink_to("../lib")
     with pytest.raises(UsageError, match="shepherd-ls trust"):
         prepare(root, task)
     trust.grant(root)
     policy = prepare(root, task).policy
-    assert policy.hosts == ("example.org",) or "../lib" in policy.areas
+    assert (policy.hosts, policy.areas) == (hosts, areas)
     write(root, {".shepherd/tasks.py": TASKS + "# changed"})
     with pytest.raises(UsageError, match="shepherd-ls trust"):
         prepare(root, task)
@@ -324,3 +331,8 @@ def test_an_imported_grant_grants_nothing(project):
     assert call.policy.writable == ()
     with pytest.raises(UsageError, match="hides a grant"):
         call.checked(executor(project))
+
+
+def test_a_stored_call_with_a_field_of_a_later_release_is_read(root):
+    call = prepare(root, "two")
+    assert Call.from_json(call.to_json() | {"later": 1}) == call
