@@ -11,7 +11,7 @@ from shepherd_ls.handlers.protocol import arguments
 from shepherd_ls.handlers.protocol.parse import parse
 from shepherd_ls.handlers.protocol.wire import Json, off_loop
 from shepherd_ls.handlers.state.editor import Editor, review
-from shepherd_ls.handlers.state.folder import Folder, Seen
+from shepherd_ls.handlers.state.folder import Folder, Seen, Today
 from shepherd_ls.runtime.errors import UsageError
 
 if TYPE_CHECKING:
@@ -139,8 +139,9 @@ async def hunks(editor: Editor, given: arguments.Hunks) -> Json:
     else:
         folder, found = await editor.folders.find(given.run)
         name, seen = folder.relative(document.path), await _seen(editor, folder, found)
-        held = editor.documents.held() | ({document.path: document} if document.version else {})
-        shown = await off_loop(review, [(folder, seen, name)] if name else [], held)
+        today = Today(editor.documents.held())
+        today = today if document.version is None else today.including(document)
+        shown = await off_loop(review, [(folder, seen, name)], today)
     entries = [each.to_json() for each in shown if each.hunks]
     return {"uri": given.uri, "version": document.version, "runs": entries}
 

@@ -169,7 +169,7 @@ def summarise(proposal: Proposal, activity: str, buffers: Mapping[str, str] | No
 
 def reviewed_again(summary: Summary, proposal: Proposal, today: LiveFiles) -> Summary:
     """The summary of a run that is as it was, after the user's files have changed."""
-    files = proposal.review(today)
+    files = proposal.review(today, as_last_read=True)
     fired = undo_log.fired(proposal.log) if summary.fired else []
     return replace(summary, files=files, progress=_progress(files, fired))
 

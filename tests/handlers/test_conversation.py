@@ -137,7 +137,7 @@ async def test_an_effect_is_trusted_and_approved_in_place(editor, project):
         "effects": ["send"],
         "script": [{"tool": "send", "input": {"to": "b"}}],
     }
-    with pytest.raises(JsonRpcException) as refusal:
+    with pytest.raises(JsonRpcException, match="consent") as refusal:
         await editor.command("run", **start)
     request = refusal.value.data["item"]
     assert request == offered["trust"] and "outside the jail" in request["text"]
@@ -159,6 +159,26 @@ async def test_an_effect_is_trusted_and_approved_in_place(editor, project):
     assert (approval["title"], approval["actions"]) == ("send was done", [])
     assert end["text"] == "Ran send; no file is changed"
     assert not any("No changes" in each.message for each in editor.client.messages[-1:])
+
+
+async def test_a_code_action_answers_only_the_request_that_it_named(editor, project):
+    write(project, {".shepherd/host.py": HOST, "a": ""})
+    await editor.command("trust")
+    script = [{"tool": "send", "input": {"to": to}} for to in "ab"]
+    run = await editor.command("run", prompt="Go", effects=["send"], script=script)
+
+    async def approval(to):
+        title = f'Approve send {{"to": "{to}"}}'
+        return next((it for it in await editor.actions("a") if title in it["title"]), None)
+
+    first = await until(lambda: approval("a"))
+    await editor.command("deny", run=run["id"])
+    second = await until(lambda: approval("b"))
+
+    with pytest.raises(JsonRpcException, match="has gone on"):
+        await editor.execute(first)
+    await editor.execute(second)
+    assert (await editor.finished(run))["fired"] == ["send"]
 
 
 async def test_attempts_have_a_rank_and_runs_are_renamed_and_cleared(editor):

@@ -77,6 +77,20 @@ async def test_a_sibling_repositorys_file_is_reviewed_too(editor, project):
     assert editor.text("../lib/a.txt") == "unsaved\nnew\n"
 
 
+async def test_unsaved_text_is_kept_in_a_bound_folder_that_lies_further_off(editor_like, project):
+    files = {"lib/a.txt": "old\n", "apps/web/.shepherd/tasks.py": SIBLING_TASK}
+    write(project, files)
+    editor = await editor_like(root=project / "apps/web")
+    bindings = {"app": ".", "lib": "../../lib"}
+    run = await editor.propose("sed -i s/old/new/ ../../lib/a.txt", task="both", bindings=bindings)
+    editor.open("../../lib/a.txt")
+    editor.type("../../lib/a.txt", "unsaved\nold\n")
+
+    await editor.command("accept", run=run["id"])
+
+    assert editor.text("../../lib/a.txt") == "unsaved\nnew\n"
+
+
 SIBLING_TASK = '''import shepherd_ls as sp
 
 @sp.task

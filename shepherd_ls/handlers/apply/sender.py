@@ -153,8 +153,7 @@ class Sender:
 
     async def _seen(self, delivery: Delivery) -> set[str]:
         documents, wanted = self._documents, set(delivery.edit.hunks)
-        held = documents.held()
-        now = held.get(delivery.target) or held.get(delivery.source)
+        now = documents.holding(delivery.target) or documents.holding(delivery.source)
         if _is_in_place(delivery):
             if delivery.text is None or not delivery.edits:
                 whole = True
@@ -170,7 +169,7 @@ class Sender:
         if now is delivery.document and stamp(delivery.source) == delivery.stamp:
             return set()
         # The user typed on, or the editor did only a part: ask the text about each hunk.
-        buffers = self._folder.buffers(held)
+        buffers = self._editor.buffers(self._folder)
         file = await off_loop(self._run.proposal.review_file, delivery.edit.source, buffers)
         goal = "accepted" if self._verb == "accept" else "pending"
         hunks = file.hunks if file else ()

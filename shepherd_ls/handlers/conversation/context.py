@@ -19,8 +19,10 @@ def with_paths(folder: Folder, given: arguments.Context) -> Json:
     """The client's context, with paths in place of URIs."""
 
     def name(uri: str | None) -> str | None:
+        """None for a file that lies neither in the workspace nor beside it."""
         path = path_of(uri) if uri else None
-        return folder.relative(real(path)) if path else None
+        is_near = path and real(path).is_relative_to(folder.root.parent)
+        return folder.relative(real(path)) if path and is_near else None
 
     context: Json = {}
     if path := given.path or name(given.uri):

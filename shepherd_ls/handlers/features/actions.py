@@ -18,6 +18,7 @@ from shepherd_ls.runtime.trace.details import ASK_USER, Waiting
 
 if TYPE_CHECKING:
     from shepherd_ls.runtime.review.proposal import FileReview, HunkReview
+    from shepherd_ls.runtime.summary import Summary
 
 _REDO = "Some of your changes conflict with my later edits. Make them again on today's code."
 _OTHER_FILES = 20
@@ -108,48 +109,50 @@ def _settle(what: str, states: list[str], on: Json) -> list[Json]:
 
 async def _for_guesses(editor: Editor, document: Document) -> list[Json]:
     """In a document that may be a proposal's file under a new name, the way to say that it is."""
-    offers, names = [], {folder: folder.relative(document.path) for folder in editor.folders}
+    offers = []
     for folder, seen in editor.around(document):
-        name = names[folder]
+        name = folder.relative(document.path)
         has_conflict = any(state == "conflict" for _, state in seen.states)
-        if name and (has_conflict or (name not in seen.paths and folder.has_lost_a_file(seen))):
+        if has_conflict or (name not in seen.paths and folder.has_lost_a_file(seen)):
             for path in await off_loop(seen.run.proposal.guessed_at, name):
                 title = f"Accept the changes to {wording.one_line(path)} here: I moved that file"
                 offers.append(command(title, "accept", run=seen.run.id, path=path, moved=True))
     return offers
 
 
-def _answers(editor: Editor, run: str, title: str, waiting: Waiting) -> list[Json]:
+def _replies(editor: Editor, run: Summary, waiting: Waiting) -> list[Json]:
+    """Each names its step, since the run may wait for something else by the time it is picked."""
+    on: Json = {"run": run.id, "at": run.head}
+    title = wording.title(run)
+    if waiting["effect"] != ASK_USER:
+        what = f"{wording.one_line(wording.request(waiting), 100)} for {title}"
+        return [command(f"Approve {what}", "approve", **on), command(f"Deny {what}", "deny", **on)]
     offers = [
-        command(f"Answer {title}: {wording.one_line(each)}", "answer", run=run, text=each)
+        command(f"Answer {title}: {wording.one_line(each)}", "answer", **on, text=each)
         for each in waiting["input"].get("options", ())
     ]
     if editor.client.options.prompts:
-        offer = command(f"Answer {title}…", "answer", run=run)
+        offer = command(f"Answer {title}…", "answer", **on)
         offers.append(asking(offer, "text", wording.request(waiting)))
-    return [*offers, command(f"Let {title} decide by itself", "deny", run=run)]
+    return [*offers, command(f"Let {title} decide by itself", "deny", **on)]
 
 
 def _for_runs(
     editor: Editor, document: Document, shown: list[Shown], offered: set[str]
 ) -> list[Json]:
     """What has no line of its own: approvals, hosts, undo, and files that cannot be opened."""
-    offers = []
+    offers, paths_here = [], {each.seen.run.id: each.file.path for each in shown}
     for _, seen in editor.around(document):
-        run, title = seen.run.id, wording.title(seen.summary)
-        if (waiting := seen.summary.waiting) and waiting["effect"] == ASK_USER:
-            offers += _answers(editor, run, title, waiting)
-        elif seen.summary.waiting:
-            what = f"{wording.one_line(wording.request(seen.summary.waiting), 100)} for {title}"
-            offers += [command(f"Approve {what}", "approve", run=run)]
-            offers += [command(f"Deny {what}", "deny", run=run)]
+        run = seen.run.id
+        if waiting := seen.summary.waiting:
+            offers += _replies(editor, seen.summary, waiting)
         if seen.summary.attempt_of or not editor.client.options.hints:
             continue
-        here = {each.file.path for each in shown if each.seen.run is seen.run}
+        here = paths_here.get(run)
         unplaced = [
             file
             for file in seen.open_files
-            if file.path not in here and (file.change != "modified" or file.binary)
+            if file.path != here and (file.change != "modified" or file.binary)
         ]
         for file in unplaced[:_OTHER_FILES]:
             on: Json = {"run": run, "path": file.path}
@@ -164,7 +167,7 @@ def _for_runs(
         if run not in offered and seen.open_files and (unplaced or not here):
             offers += _for_proposal(seen)
         if seen.active:
-            offers.append(command(f"Stop {title}", "stop", run=run))
+            offers.append(command(f"Stop {wording.title(seen.summary)}", "stop", run=run))
     return offers + refusals.offers(editor, document) + _undo(editor, document, shown)
 
 

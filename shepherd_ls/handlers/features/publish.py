@@ -14,6 +14,7 @@ from shepherd_ls.handlers.protocol.lines import Lines
 from shepherd_ls.handlers.protocol.wire import Json
 from shepherd_ls.handlers.state.documents import Document, Stamp, stamp
 from shepherd_ls.handlers.state.editor import DID_CHANGE_HUNKS, Editor, Shown
+from shepherd_ls.handlers.state.folder import Today
 from shepherd_ls.handlers.state.watch import Watcher
 from shepherd_ls.runtime.store import store_home
 
@@ -74,7 +75,7 @@ class Publisher:
             await self._pause()
             editor.stale.clear()
             try:
-                await editor.refresh()
+                await editor.refresh(is_publishing=True)
                 await self._publish()
             except Exception:
                 log.exception("Cannot publish the hunks")
@@ -96,7 +97,8 @@ class Publisher:
 
     async def _publish(self) -> None:
         editor, hints, epoch = self._editor, self._editor.client.options.hints, self._editor.epoch
-        documents = [(each, await editor.shown(each)) for each in editor.documents]
+        today = Today(editor.documents.held())
+        documents = [(each, await editor.shown(each, today)) for each in editor.documents]
         drawn = {each.seen.run.id for _, shown in documents for each in shown if each.hunks}
         found = diagnostics.in_closed_files(editor) if hints else {}
         versions = {}

@@ -79,8 +79,9 @@ def request(waiting: Waiting) -> str:
 
 def ending(run: Summary) -> str:
     parts = [f"{title(run)}: {run.status}."]
-    if run.files:
-        parts.append(f"To review: {changes(run.files)}.")
+    undecided = (f for f in run.files if any(h.state in ("pending", "conflict") for h in f.hunks))
+    if files := list(undecided):
+        parts.append(f"To review: {changes(files)}.")
     if run.fired:
         parts.append(f"It ran {', '.join(run.fired)}.")
     if words := run.error or run.result:

@@ -72,6 +72,8 @@ class Document:
 class Documents:
     def __init__(self) -> None:
         self._open: dict[str, Document] = {}
+        self._by_path: dict[Path, Document] = {}
+        """Of the documents that name one file, the one that changed last."""
         self._assumed: dict[Path, tuple[Document, Stamp]] = {}
         self._changed = asyncio.Event()
 
@@ -92,7 +94,7 @@ class Documents:
         if (spelled := path_of(uri)) is None:
             return None
         path = real(spelled)
-        if assumed := self.held().get(path):
+        if assumed := self.holding(path):
             return assumed
         try:
             data = path.read_bytes() if path.is_file() else b""
@@ -101,7 +103,14 @@ class Documents:
         return Document(uri, path, data.decode("utf-8-sig", "replace"), None)
 
     def opened(self, path: Path) -> Document | None:
-        return next((each for each in reversed(self._open.values()) if each.path == path), None)
+        return self._by_path.get(path)
+
+    def holding(self, path: Path) -> Document | None:
+        """As `held`, for one file."""
+        if (document := self.opened(path)) and not document.outdated:
+            return document
+        assumed, then = self._assumed.get(path, (None, None))
+        return assumed if assumed and stamp(path) == then else None
 
     def held(self) -> dict[Path, Document]:
         """Every buffer that the editor is known to have, opened to us or not."""
@@ -109,7 +118,7 @@ class Documents:
             if stamp(path) != then:
                 del self._assumed[path]
         assumed = {path: document for path, (document, _) in self._assumed.items()}
-        return assumed | {each.path: each for each in self._open.values() if not each.outdated}
+        return assumed | {path: each for path, each in self._by_path.items() if not each.outdated}
 
     def open(self, uri: str, text: str, version: int) -> Document | None:
         if (spelled := path_of(uri)) is None:
@@ -125,6 +134,7 @@ class Documents:
     def close(self, uri: str) -> None:
         if document := self.get(uri):
             del self._open[document.uri]
+            self._by_path = {each.path: each for each in self._open.values()}
             self._wake()
 
     def amend(self, document: Document, **values: object) -> None:
@@ -147,7 +157,7 @@ class Documents:
 
     def _put(self, document: Document) -> Document:
         self._open.pop(document.uri, None)
-        self._open[document.uri] = document
+        self._open[document.uri] = self._by_path[document.path] = document
         self._wake()
         return document
 

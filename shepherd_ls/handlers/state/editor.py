@@ -18,7 +18,7 @@ from shepherd_ls.handlers.protocol.lines import Lines
 from shepherd_ls.handlers.protocol.wire import Json, off_loop
 from shepherd_ls.handlers.protocol.wording import ending, one_line
 from shepherd_ls.handlers.state.documents import Document, Documents
-from shepherd_ls.handlers.state.folder import OPEN, Folder, Held, Seen
+from shepherd_ls.handlers.state.folder import OPEN, Folder, Seen, Today
 from shepherd_ls.handlers.state.folders import Folders
 from shepherd_ls.handlers.state.streams import Streams
 from shepherd_ls.runtime.errors import ShepherdError
@@ -124,13 +124,18 @@ class Editor:
     def file_uri(self, folder: Folder, location: str) -> str:
         return self.folders.uri(folder.path(location))
 
-    async def refresh(self) -> None:
-        """Bring every folder's runs up to date, and announce those that changed."""
+    async def refresh(self, *, is_publishing: bool = False) -> None:
+        """Bring every folder's runs up to date, and announce those that changed.
+
+        What the editor shows is then `stale`, unless the caller is about to publish it anyway.
+        """
         async with self.refreshing:
             await self.folders.search()
             for folder in self.folders:
                 if folder.has_store or folder.is_behind:
-                    await self._refresh(folder)
+                    has_changed = await self._refresh(folder)
+                    if has_changed and not is_publishing:
+                        self.stale.set()
 
     async def catch_up(self) -> None:
         """Make sure that an answer covers what any process did before the request."""
@@ -142,12 +147,15 @@ class Editor:
         if self.folders.unsearched() or any(each.has_notable_change for each in self.folders):
             await asyncio.shield(self.refresh())
 
-    async def shown(self, document: Document) -> list[Shown]:
-        """Every followed run's review of the document, worked out once per version."""
+    async def shown(self, document: Document, today: Today | None = None) -> list[Shown]:
+        """Every followed run's review of the document, worked out once per version.
+
+        A caller that asks about many documents gives the same `today` each time.
+        """
         touching = [
             (folder, seen, name)
             for folder in self.folders
-            if folder.followed and (name := folder.relative(document.path))
+            for name in [folder.relative(document.path)]
             for seen in folder.followed
             if name in seen.paths and not seen.summary.attempt_of
         ]
@@ -157,11 +165,10 @@ class Editor:
         inputs = [(seen.run, seen.mark, seen.paths, seen.disk) for _, seen, _ in touching]
         cached = self._shown.get(document.uri)
         if not cached or cached[:2] != (document, inputs):
-            held = self.documents.held()
+            today = today or Today(self.documents.held())
             if document.version is None:
-                return await off_loop(review, touching, held)
-            held[document.path] = document
-            cached = document, inputs, off_loop(review, touching, held)
+                return await off_loop(review, touching, today)
+            cached = document, inputs, off_loop(review, touching, today.including(document))
             self._shown[document.uri] = cached
         return await asyncio.shield(cached[2])
 
@@ -178,7 +185,8 @@ class Editor:
             if seen.summary.waiting or not seen.summary.attempt_of
         ]
 
-    async def _refresh(self, folder: Folder) -> None:
+    async def _refresh(self, folder: Folder) -> bool:
+        """True if any run has come, changed or gone."""
         known = set(folder.seen)
         try:
             changed = await off_loop(folder.refresh, self.documents.held())
@@ -186,18 +194,16 @@ class Editor:
             if str(error) not in self._complaints:
                 self._complaints.add(str(error))
                 self.say(str(error), types.MessageType.Error)
-            return
+            return False
         for notice in folder.take_notices():
             self.say(notice, types.MessageType.Warning)
         if gone := known - folder.seen.keys():
             self.notify(DID_REMOVE_RUNS, {"runs": sorted(gone)})
         if known != folder.seen.keys():
             self.epoch += 1
-            self.stale.set()
         self.streams.forget_all_but({run for each in self.folders for run in each.seen})
         for old, new in changed:
             await self.streams.follow(new.run.log, new.summary)
-            self.stale.set()
             if not old or (old.mark, old.paths, old.disk) != (new.mark, new.paths, new.disk):
                 self.epoch += 1
             if old is None and new.summary.updated < self.since:
@@ -210,15 +216,17 @@ class Editor:
                 failed = new.summary.status == "failed"
                 kind = types.MessageType.Error if failed else types.MessageType.Info
                 self.say(ending(new.summary), kind)
+        return bool(changed or gone)
 
 
-def review(touching: list[tuple[Folder, Seen, str]], held: Held) -> list[Shown]:
+def review(touching: list[tuple[Folder, Seen, str]], today: Today) -> list[Shown]:
     """Each run's review of the file that it knows by that name, if the file is there today."""
-    today = {folder: folder.today(held) for folder in {each[0] for each in touching}}
     found = []
     for folder, seen, name in touching:
         try:
-            file = seen.run.proposal.review_file(name, today[folder], as_last_read=not seen.active)
+            file = seen.run.proposal.review_file(
+                name, today.of(folder), as_last_read=not seen.active
+            )
         except ShepherdError as error:
             log.warning("Cannot review %s in run %s: %s", name, seen.run.id, error)
             continue

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -33,6 +33,8 @@ OPEN = ("pending", "conflict")
 _SETTLED_RUNS = 8
 """How many fully settled runs are still followed, since an editor's undo can reopen them."""
 _CLOCK_TICK_NS = 20_000_000
+_relative = lru_cache(maxsize=1 << 14)(os.path.relpath)
+"""Every open document is named again for each question."""
 _UNSURE = (0, 0, 0, 0)
 """A stamp that no file has, so that the next look finds a change."""
 
@@ -122,22 +124,15 @@ class Folder:
     def path(self, relative: str) -> Path:
         return Path(os.path.normpath(self.root / relative))
 
-    def relative(self, path: Path) -> str | None:
-        """The name that proposals use for a file of this workspace or of a sibling."""
-        return os.path.relpath(path, self.root) if path.is_relative_to(self.root.parent) else None
+    def relative(self, path: Path) -> str:
+        """The name that proposals use for a file. A task may be bound to a folder anywhere."""
+        return _relative(path, self.root)
 
     def documents(self, held: Held) -> dict[str, Document]:
-        named = ((self.relative(path), each) for path, each in held.items())
-        return {name: each for name, each in named if name and each.stands_for_a_file}
+        return {self.relative(path): each for path, each in held.items() if each.stands_for_a_file}
 
     def buffers(self, held: Held) -> dict[str, str]:
         return {name: each.text for name, each in self.documents(held).items()}
-
-    def today(self, held: Held) -> LiveFiles:
-        """The files as they are now, for one question to any number of runs."""
-        from shepherd_ls.runtime.review.merge.files import LiveFiles
-
-        return LiveFiles(self.workspace.store, self.buffers(held))
 
     def has_lost_a_file(self, seen: Seen) -> bool:
         """Whether one of the run's files has gone from the disk since it was seen."""
@@ -180,7 +175,7 @@ class Folder:
         self._report(documents)
         runs = self.workspace.runs() if behind else [each.run for each in self.seen.values()]
         followed = {each.run.id for each in self.followed}
-        seen, today = {}, self.today(held)
+        seen, today = {}, Today(held).of(self)
         stamps = cache(lambda path: stamp(self.root / path))
 
         def inputs(paths: frozenset[str]) -> _Inputs:
@@ -220,10 +215,10 @@ class Folder:
             return old
         # Stamps come first, so that a write during the review shows next time.
         same = old if old and mark == old.mark else None
-        paths = same.paths if same else _paths(run)
+        paths = same.paths if same else _paths(lambda: run.proposal.paths)
         disk, buffers = inputs(paths)
         summary = _summary(run, today, same.summary if same else None)
-        if (found := _paths(run)) != paths:
+        if (found := _paths(lambda: run.proposal.paths_as_last_read)) != paths:
             paths, disk, buffers = found, (), ()
         return Seen(run, summary, mark, paths, disk, buffers)
 
@@ -234,6 +229,26 @@ class Folder:
         report_open(self.workspace.store, report)
         paths = {each.path for each in documents.values()}
         self._unsaved = {k: v for k, v in self._unsaved.copy().items() if k in paths}
+
+
+class Today:
+    """The files of each folder as they are now, for one question to any number of runs."""
+
+    def __init__(self, held: Held) -> None:
+        self._held = held
+        self._files: dict[Folder, LiveFiles] = {}
+
+    def including(self, document: Document) -> Today:
+        if self._held.get(document.path) is document:
+            return self
+        return Today({**self._held, document.path: document})
+
+    def of(self, folder: Folder) -> LiveFiles:
+        if folder not in self._files:
+            from shepherd_ls.runtime.review.merge.files import LiveFiles
+
+            self._files[folder] = LiveFiles(folder.workspace.store, folder.buffers(self._held))
+        return self._files[folder]
 
 
 def _lasting(signal: Stamp) -> Stamp:
@@ -251,9 +266,9 @@ def _summary(run: Run, today: LiveFiles, before: Summary | None) -> Summary:
     return run.summary(today.buffers)
 
 
-def _paths(run: Run) -> frozenset[str]:
+def _paths(read: Callable[[], set[str]]) -> frozenset[str]:
     with suppress(StoreError):  # The run's summary reports the damage.
-        return frozenset(run.proposal.paths)
+        return frozenset(read())
     return frozenset()
 
 

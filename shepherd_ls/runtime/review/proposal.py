@@ -59,7 +59,12 @@ class Proposal:
     @property
     def paths(self) -> set[str]:
         """Where its files are, old and new. Reads no file."""
-        return {*self.head().changeset.by_path, *self._moves.known.values()}
+        self.head()
+        return self.paths_as_last_read
+
+    @property
+    def paths_as_last_read(self) -> set[str]:
+        return {*self._heads.last_read().changeset.by_path, *self._moves.known.values()}
 
     def size(self) -> tuple[int, int]:
         """The lines and the bytes that it adds or removes."""
@@ -84,8 +89,11 @@ class Proposal:
         """The hunks that were accepted or discarded before a follow-up, by file."""
         return self._listing.earlier()
 
-    def review(self, buffers: Buffers | LiveFiles | None = None) -> list[FileReview]:
-        head = self.head()
+    def review(
+        self, buffers: Buffers | LiveFiles | None = None, *, as_last_read: bool = False
+    ) -> list[FileReview]:
+        """`as_last_read` spares a look at the store, for a caller that follows the run itself."""
+        head = self._heads.last_read() if as_last_read else self.head()
         status = self._status(head, buffers)
         return self._reviews.of(
             status,
@@ -96,10 +104,7 @@ class Proposal:
     def review_file(
         self, path: str, buffers: Buffers | LiveFiles | None = None, *, as_last_read: bool = False
     ) -> FileReview | None:
-        """The file that has, had or would have this path.
-
-        `as_last_read` spares a look at the store, for a caller that follows the run's steps itself.
-        """
+        """As `review`, for the file that has, had or would have this path."""
         head = self._heads.last_read() if as_last_read else self.head()
         status = self._status(head, buffers)
         change = self._find(status, path)
