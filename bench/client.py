@@ -35,7 +35,7 @@ class Client:
         )
         self._answers: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
         self._sending = threading.Lock()
-        self._last = 0
+        self._last = self._version = 0
         threading.Thread(target=self._read, daemon=True).start()
         literals = {"codeActionKind": {"valueSet": ["quickfix", "refactor", "source"]}}
         self.request(
@@ -81,6 +81,25 @@ class Client:
     def command(self, name: str, /, **argument: Any) -> Any:
         self.order(name, **argument)
         return self.answer()
+
+    def open(self, path: Path, text: str) -> None:
+        opened = {"uri": path.as_uri(), "languageId": "python", "version": 0, "text": text}
+        self.notify("textDocument/didOpen", textDocument=opened)
+
+    def after_keystroke(
+        self, path: Path, text: str, method: str, line: int | None = None
+    ) -> tuple[float, Any]:
+        """Change a document and at once ask about it, or about a line. Gives the wait too."""
+        document, at = {"uri": path.as_uri()}, {"line": line, "character": 0}
+        self._version += 1
+        changed = document | {"version": self._version}
+        self.notify("textDocument/didChange", textDocument=changed, contentChanges=[{"text": text}])
+        on_line = {"range": {"start": at, "end": at}, "context": {"diagnostics": []}}
+        began = time.perf_counter()
+        answer = self.request(
+            f"textDocument/{method}", textDocument=document, **({} if line is None else on_line)
+        )
+        return time.perf_counter() - began, answer
 
     def finished(self, run: dict[str, Any]) -> dict[str, Any]:
         while run["status"] == "running":

@@ -101,31 +101,20 @@ def many_runs(root: Path, count: int) -> float:
     """Code actions after a keystroke in a file of 2,000 lines, to which each run has one hunk."""
     root.mkdir()
     lines = [f"value_{n} = compute({n})\n" for n in range(2000)]
-    (root / "large.py").write_text("".join(lines))
+    (path := root / "large.py").write_text("".join(lines))
     with sp.open(root) as ws:
-        for n in range(count):
-            ws.exec(["sed", "-i", f"{5 + 9 * n}s/compute/derive/", "large.py"])
-    document, at, times = {"uri": (root / "large.py").as_uri()}, {"line": 4, "character": 0}, []
+        for n in range(4, 9 * count, 9):
+            hunk = f"@@ -{n + 1} +{n + 1} @@\n-{lines[n]}+{lines[n].replace('compute', 'derive')}"
+            ws.import_patch(f"--- a/large.py\n+++ b/large.py\n{hunk}".encode())
+    times = []
     with Client(root) as client:
-        opened = {"languageId": "python", "version": 0, "text": "".join(lines)}
-        client.notify("textDocument/didOpen", textDocument=document | opened)
+        client.open(path, "".join(lines))
         assert len(client.request("shepherd/runs")) == count
-        for version in range(1, 31):
+        for stroke in range(21):
             time.sleep(0.15)
-            lines[1000] = f"typed_{version} = 0\n"
-            client.notify(
-                "textDocument/didChange",
-                textDocument=document | {"version": version},
-                contentChanges=[{"text": "".join(lines)}],
-            )
-            began = time.perf_counter()
-            answer = client.request(
-                "textDocument/codeAction",
-                textDocument=document,
-                range={"start": at, "end": at},
-                context={"diagnostics": []},
-            )
-            times.append(time.perf_counter() - began)
+            lines[1000] = f"typed_{stroke} = 0\n"
+            took, answer = client.after_keystroke(path, "".join(lines), "codeAction", 4)
+            times.append(took)
             assert len(answer) >= 2, answer
     return median(times)
 

@@ -27,35 +27,20 @@ def initialize(root: Path) -> tuple[float, float]:
 def keystrokes(root: Path) -> dict[str, float]:
     """The 95th percentiles: 10,000 lines, 200 hunks, and 4 runs that each take 5 steps a second."""
     lines = [f"value_{n} = compute({n})\n" for n in range(10_000)]
-    (root / "large.py").write_text("".join(lines))
-    document = {"uri": (root / "large.py").as_uri()}
+    (path := root / "large.py").write_text("".join(lines))
     with Client(root) as client:
-        opened = {"languageId": "python", "version": 0, "text": "".join(lines)}
-        client.notify("textDocument/didOpen", textDocument=document | opened)
+        client.open(path, "".join(lines))
         change = ["sed", "-i", "0~50s/compute/derive/", "large.py"]
         client.finished(client.command("run", command=change))
         for n in range(4):
             turn = {"tool": "bash", "input": {"command": f"echo more >>log{n}; sleep 0.2"}}
             client.command("run", prompt="Go.", script=[turn] * 500)
-        at = {"line": 49, "character": 0}
-        requests = {
-            "codeAction": {"range": {"start": at, "end": at}, "context": {"diagnostics": []}},
-            "codeLens": {},
-        }
-        times: dict[str, list[float]] = {method: [] for method in requests}
-        for version in range(1, 401):
-            lines[5020] = f"typed_{version} = 0\n" + "\n" * (version // 20)
-            method = list(requests)[version % 2]
-            client.notify(
-                "textDocument/didChange",
-                textDocument=document | {"version": version},
-                contentChanges=[{"text": "".join(lines)}],
-            )
-            began = time.perf_counter()
-            answer = client.request(
-                f"textDocument/{method}", textDocument=document, **requests[method]
-            )
-            times[method].append(time.perf_counter() - began)
+        times: dict[str, list[float]] = {"codeAction": [], "codeLens": []}
+        for stroke in range(200):
+            lines[5020] = f"typed_{stroke} = 0\n" + "\n" * (stroke // 10)
+            method, line = (("codeAction", 49), ("codeLens", None))[stroke % 2]
+            took, answer = client.after_keystroke(path, "".join(lines), method, line)
+            times[method].append(took)
             assert len(answer) >= (400 if method == "codeLens" else 2), answer
             time.sleep(0.08)
         statuses = [run["status"] for run in client.request("shepherd/runs")]
