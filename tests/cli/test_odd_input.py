@@ -32,7 +32,8 @@ def test_it_gets_one_line_that_names_the_limit(project, files, command, words):
     done = subprocess.run(
         capped(*COMMAND, *command), cwd=project, capture_output=True, text=True, check=False
     )
-    assert done.returncode in (2, 125) and words in done.stderr, done.stderr[-2000:]
+    assert words in done.stderr, done.stderr[-2000:]
+    assert done.returncode == (125 if command is EXEC else 2)
     assert done.stderr.count("\n") == 1 and len(done.stderr) < 500
 
 

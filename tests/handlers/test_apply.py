@@ -202,7 +202,8 @@ async def test_an_edit_that_met_newer_text_is_not_recorded(editor_like, project,
         race = editor.before_edit
         editor.before_edit = lambda: setattr(editor, "before_edit", race)
 
-    with pytest.raises(JsonRpcException, match=r"The editor (refused|skipped)"):
+    did = "skipped or altered" if behaviour is NEOVIM else "refused"
+    with pytest.raises(JsonRpcException, match=f"The editor {did} the edit"):
         await editor.command("accept", run=run["id"])
 
     atomic = behaviour is VSCODE

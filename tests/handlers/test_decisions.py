@@ -172,7 +172,7 @@ async def test_redo_goes_on_from_before_the_hunks_step(plugin, project):
     assert [hunk["why"] for hunk in hunks(run)] == ["Now a.", "Now b.", "Now c."]
     again = {"run": run["id"], "hunk": hunks(run)[1]["id"], "text": "Use 2."}
 
-    with pytest.raises(JsonRpcException):
+    with pytest.raises(JsonRpcException, match="API_KEY"):
         await plugin.command("redo", **again, model="needs-a-key")
     assert hunks(await plugin.request("run", run=run["id"])) == hunks(run)
 

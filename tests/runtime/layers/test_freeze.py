@@ -159,7 +159,7 @@ def test_unsaved_text_is_seen_and_not_saved(ws, project):
     run = play(ws, "cat a new", buffers={"a": "0\n1\n", "new": "n\n", ".env": "secret"})
     assert outputs(run) == ["0\n1\nn\n"]
     assert (project / "a").read_text() == "1\n"
-    with pytest.raises(sp.UsageError):
+    with pytest.raises(sp.UsageError, match="no file"):
         run.read(".env")
 
 

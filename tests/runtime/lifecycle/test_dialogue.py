@@ -58,8 +58,12 @@ def test_the_new_task_decides_the_result_and_a_wrong_one_changes_nothing(ws, pro
     tasks = "import shepherd_ls as sp\n@sp.task\ndef tally(n: int) -> int:\n    'Count.'\n"
     write(project, {".shepherd/tasks.py": tasks})
     run = play(ws, DONE)
-    for wrong in ({"task": "nope"}, {"task": "tally"}, {"args": {"n": 1}}):
-        with pytest.raises(sp.UsageError):
+    for wrong, words in [
+        ({"task": "nope"}, "no task named"),
+        ({"task": "tally"}, "needs n"),
+        ({"args": {"n": 1}}, "Arguments go with a task"),
+    ]:
+        with pytest.raises(sp.UsageError, match=words):
             run.resume(**wrong)
     assert (run.status, run.head) == ("done", 1)
     assert run.resume(task="tally", args={"n": "2"}, provider=script({"text": "7"})).result == 7

@@ -116,12 +116,13 @@ def test_a_running_run_is_reverted_from_outside_and_goes_on(ws, project):
     assert outputs(run.wait()) == ["", "a\n1\n"]
 
 
-@pytest.mark.parametrize("step", [-1, 4, "1", None])
-def test_a_step_out_of_range_is_a_clear_error(ws, step):
+def test_a_step_out_of_range_is_a_clear_error(ws):
     run = play(ws, "true")
+    wrong = {-1: "steps 0 to 3", 4: "steps 0 to 3", "1": "by its number", None: "by its number"}
     for move in (run.fork, run.revert):
-        with pytest.raises(sp.UsageError, match=r"steps 0 to 3|by its number"):
-            move(step)
+        for step, words in wrong.items():
+            with pytest.raises(sp.UsageError, match=words):
+                move(step)
     assert (len(ws.runs()), run.head) == (1, 3)
 
 

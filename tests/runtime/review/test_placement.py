@@ -96,7 +96,9 @@ def test_a_deletion_that_is_done_does_not_take_the_users_copy(desk, function, ca
     second = desk.propose({}, {"f": done})
     first.accept()
     desk.write({"f": done + function("b", *body)})
-    assert states(second) in (["accepted"], ["conflict"])
+    # With no brace after it, the last call of `a` may as well be the one that now ends `b`.
+    is_in_doubt = function is py and body[-1] == "flush"
+    assert states(second) == ["conflict" if is_in_doubt else "accepted"]
     second.accept(resolve="clean")
     assert desk.text("f") == done + function("b", *body)
 

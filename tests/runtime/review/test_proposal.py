@@ -326,7 +326,7 @@ def test_a_fork_does_not_undo_its_parents_accept(desk, two):
     lock.release()
     fork = Proposal(log, desk.layer_store, desk.today)
     assert states(fork) == ["accepted"] * 2
-    with pytest.raises(UsageError):
+    with pytest.raises(UsageError, match="no accept or discard to undo"):
         fork.undo()
 
 
@@ -347,9 +347,15 @@ def test_a_run_with_no_steps_has_an_empty_proposal(desk):
 
 
 @pytest.mark.parametrize(
-    "options", [{"paths": ["nope"]}, {"paths": [""]}, {"hunks": ["nope"]}, {"resolve": "mine"}]
+    ("options", "words"),
+    [
+        ({"paths": ["nope"]}, "does not change 'nope'"),
+        ({"paths": [""]}, "does not change ''"),
+        ({"hunks": ["nope"]}, "no hunk 'nope'"),
+        ({"resolve": "mine"}, "not 'mine'"),
+    ],
 )
-def test_bad_names_are_refused_and_accept_nothing(desk, two, options):
-    with pytest.raises(UsageError):
+def test_bad_names_are_refused_and_accept_nothing(desk, two, options, words):
+    with pytest.raises(UsageError, match=words):
         two.accept(**options)
     assert desk.text("f") == BASE

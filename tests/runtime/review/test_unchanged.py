@@ -2,7 +2,7 @@ import operator
 import random
 from contextlib import suppress
 
-from shepherd_ls.runtime.errors import ShepherdError
+from shepherd_ls.runtime.errors import ConflictError, UsageError
 from shepherd_ls.runtime.layers import disk
 from tests.kit.proposals import ids, numbered
 
@@ -27,7 +27,7 @@ def test_a_kept_review_is_what_a_new_process_would_give(desk, monkeypatch):
     ]
     last = proposal.review(buffers)
     for _ in range(150):
-        with suppress(ShepherdError):
+        with suppress(ConflictError, UsageError):  # A random act may well be refused.
             chance.choice(acts)()
         now = proposal.review(buffers)
         assert now == desk.reopen(proposal.log.id).review(buffers)

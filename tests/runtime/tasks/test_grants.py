@@ -24,14 +24,27 @@ import shepherd_ls as sp
 def contract(repo: sp.GitRepo) -> str:
     """Do it."""
 '''
+# Only the modules that define these words are read. All of the package would take a minute.
+CONFIG = """
+[mypy]
+follow_imports = skip
+[mypy-shepherd_ls,shepherd_ls.runtime.tasks.grants,shepherd_ls.runtime.tasks.task]
+follow_imports = silent
+"""
 
 
 def test_a_type_checker_sees_through_grants(tmp_path, pytestconfig):
     (tmp_path / "user.py").write_text(USER_CODE)
     (tmp_path / "bare.py").write_text(BARE)
-    command = [sys.executable, "-m", "mypy", "--strict", "--follow-imports=silent"]
+    (tmp_path / "mypy.ini").write_text(CONFIG)
+    command = [sys.executable, "-m", "mypy", "--strict", "--cache-dir=/dev/null"]
     done = subprocess.run(
-        [*command, tmp_path / "user.py", tmp_path / "bare.py", "--config-file="],
+        [
+            *command,
+            tmp_path / "user.py",
+            tmp_path / "bare.py",
+            f"--config-file={tmp_path}/mypy.ini",
+        ],
         cwd=pytestconfig.rootpath,
         capture_output=True,
         text=True,
