@@ -11,7 +11,7 @@ from shepherd_ls.runtime.layers.changes import changes
 from shepherd_ls.runtime.lifecycle.first_step import first_step
 from shepherd_ls.runtime.lifecycle.launch import Launch
 from shepherd_ls.runtime.lifecycle.project import LocalRun, Project
-from shepherd_ls.runtime.review.patch.write import apply_patch
+from shepherd_ls.runtime.review.patch.apply import apply_patch
 from shepherd_ls.runtime.trace.details import Details
 from shepherd_ls.runtime.trace.log import Log
 from shepherd_ls.runtime.trace.payloads import Note

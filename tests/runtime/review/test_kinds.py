@@ -8,7 +8,8 @@ import pytest
 
 from shepherd_ls.runtime.review.hunks.content import Content
 from shepherd_ls.runtime.review.merge.files import FrozenFiles
-from shepherd_ls.runtime.review.patch.write import apply_patch, write_patch
+from shepherd_ls.runtime.review.patch.apply import apply_patch
+from shepherd_ls.runtime.review.patch.write import write_patch
 from tests.kit.folders import fingerprint
 from tests.kit.proposals import content, ids, link, numbered, script, states
 

@@ -11,7 +11,7 @@ import pytest
 
 from shepherd_ls.runtime.errors import UsageError
 from shepherd_ls.runtime.review.merge.files import FrozenFiles
-from shepherd_ls.runtime.review.patch.write import apply_patch
+from shepherd_ls.runtime.review.patch.apply import apply_patch
 from tests.kit.folders import commit_all, git, write
 from tests.kit.proposals import numbered
 

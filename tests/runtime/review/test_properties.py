@@ -13,7 +13,7 @@ from shepherd_ls.runtime.review.hunks.diff import _compare, diff
 from shepherd_ls.runtime.review.hunks.text import from_buffer, split_lines
 from shepherd_ls.runtime.review.merge.file_status import FileStatus
 from shepherd_ls.runtime.review.merge.files import Files, FrozenFiles
-from shepherd_ls.runtime.review.patch.write import apply_patch
+from shepherd_ls.runtime.review.patch.apply import apply_patch
 from tests.kit.proposals import ids, states
 
 REPEATED = [b"a\n", b"a\n", b"b\n", b"\n", b"}\n", b"c\r\n", b"\xe9\f\n"]

@@ -19,7 +19,8 @@ from shepherd_ls.runtime.review.merge.stack import stack
 from shepherd_ls.runtime.review.patch.syntax import Block, FilePatch, Room, parse
 
 
-def patched(layer_store: LayerStore, base: Snapshot, data: bytes) -> Snapshot:
+def apply_patch(layer_store: LayerStore, base: Snapshot, data: bytes) -> Snapshot:
+    """`base` with a Git or plain unified patch on top. One that does not fit is a UsageError."""
     return stack(layer_store, base, edits(layer_store, base, data))
 
 

@@ -1,4 +1,4 @@
-"""Git patches: writing one from two snapshots, and applying one to a snapshot."""
+"""Writing the difference of two snapshots as a Git patch."""
 
 from __future__ import annotations
 
@@ -12,7 +12,6 @@ from shepherd_ls.runtime.layers.store import LayerStore
 from shepherd_ls.runtime.review.hunks.content import Content
 from shepherd_ls.runtime.review.hunks.cut import Changeset
 from shepherd_ls.runtime.review.hunks.diff import Edit, Lines, diff, split_lines
-from shepherd_ls.runtime.review.patch.apply import patched
 from shepherd_ls.runtime.review.patch.syntax import ESCAPES
 
 _CONTEXT = 3
@@ -23,11 +22,6 @@ def write_patch(
 ) -> bytes:
     """`origin` holds the user's files, when `before` is itself a step of a run."""
     return render_patch(Changeset(layer_store, before, after, origin=origin))
-
-
-def apply_patch(layer_store: LayerStore, base: Snapshot, data: bytes) -> Snapshot:
-    """`base` with a Git or plain unified patch on top. One that does not fit is a UsageError."""
-    return patched(layer_store, base, data)
 
 
 def render_patch(changeset: Changeset) -> bytes:
