@@ -114,3 +114,37 @@ def test_a_guessed_move_is_offered_and_the_file_written_is_named(nvim, project):
     nvim.answer("is now new.txt")
     assert nvim.do("Shepherd accept", says="accepted").endswith("new.txt")
     assert (project / "new.txt").read_text() == numbered(9, _1="agent\n", _6="mine\n", _7="too\n")
+
+
+def test_an_accepted_hunks_sign_leaves_the_screen_with_no_redraw_by_hand(nvim, project):
+    write(project, {"a.txt": numbered(9)})
+    nvim.command("edit a.txt")
+    nvim.propose("sed -i 's/line 1/one\\nmore/; s/line 7/seven/' a.txt")
+    nvim.types("]h")
+    nvim.sees("~ line 1", "~ line 7")
+    nvim.command("autocmd TextChanged <buffer> redraw")
+    nvim.types(r"\y")
+    nvim.until(lambda: len([mark for mark in nvim.marks() if "sign_text" in mark[2]]) == 1)
+    nvim.command("redraw")
+    assert [nvim.call("screenstring", row, 1) for row in range(1, 11)].count("~") == 1
+
+
+def test_an_agents_last_words_keep_their_height_when_the_review_opens(nvim, project):
+    nvim.finishes(f"Shepherd run {nvim.script('echo a > a.txt', {'text': 'Wrote it.'})} go")
+    nvim.sees("Wrote it.")
+    window = nvim.call("win_getid", 2)
+    height = nvim.call("winheight", window)
+    nvim.command("Shepherd review")
+    nvim.sees("a.txt|1|")
+    assert nvim.call("winheight", window) == height
+
+
+def test_a_trace_opens_below_a_conversation_and_leaves_the_file_its_width(nvim, project):
+    nvim.command("set columns=140")
+    nvim.propose("touch a.txt")
+    nvim.command("Shepherd chat")
+    nvim.sees("<C-s> sends")
+    width = nvim.call("winwidth", 1)
+    nvim.command("Shepherd trace")
+    nvim.sees("2 exec touch a.txt")
+    assert nvim.call("winwidth", 1) == width

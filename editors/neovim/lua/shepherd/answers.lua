@@ -24,7 +24,7 @@ local function show(run)
     return
   end
   local options = { run = run, filetype = said == words and "markdown" or nil }
-  options.hint = "i continues the conversation, q closes"
+  options.hint = "in here, i continues the conversation and q closes"
   local close, buf = scratch.show(runs.short(run.id), text.output(words), options)
   vim.keymap.set("n", "i", "<Cmd>Shepherd chat<CR>", { buffer = buf, desc = "Continue" })
   open = { run = run.id, close = close }

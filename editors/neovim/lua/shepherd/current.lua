@@ -105,6 +105,7 @@ local function draw()
   end
   vim.api.nvim_buf_set_extmark(buf, namespace, place.first - 1, 0, {
     end_row = place.last - 1,
+    end_right_gravity = true, -- As in `marks.sign`.
     sign_text = config.signs[place.sign],
     sign_hl_group = "ShepherdCurrent",
     number_hl_group = "ShepherdCurrent",

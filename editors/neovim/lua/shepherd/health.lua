@@ -6,9 +6,7 @@ local text = require("shepherd.text")
 local M = {}
 
 local function doctor()
-  local command = vim.tbl_filter(function(word)
-    return word ~= "serve" and word ~= "--stdio"
-  end, config.cmd)
+  local command = server.program()
   local root = server.root(vim.fn.bufnr("#") > 0 and vim.fn.bufnr("#") or 0)
   vim.list_extend(command, { "doctor", "--json" })
   local ended = vim.system(command, { cwd = root, text = true }):wait(60000)

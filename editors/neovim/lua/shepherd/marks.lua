@@ -99,6 +99,8 @@ function M.sign(buf, place, kind)
   place.sign = kind
   M.set(buf, place.first - 1, 0, {
     end_row = place.last - 1,
+    -- Else an edit of these lines turns the range over, and its sign stays on screen once cleared.
+    end_right_gravity = true,
     sign_text = config.signs[kind],
     sign_hl_group = "ShepherdSign" .. kind:gsub("^.", string.upper),
     priority = 9, -- Above Git's signs and below diagnostics.

@@ -62,6 +62,7 @@ function M.present(buf, height, run)
     win = vim.api.nvim_open_win(buf, false, { split = "below", win = -1, height = height })
   end
   M.plain_window(win)
+  vim.wo[win][0].winfixheight = true -- Else it takes half the screen when another window opens.
   vim.keymap.set("n", "q", function()
     close(buf)
   end, { buffer = buf, nowait = true, desc = "Close" })

@@ -219,6 +219,12 @@ local function add_folder(root)
   return true
 end
 
+--- The command line's program: the server's command up to its `serve`.
+function M.program()
+  local at = vim.fn.index(config.cmd, "serve")
+  return at > 0 and vim.list_slice(config.cmd, 1, at) or { "shepherd-ls" }
+end
+
 function M.installed()
   return vim.fn.executable(config.cmd[1]) == 1
 end

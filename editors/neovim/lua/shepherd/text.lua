@@ -39,6 +39,13 @@ function M.given(text)
   return text ~= "" and text or nil
 end
 
+local SHELLS = { bash = true, Bash = true, exec_command = true, execute = true }
+
+--- A tool's name, or `$` for whatever an agent calls its shell.
+function M.tool(name)
+  return SHELLS[name] and "$" or M.line(name)
+end
+
 function M.count(number, noun)
   return ("%d %s%s"):format(number, noun, number == 1 and "" or "s")
 end

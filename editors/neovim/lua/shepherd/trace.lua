@@ -1,6 +1,7 @@
 --- The trace buffer: a live tree of a run and its forks, with keys that act on a row.
 local colors = require("shepherd.colors")
 local flow = require("shepherd.flow")
+local pane = require("shepherd.chat.pane")
 local report = require("shepherd.report")
 local runs = require("shepherd.runs")
 local scratch = require("shepherd.scratch")
@@ -29,10 +30,13 @@ local function width_of(chunks)
   end)
 end
 
---- The row's chunks in `width` cells: its words give way to the facts on the right.
+--- The row's chunks in `width` cells: its words give way to the facts on the right, unless those
+--- would take over half of it.
 local function fitted(row, width)
   local chunks, tail = vim.deepcopy(row.chunks), row.tail or {}
   local words = table.remove(chunks)
+  local fits = width_of(row.chunks) + width_of(tail) <= width
+  tail = (fits or not row.step or width_of(tail) <= width / 2) and tail or {}
   local room = math.max(12, width - width_of(chunks) - width_of(tail))
   words[1] = text.fit(words[1], room)
   chunks[#chunks + 1] = words
@@ -271,7 +275,8 @@ function M.open(run, step)
   end)
   vim.fn.bufload(buf)
   if not win then
-    local place = vim.o.columns >= 130
+    -- Beside a conversation, a third column would leave the file too narrow to read.
+    local place = vim.o.columns >= (pane.is_here() and 200 or 130)
         and { split = "right", width = math.floor(vim.o.columns * 0.42) }
       or { split = "below", height = math.floor(vim.o.lines * 0.4) }
     win = vim.api.nvim_open_win(buf, false, vim.tbl_extend("error", place, { win = -1 }))

@@ -27,7 +27,7 @@ local TONES = colors.TONES
 local function words_of(step)
   local it = step.headline
   if step.kind == "tool" then
-    return (it.label == "bash" and "$" or it.label) .. " " .. it.text
+    return text.tool(it.label) .. " " .. it.text
   end
   return step.kind == "model" and it.text or ("%s: %s"):format(it.label, it.text), TONES[it.tone]
 end

@@ -1,5 +1,4 @@
 --- Trying a command on what an accept would write, in a terminal of its own.
-local config = require("shepherd.config")
 local flow = require("shepherd.flow")
 local runs = require("shepherd.runs")
 local scope = require("shepherd.scope")
@@ -8,12 +7,6 @@ local server = require("shepherd.server")
 local target = require("shepherd.target")
 
 local M = {}
-
---- The server's command without its `serve`.
-local function program()
-  local serves = config.cmd[#config.cmd] == "serve"
-  return serves and vim.list_slice(config.cmd, 1, #config.cmd - 1) or { "shepherd-ls" }
-end
 
 --- The text of the unsaved buffers, by the paths that a run in `root` has for them.
 local function unsaved(root)
@@ -62,7 +55,8 @@ local function in_terminal(run, argv, command, ended)
   end)
   vim.bo[buf].bufhidden = "wipe"
   local title = (" Try in %s: %s"):format(runs.short(run.id), command):gsub("%%", "%%%%")
-  vim.wo[win][0].statusline = title:gsub("%c", " ") .. "%<%=i types, CTRL-C stops, q closes "
+  vim.wo[win][0].statusline = title:gsub("%c", " ")
+    .. "%<%=in here, i types, CTRL-C stops, q closes "
   vim.keymap.set("n", "<C-c>", function()
     pcall(vim.api.nvim_chan_send, job, "\3")
   end, { buffer = buf, desc = "Stop the command" })
@@ -76,7 +70,7 @@ function M.try(call)
   run = run or target.proposal(call)
   local root = vim.uri_to_fname(run.folder)
   local command, file = command_for(root, call.rest), vim.fn.tempname()
-  local argv = vim.list_extend(program(), { "-C", root, "try", run.id, "--tty" })
+  local argv = vim.list_extend(server.program(), { "-C", root, "try", run.id, "--tty" })
   if call.flags.step then
     vim.list_extend(argv, { "--step", tostring(call.flags.step) })
   else

@@ -59,7 +59,7 @@ function M.open(transcript, box)
   show(wins.transcript, transcript)
   show(wins.box, box)
   vim.wo[wins.box][0].winfixheight = true
-  vim.wo[wins.box][0].statusline = " <C-s> sends  go settings%=g? lists the keys "
+  vim.wo[wins.box][0].statusline = " <C-s> sends%<%=Normal mode: go sets up, g? helps "
 end
 
 --- Enter a window for files, which is made if the conversation is all there is.

@@ -96,7 +96,7 @@ function KINDS.tool(lines, item, open, view)
     lines,
     running and { "● ", "ShepherdNote" } or { open and "▾ " or "▸ ", "ShepherdMuted" },
     {
-      (item.title == "bash" or item.title == "execute") and "$ " or text.line(item.title) .. " ",
+      text.tool(item.title) .. " ",
       "ShepherdId",
     },
     { text.line(item.text), "ShepherdText" },
@@ -185,7 +185,9 @@ end
 ---@return shepherd.Line[]
 function M.lines(item, before, open, view)
   local lines = {}
-  local joined = before and (TERSE[before.kind] and TERSE[item.kind] or item.kind == "files")
+  -- Under anything but the run's end, its files would pass for a part of that item.
+  local joined = before
+    and (TERSE[before.kind] and TERSE[item.kind] or item.kind == "files" and before.kind == "end")
   if before and not joined then
     add(lines)
   end

@@ -20,8 +20,7 @@ local WELCOME = [[
 Say what to do, and send it with `<C-s>`. The agent works on a private copy: nothing reaches your files until you accept it.
 
 - `@` completes a file's name.
-- `go` picks the agent, model, task and supervision.
-- `gi` attaches an image, and `g?` lists all keys.]]
+- In Normal mode, `go` picks the agent, model, task and supervision, `gi` attaches an image, and `g?` lists all keys.]]
 local MODES = { note = "Note", answer = "Answer", follow_up = "Follow-up", none = "Running" }
 
 local shown ---@type shepherd.Transcript?
