@@ -67,6 +67,7 @@ PANELS = {
 HELP = ["--help", "-h"]
 PARSING: dict[str, dict[str, Any]] = {
     "exec": {"allow_interspersed_args": False},
+    **{name: {"allow_extra_args": True} for name in ("run", "resume", "fork")},
     "serve": {"ignore_unknown_options": True, "allow_extra_args": True},
 }
 
@@ -116,8 +117,10 @@ def _usage(error: typer.TyperException, name: str | None) -> str:
     message = " ".join(error.format_message().split())
     if not message.endswith((".", "?")):
         message += "."
-    if name in ("exec", "try") and message.startswith("No such option"):
+    if name in ("exec", "try") and hasattr(error, "option_name"):  # An option that is not ours.
         message += " Put `--` before the command."
+    elif isinstance(error, typer.BadParameter) and error.param and error.param.metavar == "RUN":
+        message += " Give a run's id, or `latest`."
     return f"{message} See `shepherd-ls {f'{name} ' if name else ''}--help`."
 
 

@@ -89,7 +89,11 @@ class Screen:
 
     def fit(self, text: str, taken: int = 0) -> str:
         """The text on one line, cut to what a terminal has left after `taken` columns."""
-        text = visible(" ".join(text.split()))
+        return self.cut(" ".join(text.split()), taken)
+
+    def cut(self, line: str, taken: int = 0) -> str:
+        """Like `fit`, but the line keeps its spaces."""
+        text = visible(line)
         room = max(min(self.width, 200) - taken - 1, 10)
         if text.isascii():
             return text if len(text) <= room else text[: room - 1] + "…"

@@ -33,7 +33,9 @@ def test_shared_options_go_before_or_after_and_never_into_the_command(project, h
     ("args", "status", "words"),
     [
         (["acept"], 2, "Did you mean 'accept'"),
-        (["accept"], 2, "Missing argument"),
+        (["accept"], 2, "Missing argument 'RUN'. Give a run's id, or `latest`."),
+        (["run", "fix", "the", "bug"], 2, "--prompt"),
+        (["resume", "latest", "go on"], 2, "--prompt"),
         (["show", "nope"], 2, "nope"),
         (["fork", "latest", "x"], 2, "STEP"),
         (["-C", "missing", "list"], 2, "not a folder"),

@@ -220,3 +220,20 @@ def fetch(repo: sp.May[sp.GitRepo, sp.Writable("vendor"), sp.Network("example.or
     assert "Needs `shepherd-ls trust`" in out
     assert "task fetch reaches example.org" in shepherd(project, "trust").out
     assert "Needs" not in shepherd(project, "tasks").out
+
+
+def test_a_commands_last_lines_keep_their_columns(project):
+    turns = script(project, bash(r"printf 'ok\tparser   0.1s\n    indented\n'"))
+    shown = shepherd(project, "run", "--script", turns).out
+    assert "│ ok      parser   0.1s\n" in shown and "│     indented\n" in shown
+
+
+def test_claude_codes_file_calls_are_told_briefly(project, makers_agents, model):
+    write(project, {"src/a.txt": "the text\n"})
+    model.turns = [[("Read", {"file_path": f"{project}/src/a.txt"})], ["Done."]]
+    told = shepherd(project, "run", "--agent", "claude", "--prompt", "look").out
+    assert re.search(r" Read src/a.txt\b", told) and "the text" not in told
+    steps = shepherd(project, "trace", "--json").json
+    (call,) = (step for step in steps if step["kind"] == "tool")
+    assert call["headline"]["text"] == "src/a.txt" and "the text" in call["output"]
+    assert call["input"] == {"file_path": f"{project}/src/a.txt"}

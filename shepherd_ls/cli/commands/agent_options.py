@@ -52,6 +52,15 @@ WaitForApproval = Annotated[
 ]
 
 
+def refuse_loose_words(ctx: typer.Context) -> None:
+    """Other agents take a prompt as an argument, so users type one here too."""
+    if ctx.args:
+        raise UsageError(
+            f"`{ctx.info_name}` has no place for {' '.join(ctx.args)!r}. "
+            'To give instructions, use --prompt "TEXT".'
+        )
+
+
 def read_script(cli: Invocation, file: str) -> list[Any]:
     """A script's turns, known to be well formed."""
     from shepherd_ls import Scripted

@@ -49,7 +49,8 @@ def agents(
     agent = Agent(name, settings)
     place, profile = agent.installation, agent.profile
     if action == "install" and not place.exists:
-        cli.stderr.line((f"Installing {profile.package} {profile.version} with npm…", "dim"))
+        words = f"Installing {profile.package} {profile.version} with npm"
+        cli.stderr.line((f"{words}. It is about 400 MB, and may take a few minutes.", "dim"))
         place.install()
     elif action == "login":
         program = agent.program()

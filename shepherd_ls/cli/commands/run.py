@@ -18,6 +18,7 @@ from shepherd_ls.cli.commands.agent_options import (
     image_paths,
     pairs,
     read_script,
+    refuse_loose_words,
     see_through,
     watching,
 )
@@ -113,6 +114,7 @@ def run(
     Ctrl-C stops the run and keeps its work. With `--detach` it outlives this terminal.
     """
     cli = Invocation.of(ctx)
+    refuse_loose_words(ctx)
     scripts, args = script or [], pairs("--arg", "K=V", arg)
     if prompt == "-":
         prompt = decode(cli.read("-", "prompt"), "The prompt")

@@ -17,6 +17,7 @@ from shepherd_ls.cli.commands.agent_options import (
     chosen,
     image_paths,
     pairs,
+    refuse_loose_words,
     see_through,
     watching,
 )
@@ -60,6 +61,7 @@ def resume(
     After a plan from `run ask`, `--task edit` has the agent go ahead.
     """
     cli = Invocation.of(ctx)
+    refuse_loose_words(ctx)
     run = cli.workspace.get(name).resume(
         prompt,
         task=task,
@@ -120,6 +122,7 @@ def fork(
 ) -> int:
     """Start a new run from just after a step."""
     cli = Invocation.of(ctx)
+    refuse_loose_words(ctx)
     run = cli.workspace.get(name).fork(
         step,
         prompt,

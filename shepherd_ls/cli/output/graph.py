@@ -105,7 +105,7 @@ class _Tree:
             words,
             (duration(seconds), "dim") if seconds >= 0.001 else "",
             (_files(step.files), "green" if active else "dim")
-            if step.files
+            if step.files and step.kind not in ("accept", "discard")  # Their words name them.
             else (it.tokens, "dim"),
         ]
 

@@ -26,8 +26,9 @@ if TYPE_CHECKING:
 GUTTER = " " * 5
 TAIL = 6
 """How many of a command's last lines are shown. `show --step` has the rest."""
-QUIET = ("view", "search", "replace", "create", "move")
+QUIET = {"view", "search", "replace", "create", "move"}
 """Tools whose output says nothing new to the user, unless they fail."""
+QUIET |= {"read", "grep", "glob", "edit", "write", "apply_patch"}  # Those of external agents.
 
 
 class Prose:
@@ -110,17 +111,16 @@ class Narrator:
 
     def _tool(self, tool: payloads.Tool, run: str, *, printed: bool) -> None:
         screen = self.screen
-        if (tool.exit_code or tool.tool not in QUIET) and not printed:
+        if (tool.exit_code or tool.tool.lower() not in QUIET) and not printed:
             # A carriage return starts its line again, as in a progress bar.
             lines = [
-                it.rstrip().rpartition("\r")[2].expandtabs(4) for it in tool.output.split("\n")
+                it.rstrip().rpartition("\r")[2].expandtabs(8) for it in tool.output.split("\n")
             ]
             lines = [line for line in lines if line]
             if len(lines) > TAIL + 1:
                 lines = [f"… {len(lines) - TAIL:,} lines above", *lines[-TAIL:]]
             for line in lines:
-                indent = " " * min(len(line) - len(line.lstrip()), 20)
-                screen.line((f"{GUTTER}│ {indent}{screen.fit(line, 7 + len(indent))}", "dim"))
+                screen.line((f"{GUTTER}│ {screen.cut(line, len(GUTTER) + 2)}", "dim"))
         if tool.refused:
             screen.line(GUTTER, ("the jail refused something here", "yellow"))
         if hosts := wording.hosts(tool, allowed=False):

@@ -18,7 +18,7 @@ from shepherd_ls.runtime.trace.details import ASK_USER
 from shepherd_ls.runtime.trace.log import Log
 from shepherd_ls.runtime.trace.reverts import Move
 from shepherd_ls.runtime.trace.step import Step
-from shepherd_ls.runtime.trace.wording import count, headline, some, tool_input
+from shepherd_ls.runtime.trace.wording import count, headline, some, subject
 
 _FATES = {
     "waiting": "waits for your approval",
@@ -159,7 +159,7 @@ class Fold:
     def _request(self, step: Step, it: p.ToolRequest | p.Tool) -> Item:
         if it.tool == ASK_USER and isinstance(question := it.input.get("question"), str):
             return self._put(step, "question", "Question", question, step=None)
-        line = " ".join(tool_input(it.input).split())
+        line = " ".join(subject(it).split())
         is_whole = len(line) <= 200 and all(_plain(each) in line for each in it.input.values())
         detail = "" if is_whole else _arguments(it.input)
         return self._put(

@@ -123,6 +123,7 @@ def tool_step(
         seconds,
         result.refused or bool(cures),
         network,
+        subject=request.subject,
     )
 
 
@@ -149,4 +150,5 @@ def cut_off_call(log: Log) -> Tool | None:
                 printed.add(event.data)
     fate = _OF_EFFECT.get(effect_state(log.steps()[last.n :]), _LOST)
     output = f"{readable(printed.value())}\n{fate}".lstrip("\n")
-    return Tool(request.call, request.tool, request.input, output, KILLED, interrupted=True)
+    ended = Tool(request.call, request.tool, request.input, output, KILLED, interrupted=True)
+    return replace(ended, subject=request.subject)

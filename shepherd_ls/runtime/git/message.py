@@ -46,9 +46,15 @@ def proposed_message(chain: Sequence[Step], works: Sequence[GitWork], title: str
     body = "\n".join(f"- {each.subject}" for each in reversed(commits))
     if len(title) > _SUBJECT_WIDTH:
         body = f"{textwrap.fill(title[:1000], _SUBJECT_WIDTH)}\n\n{body}"
-        title = title[:_SUBJECT_WIDTH].rpartition(" ")[0] or title[: _SUBJECT_WIDTH - 1]
-        title += "…"
+        title = _shortened(title)
     return _plain(f"{title}\n\n{body}")
+
+
+def _shortened(title: str) -> str:
+    """Its first sentence if that fits a subject, and else as many words as do."""
+    if sentence := re.match(r"(.{20,}?)\. [A-Z]", title[: _SUBJECT_WIDTH + 3]):
+        return sentence[1]
+    return (title[:_SUBJECT_WIDTH].rpartition(" ")[0] or title[: _SUBJECT_WIDTH - 1]) + "…"
 
 
 def _plain(text: str) -> str:

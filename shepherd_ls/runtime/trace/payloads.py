@@ -76,11 +76,13 @@ class ToolRequest:
     call: str
     tool: str
     input: Json
+    subject: str = ""
+    """Shown in place of an input whose paths begin with the workspace's own."""
 
     @property
     def summary(self) -> str:
-        subject = next((value for value in self.input.values() if isinstance(value, str)), "")
-        return f"{self.tool} {' '.join(subject.split())}"[:100].strip()
+        first = next((value for value in self.input.values() if isinstance(value, str)), "")
+        return f"{self.tool} {' '.join((self.subject or first).split())}"[:100].strip()
 
 
 @dataclass(frozen=True)
@@ -104,6 +106,8 @@ class Tool:
     """The paths of the guides that `news` quotes."""
     images: list[Json] = field(default_factory=list)
     session: Session | None = None
+    subject: str = ""
+    """That of its request."""
 
 
 @dataclass(frozen=True)

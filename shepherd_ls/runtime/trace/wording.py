@@ -16,6 +16,7 @@ Tone = Literal["plain", "muted", "user", "good", "warn", "bad"]
 _LONGEST = 300
 _SUBJECTS = ("cmd", "file_path", "filePath", "description", "url", "title", "input")
 """What external agents call the main input of their tools."""
+_PATHS = ("path", "file_path", "filePath")
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ def headline(it: p.Payload) -> Headline:
         case p.Model():
             return Headline("model", it.text, "muted", tokens=tokens(usage_of([it])))
         case p.ToolRequest():
-            return Headline("request", f"{it.tool}: {tool_input(it.input)}", "muted")
+            return Headline("request", f"{it.tool}: {subject(it)}", "muted")
         case p.Tool():
             return _call(it)
         case p.Note():
@@ -80,7 +81,7 @@ def headline(it: p.Payload) -> Headline:
 
 
 def _call(it: p.Tool) -> Headline:
-    text, status = tool_input(it.input), f"exit {it.exit_code}" if it.exit_code else ""
+    text, status = subject(it), f"exit {it.exit_code}" if it.exit_code else ""
     if it.interrupted:
         return Headline(it.tool, text, "warn", "interrupted")
     if it.refused:
@@ -90,6 +91,24 @@ def _call(it: p.Tool) -> Headline:
 
 def _because(words: str, reason: str) -> str:
     return f"{words}: {reason}" if reason else words
+
+
+def subject(it: p.ToolRequest | p.Tool) -> str:
+    return it.subject or tool_input(it.input)
+
+
+def relative_subject(values: Mapping[str, Any], root: str) -> str:
+    """What `tool_input` says with paths from the workspace's top; empty if that is no different.
+
+    External agents name files by their whole paths, of which a narrow row shows only the start.
+    """
+    paths = {
+        key: "." if value == root else value.removeprefix(f"{root}/")
+        for key in _PATHS
+        if isinstance(value := values.get(key), str)
+    }
+    text = tool_input({**values, **paths})
+    return "" if text == tool_input(values) else text
 
 
 def tool_input(values: Mapping[str, Any]) -> str:

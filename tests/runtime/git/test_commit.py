@@ -241,3 +241,6 @@ def test_the_message_is_the_agents_or_else_made_from_the_run(repo, ws):
     assert play(ws, f"{AGENT}; git commit -qam 'Its own'").commit_message == "Its own"
     long = ws.run(prompt="Rename it " * 9, provider=script("true")).commit_message
     assert len(long.splitlines()[0]) <= 72 and long.count("Rename") > 9
+    asked = "Make sliced() refuse a length of 0. " + "Test it well. " * 5
+    message = ws.run(prompt=asked, provider=script("true")).commit_message
+    assert message.startswith("Make sliced() refuse a length of 0\n\n")

@@ -26,6 +26,7 @@ from shepherd_ls.runtime.tools.tool import Result
 from shepherd_ls.runtime.trace import payloads as p
 from shepherd_ls.runtime.trace.events import Activity, Output
 from shepherd_ls.runtime.trace.step import State
+from shepherd_ls.runtime.trace.wording import relative_subject
 from shepherd_ls.runtime.workers.acp.meter import Meter
 
 _CATCH_UP = 3
@@ -85,7 +86,9 @@ class Recorder:
     def request(self, call: Call) -> Deny | None:
         # Each agent puts its own prefix on our tools. Supervisors and editors know them without.
         name = call.name.removeprefix(f"mcp__{TOOLS}__").removeprefix(f"{TOOLS}_")
-        request = p.ToolRequest(call.id, self._outward(name), self._outward(call.input))
+        given = self._outward(call.input)
+        subject = relative_subject(given, str(self.driver.jail.root))
+        request = p.ToolRequest(call.id, self._outward(name), given, subject)
         self.driver.mailbox.attend()
         if isinstance(denied := self.driver.record(request), Deny):
             return denied
