@@ -46,13 +46,16 @@ def test_every_link_between_pages_leads_somewhere():
                 assert anchor in map(str.lower, slugs), f"{page.name}: {path}#{anchor}"
 
 
-@pytest.mark.parametrize("page", ["cli.md", "tasks.md", "network.md", "terminal.md"])
+@pytest.mark.parametrize(
+    "page", ["../README.md", "first-task.md", "tasks.md", "network.md", "terminal.md"]
+)
 def test_the_examples_that_need_a_model_at_least_parse(page):
     lines = "".join(text for language, text in blocks(page) if language == "console").splitlines()
+    lines = [line for line in lines if line.startswith("$ shepherd-ls ")]
     assert lines
     for line in lines:
-        _, _, name, *rest = shlex.split(line)
-        command_tree(name).commands[name].make_context(name, rest)
+        _, _, name, *rest = shlex.split(line, comments=True)
+        assert command_tree(name).commands[name].make_context(name, rest).args == []
 
 
 def test_every_command_and_option_is_documented():
