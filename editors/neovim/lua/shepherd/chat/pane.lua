@@ -59,7 +59,7 @@ function M.open(transcript, box)
   show(wins.transcript, transcript)
   show(wins.box, box)
   vim.wo[wins.box][0].winfixheight = true
-  vim.wo[wins.box][0].statusline = " <C-s> sends%<%=Normal mode: go sets up, g? helps "
+  vim.wo[wins.box][0].statusline = " <C-s> sends %<%=<Esc>g? lists the keys "
 end
 
 --- Enter a window for files, which is made if the conversation is all there is.
