@@ -44,6 +44,9 @@ class Rejected(ShepherdError):
 
 
 class Jail:
+    agent_folder: str | None = None
+    """Where an external agent is installed. What runs from there is no job of the run's."""
+
     def __init__(
         self,
         backend: Backend,
@@ -363,6 +366,9 @@ class Jail:
             return None
         if BASH[-1] in process.argv:  # A subshell: its code is not in its arguments.
             return None
+        own = self.agent_folder and f"{self.agent_folder}/"
+        if own and any(self._outward(word).startswith(own) for word in process.argv[:2]):
+            return None  # The agent has left, and a part of it has not ended yet.
         folder = f"cd -- {quote(self._outward(process.cwd))}\n"
         return Job(self._outward(shlex.join(process.argv)), self._shell + folder, process.pid)
 

@@ -48,6 +48,7 @@ class Stage:
         if self.resumed:
             driver.jail.backend.prefer(memory.session_of(self.resumed)["folder"])
         self.jail = driver.ready()
+        self.jail.agent_folder = str(agent.installation.folder)
         self.inbox = Inbox()
         self.recorder = Recorder(driver, agent, meter, in_terminal=in_terminal)
         self.effects = EffectServer(self.recorder, self.inbox)

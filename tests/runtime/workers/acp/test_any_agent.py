@@ -3,6 +3,7 @@
 import pytest
 
 import shepherd_ls as sp
+from shepherd_ls.runtime.agents.agent import Agent
 from shepherd_ls.runtime.trace.events import Text, Thinking
 from tests.kit.agents import SMALL, add_agent, orders, processes_under, proposed
 from tests.kit.cli import shepherd, terminal
@@ -69,6 +70,15 @@ def test_a_fork_may_change_agent_either_way(ws, api):
     back = theirs.fork(theirs.head, "And you?", agent="builtin")
     assert (back.status, back.summary().agent) == ("done", "builtin")
     assert "touch b" in str(api.requests[-1]["messages"][1:])
+
+
+def test_a_part_of_the_agent_that_outlives_it_is_not_started_again(ws, backend):
+    part = Agent("small", ws.settings).installation.folder / "helper"
+    lingers = f"run bash -c 'exec -a {part} sleep 600' >/dev/null 2>&1 &"
+    run = ws.run(prompt=orders(lingers, "run sleep 601 >/dev/null 2>&1 &"), agent="small")
+    run.resume(orders("say Again."))
+    (restore,) = (step.payload for step in run.trace if step.kind == "restore")
+    assert restore.commands == ["sleep 601"]
 
 
 def test_a_denied_call_does_not_run_and_the_reason_follows(ws):
