@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     import openai
 
 _HOSTED = "https://api.openai.com/v1"
+_ONLY_UNTHINKING = "set reasoning_effort to 'none'"
+"""From GPT-5.6 on, leaving the parameter out is refused too, since the model reasons by default."""
 
 
 class ChatApi(RemoteModel):
@@ -90,6 +92,9 @@ class ChatApi(RemoteModel):
         if "max_tokens" in optional and refusal.mentions("Use 'max_completion_tokens'"):
             optional["max_completion_tokens"] = optional.pop("max_tokens")
             return "this model takes `max_completion_tokens`"
+        if optional.get("reasoning_effort") != "none" and refusal.mentions(_ONLY_UNTHINKING):
+            optional["reasoning_effort"] = "none"
+            return "with Chat Completions this model can use tools only if it does not reason"
         for name in optional:
             # A server with a small window refuses a limit that leaves the prompt no room.
             too_high = name.startswith("max_") and refusal.mentions(

@@ -10,12 +10,14 @@ of these, so their messages have to be read.
 from __future__ import annotations
 
 import json
+import math
 import random
 import re
 import socket
 import threading
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -35,6 +37,7 @@ _OUT_OF_MONEY = re.compile(
     r"insufficient_quota|spend(ing)?[ _]limit|usage limits?|credit balance|billing_error", re.I
 )
 _REQUEST_IDS = ("request-id", "x-request-id", "x-amzn-requestid", "apim-request-id")
+_LONGEST_PAUSE = 120
 _PROXY_SCHEMES = ("http", "https", "socks5", "socks5h")
 _CURES = {
     402: "Check the account's credit.",
@@ -149,9 +152,8 @@ class RemoteModel(ABC):
         passing = status in (408, 409, 429) or status >= 500
         advice = refusal.headers.get("x-should-retry")
         if midway or advice == "true" or (passing and advice != "false"):
-            after = None
-            with suppress(ValueError):
-                after = max(0, min(float(refusal.headers.get("retry-after", "")), 120))
+            after = retry_after(refusal.headers)
+            after = after and min(after, _LONGEST_PAUSE)
             return Again(said if midway else f"{status}, {said}", after, status == 429)
         cure = credentials.CHECK[self.settings.provider] if status == 401 else _CURES.get(status)
         return ModelError(f"The model's server said {status}: {said}. {cure or ''}".strip())
@@ -180,6 +182,20 @@ def _check_proxies() -> None:
                 f"{kind}_proxy names a {scheme}:// proxy. Begin it with one of "
                 f"{', '.join(f'{each}://' for each in _PROXY_SCHEMES)}, or unset it."
             )
+
+
+def retry_after(headers: Mapping[str, str]) -> float | None:
+    """The pause in seconds that a server asks for, in any of the forms that the SDKs read."""
+    from email.utils import parsedate_to_datetime
+
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
+        with suppress(ValueError):
+            if math.isfinite(seconds := float(headers.get(name, "")) * unit):
+                return max(0, seconds)
+    with suppress(ValueError):
+        due = parsedate_to_datetime(headers.get("retry-after", ""))
+        return max(0, due.timestamp() - time.time())
+    return None
 
 
 def unreachable(host: str, error: Exception) -> Again:

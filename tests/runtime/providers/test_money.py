@@ -76,7 +76,8 @@ def test_attempts_count_towards_their_run_and_share_its_cap(ws, chat):
     settings(MINE + "max_cost = 4")
     chat.turns = [use("touch a", usage=DOLLAR) for _ in range(10)]
     run = ws.run(prompt="Go.", meta=sp.BestOf(2, "true"))
-    assert run.to_json()["usage"]["cost"] == len(chat.requests) in (4, 5)
+    assert run.to_json()["usage"]["cost"] == len(chat.requests)
+    assert 4 <= len(chat.requests) <= 5  # The other attempt's request may be under way.
     assert ["`max_cost`" in each.error for each in run.attempts] == [True, True]
 
 

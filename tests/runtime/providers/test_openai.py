@@ -9,6 +9,7 @@ import pytest
 import shepherd_ls as sp
 from shepherd_ls.runtime.errors import ModelError
 from shepherd_ls.runtime.providers.provider import ContextFull
+from shepherd_ls.runtime.providers.remote import retry_after
 from shepherd_ls.runtime.providers.services import connect
 from shepherd_ls.runtime.settings import Settings
 from tests.kit.chat import error, fault, say, use
@@ -138,6 +139,31 @@ def test_a_parameter_that_a_server_refuses_is_left_out_from_then_on(chat, ask, s
     assert ask().text == ask().text == "Done."
     assert [gone in request for request in chat.requests] == [True, False, False]
     assert ("max_completion_tokens" in chat.requests[-1]) == ("Use" in said)
+
+
+def test_a_model_that_uses_tools_only_without_reasoning_is_asked_so(chat, ask):
+    said = (
+        "Function tools with reasoning_effort are not supported for gpt-5.6 in "
+        "/v1/chat/completions. To use function tools, use /v1/responses or set reasoning_effort "
+        "to 'none'."
+    )
+    chat.turns = [error(400, said)]
+    assert ask().text == ask().text == "Done."
+    assert [request["reasoning_effort"] for request in chat.requests[1:]] == ["none", "none"]
+
+
+@pytest.mark.parametrize(
+    ("headers", "pause"),
+    [
+        ({"retry-after": "7"}, 7),
+        ({"retry-after": "7", "retry-after-ms": "6500"}, 6.5),
+        ({"retry-after": "Wed, 21 Oct 2015 07:28:00 GMT"}, 0),
+        ({"retry-after": "nan"}, None),
+        ({}, None),
+    ],
+)
+def test_a_pause_is_read_in_each_form_that_servers_ask_for_it(headers, pause):
+    assert retry_after(headers) == pause
 
 
 @pytest.mark.parametrize(
