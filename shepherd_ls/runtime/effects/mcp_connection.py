@@ -102,7 +102,9 @@ class Connection:
         from mcp import Client
 
         async with AsyncExitStack() as stack:
-            client = await stack.enter_async_context(Client(await self._transport(stack)))
+            # A result that strays from its tool's own schema is still the answer to a call made.
+            client = Client(await self._transport(stack), validate_tool_results=False)
+            await stack.enter_async_context(client)
             page = await client.list_tools()
             tools = list(page.tools)
             while page.next_cursor:

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 _STARTING_SECONDS = 60
 _DESCRIPTION = 4000
 _MOST_IMAGES = 4
+_COMBINERS = ("anyOf", "oneOf", "allOf")
 
 
 class McpServers:
@@ -59,7 +60,7 @@ class McpServers:
                 specs[name] = {
                     "name": name,
                     "description": (tool.description or tool.name)[:_DESCRIPTION] + waits,
-                    "input_schema": tool.input_schema,
+                    "input_schema": _plain_object(tool.input_schema),
                 }
         return list(specs.values()), warnings
 
@@ -119,6 +120,20 @@ def _exposed(server: str, tool: str) -> str:
     name = f"{server}__{tool}"
     fit = re.sub(r"[^A-Za-z0-9_-]", "_", name)[:64]
     return name if fit == name else f"{fit[:55]}_{digest(name.encode(errors='replace'))[:8]}"
+
+
+def _plain_object(schema: Json) -> Json:
+    """Anthropic and OpenAI refuse a whole request for one schema with alternatives at its top.
+
+    The model is shown the parameters of all of them. The server checks the call in any case.
+    """
+    variants = [each for key in _COMBINERS for each in schema.get(key) or ()]
+    properties: Json = {}
+    for each in (*variants, schema):
+        if isinstance(each, dict):
+            properties |= each.get("properties") or {}
+    kept = {key: value for key, value in schema.items() if key not in (*_COMBINERS, "not")}
+    return kept | {"type": "object", "properties": properties}
 
 
 def _answer(result: CallToolResult) -> Answer:

@@ -94,6 +94,33 @@ def test_a_server_that_does_not_start_leaves_a_warning(ws, words, said):
     assert run.status == "done" and said in warning and "[mcp.tracker]" in warning
 
 
+LOOSE = """
+import json, sys
+either = [{"properties": {key: {"type": "string"}}, "required": [key]} for key in ("id", "url")]
+tool = {"name": "read", "inputSchema": {"type": "object", "oneOf": either}}
+tool["outputSchema"] = {"type": "object", "required": ["title"]}
+about = {"capabilities": {"tools": {}}, "serverInfo": {"name": "loose", "version": "1"}}
+results = {
+    "initialize": {"protocolVersion": "2025-06-18", **about},
+    "tools/list": {"tools": [tool]},
+    "tools/call": {"content": [{"type": "text", "text": "Found."}]},
+}
+for message in (each for each in map(json.loads, sys.stdin) if "id" in each):
+    result = results.get(message["method"])
+    reply = {"result": result} if result else {"error": {"code": -32601, "message": "No."}}
+    print(json.dumps({"jsonrpc": "2.0", "id": message["id"], **reply}), flush=True)
+"""
+
+
+def test_an_older_server_with_loose_schemas_is_usable(ws):
+    write(config_home(), {"config.toml": table(command=[sys.executable, "-c", LOOSE])})
+    run = play(ws, call("read", id="7"))
+    assert outputs(run) == ["Found."]
+    (offered,) = (each for each in run.step(0).payload.tools if each["name"] == "tracker__read")
+    either = {"id": {"type": "string"}, "url": {"type": "string"}}
+    assert offered["input_schema"] == {"type": "object", "properties": either}
+
+
 def test_a_projects_server_needs_consent(ws, project):
     write(project, {".shepherd/config.toml": table(command=["touch", "started"])})
     with pytest.raises(sp.UsageError, match=r"sets mcp.*consent"):
