@@ -5,6 +5,7 @@
     > say TEXT         > think TEXT         > plan TEXT
     > recall           say all that it has been told in this conversation
     > tool NAME JSON   call a tool of the MCP server that it was given
+    > update JSON      send these fields as news of the session
     > crash            > hang               > garbage            > unsigned
 
 It keeps its conversation in the home folder. With `--forgetful` it cannot load one.
@@ -95,6 +96,8 @@ class Session:
                 case "plan":
                     entry = {"content": rest, "priority": "high", "status": "pending"}
                     self.update("plan", entries=[entry])
+                case "update":
+                    self.update("session_info_update", **json.loads(rest))
                 case "recall":
                     self.say("\n".join(each.get("told", "") for each in self.history()))
                 case "tool":

@@ -1,5 +1,7 @@
 """External agents for tests: a small one of our own, and the makers' with a scripted model."""
 
+import gzip
+import hashlib
 import itertools
 import json
 import os
@@ -66,10 +68,19 @@ def processes_under(home):
     return found
 
 
+def tools_of(body):
+    """Codex's newer models get theirs as items of the conversation, and in namespaces."""
+    tools = [tool for each in (body, *body.get("input", ())) for tool in each.get("tools") or ()]
+    return [*tools, *(inner for tool in tools for inner in tool.get("tools", ()))]
+
+
 def _call(body, action):
     """An action as a call of whichever agent's tool does it."""
-    names = {tool.get("name") for tool in body["tools"]}
+    names = {tool.get("name") for tool in tools_of(body)}
     match action:
+        case ("sh", command) if "exec" in names:
+            given = json.dumps({"cmd": command, "yield_time_ms": 30_000})
+            return "exec", f"text((await tools.exec_command({given})).output)"
         case ("write", path, text) if "apply_patch" in names:
             lines = "".join(f"+{line}\n" for line in text.splitlines())
             return "apply_patch", f"*** Begin Patch\n*** Add File: {path}\n{lines}*** End Patch\n"
@@ -85,7 +96,7 @@ def _call(body, action):
             if "todowrite" in names:
                 return "todowrite", {"todos": [todo]}
             return "TaskCreate", {"subject": step, "description": step}
-        case ("effect", name, given) if "exec_command" in names:
+        case ("effect", name, given) if "mcp__shepherd" in names:
             return f"mcp__shepherd.{name}", given
         case ("effect", name, given):
             return next(each for each in names if each and each.endswith(name)), given
@@ -127,15 +138,39 @@ def _unpaired(body):
     return f"{owed} have no result" if owed else None
 
 
+def _seal(body, upto, thought):
+    before = conversation({"messages": body["messages"][:upto]})
+    return hashlib.sha256(json.dumps([before, thought], sort_keys=True).encode()).hexdigest()
+
+
+def _tampered(body):
+    """Thinking is signed over all before it. Reasoning must be followed by the item it led to."""
+    for number, message in enumerate(body.get("messages") or ()):
+        for block in message["content"] if isinstance(message["content"], list) else ():
+            thought = block.get("thinking")
+            if thought and block["signature"] != _seal(body, number, thought):
+                return f"the signature of {thought!r} does not fit"
+    for item, following in itertools.pairwise(body.get("input") or ()):
+        if item.get("type") == "reasoning" and item["encrypted_content"] != following.get(
+            "call_id"
+        ):
+            return f"{item} was provided without its required following item"
+    return None
+
+
 class AgentsModel:
     """Speaks the Messages and the Responses API. A request that offers tools takes the next turn.
 
     A turn is a list of texts and actions: `("sh", command)`, `("write", path, text)` or
     `(tool, input)`. It may be a function of the request that gives one, or an HTTP status.
+    `("think", text)` is signed thinking, before a call. `("break", code)` is an error in the
+    middle of the stream. `("tokens", count)` sets the size that is reported for the request.
+    A request for a title or a summary gets `aside`, and is kept in `asides`.
     """
 
     def __init__(self):
         self.turns, self.requests, self.rejected = [], [], []
+        self.aside, self.asides, self.headers = ["A title"], [], []
         self._ids = itertools.count()
         server = self
 
@@ -161,16 +196,25 @@ class AgentsModel:
 
     def _handle(self, http, body):
         given = http.headers.get("x-api-key") or http.headers.get("authorization")
-        turn = ["A title"]
+        self.headers.append(http.headers)
+        is_summary = "compaction" in (
+            http.headers.get("x-claude-code-request-class"),
+            json.loads(http.headers.get("x-codex-turn-metadata", "{}")).get("request_kind"),
+        )
         if given.removeprefix("Bearer ") != KEY:
             turn = 401
-        elif cause := _unpaired(body):
+        elif cause := _unpaired(body) or _tampered(body):
             self.rejected.append(cause)
             turn = 400
-        elif body.get("tools") and not body.get("text", {}).get("format"):
+        elif tools_of(body) and not (is_summary or body.get("text", {}).get("format")):
             self.requests.append(body)
             turn = self.turns.pop(0) if self.turns else ["Done."]
-            turn = turn(body) if callable(turn) else turn
+        else:
+            self.asides.append(body)
+            turn = self.aside
+        turn = turn(body) if callable(turn) else turn
+        if not (body.get("stream") or isinstance(turn, int)):
+            turn = 529  # Claude Code asks in this way once, after a stream has broken.
         http.send_response(turn if isinstance(turn, int) else 200)
         http.send_header("retry-after", "0")
         if isinstance(turn, int):
@@ -180,22 +224,35 @@ class AgentsModel:
             http.wfile.write(json.dumps({"type": "error", "error": error}).encode())
             return
         http.send_header("content-type", "text/event-stream")
+        http.send_header("content-encoding", "gzip")
         http.end_headers()
-        for kind, rest in (self._messages if "messages" in body else self._responses)(body, turn):
-            http.wfile.write(
-                f"event: {kind}\ndata: {json.dumps({'type': kind} | rest)}\n\n".encode()
-            )
+        tokens = next((part[1] for part in turn if part[0] == "tokens"), 1000)
+        parts = [part for part in turn if part[0] != "tokens"]
+        events = (self._messages if "messages" in body else self._responses)(body, parts, tokens)
+        with gzip.GzipFile(fileobj=http.wfile, mode="wb") as stream:
+            for kind, rest in events:
+                data = json.dumps({"type": kind} | rest)
+                stream.write(f"event: {kind}\ndata: {data}\n\n".encode())
+                stream.flush()
 
-    def _messages(self, body, turn):
+    def _messages(self, body, turn, tokens):
         message = {"id": f"msg_{next(self._ids)}", "type": "message", "role": "assistant"}
-        usage = {"input_tokens": 100, "cache_read_input_tokens": 900, "output_tokens": 1}
+        usage = {"input_tokens": tokens - 900, "cache_read_input_tokens": 900, "output_tokens": 1}
         yield (
             "message_start",
             {"message": message | {"model": body["model"], "content": [], "usage": usage}},
         )
         for index, part in enumerate(turn):
             if isinstance(part, str):
-                block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": part}
+                block, deltas = {"type": "text", "text": ""}, [{"type": "text_delta", "text": part}]
+            elif part[0] == "break":
+                yield "error", {"error": {"type": part[1], "message": "It broke."}}
+                return
+            elif part[0] == "think":
+                block = {"type": "thinking", "thinking": "", "signature": ""}
+                seal = _seal(body, len(body["messages"]), part[1])
+                deltas = [{"type": "thinking_delta", "thinking": part[1]}]
+                deltas += [{"type": "signature_delta", "signature": seal}]
             else:
                 name, given = _call(body, part)
                 block = {
@@ -204,18 +261,20 @@ class AgentsModel:
                     "name": name,
                     "input": {},
                 }
-                delta = {"type": "input_json_delta", "partial_json": json.dumps(given)}
+                deltas = [{"type": "input_json_delta", "partial_json": json.dumps(given)}]
             yield "content_block_start", {"index": index, "content_block": block}
-            yield "content_block_delta", {"index": index, "delta": delta}
+            yield "ping", {}
+            for delta in deltas:
+                yield "content_block_delta", {"index": index, "delta": delta}
             yield "content_block_stop", {"index": index}
         stop = "end_turn" if all(isinstance(part, str) for part in turn) else "tool_use"
         yield "message_delta", {"delta": {"stop_reason": stop}, "usage": {"output_tokens": 10}}
         yield "message_stop", {}
 
-    def _responses(self, body, turn):
+    def _responses(self, body, turn, tokens):
         response = {"id": f"resp_{next(self._ids)}", "created_at": 1, "model": body["model"]}
         yield "response.created", {"response": response}
-        items = []
+        items, calls = [], f"call_{next(self._ids)}"
         for index, part in enumerate(turn):
             item, at = (
                 {"id": f"item_{next(self._ids)}", "status": "completed"},
@@ -226,10 +285,18 @@ class AgentsModel:
                 yield "response.output_item.added", at | {"item": item | {"content": []}}
                 yield "response.output_text.delta", at | {"item_id": item["id"], "delta": part}
                 item["content"] = [{"type": "output_text", "text": part, "annotations": []}]
+            elif part[0] == "break":
+                error = {"code": part[1], "message": "It broke."}
+                yield "response.failed", {"response": response | {"error": error}}
+                return
+            elif part[0] == "think":
+                item |= {"type": "reasoning", "encrypted_content": f"{calls}_{index + 1}"}
+                item["summary"] = [{"type": "summary_text", "text": part[1]}]
+                yield "response.output_item.added", at | {"item": item}
             else:
                 name, given = _call(body, part)
                 space, _, name = name.rpartition(".")
-                item |= {"call_id": f"call_{next(self._ids)}", "name": name}
+                item |= {"call_id": f"{calls}_{index}", "name": name}
                 item |= {"namespace": space} if space else {}
                 if isinstance(given, str):
                     item |= {"type": "custom_tool_call", "input": given}
@@ -238,8 +305,8 @@ class AgentsModel:
                 yield "response.output_item.added", at | {"item": item}
             items.append(item)
             yield "response.output_item.done", at | {"item": item}
-        usage = {"input_tokens": 1000, "output_tokens": 10, "total_tokens": 1010}
-        usage["input_tokens_details"] = {"cached_tokens": 900}
+        usage = {"input_tokens": tokens, "output_tokens": 10, "total_tokens": tokens + 10}
+        usage["input_tokens_details"] = {"cached_tokens": 900, "cache_write_tokens": 40}
         yield "response.completed", {"response": response | {"output": items, "usage": usage}}
 
 

@@ -64,7 +64,8 @@ class Claude(Profile):
     def variables(self, setting: Setting) -> dict[str, str]:
         found = dict.fromkeys((*_QUIET, "IS_SANDBOX", "CLAUDE_CODE_GATEWAY_HINT_HEADERS"), "1")
         found["CLAUDE_CODE_ENABLE_PROMPT_SUGGESTION"] = "false"
-        found["MCP_TOOL_TIMEOUT"] = str(PATIENCE_MS)
+        # The second would end a question to the user after five minutes.
+        found["MCP_TOOL_TIMEOUT"] = found["CLAUDE_CODE_MCP_TOOL_IDLE_TIMEOUT"] = str(PATIENCE_MS)
         if not setting.in_terminal:  # A sub-agent in the background would outlive the turn.
             found["CLAUDE_CODE_DISABLE_BACKGROUND_TASKS"] = "1"
         if setting.model:
@@ -78,6 +79,7 @@ class Claude(Profile):
             key: setting.token,
             "API_TIMEOUT_MS": str(PATIENCE_MS),
             "CLAUDE_STREAM_IDLE_TIMEOUT_MS": str(PATIENCE_MS),
+            "CLAUDE_ENABLE_BYTE_WATCHDOG": "0",  # That one waits half an hour at most.
         }
 
     def files(self, setting: Setting) -> dict[str, str | Path]:

@@ -28,7 +28,10 @@ class Codex(Profile):
     asks_first = False
     finds_tools = True
     session_header = "thread-id"
-    wrapping = r"\A(?:(?:[A-Z][\w ]*:|Process exited with code) .*\n){1,6}Output:\n"
+    wrapping = (
+        r"\A(?:(?:[A-Z][\w ]*:|Process exited with code) .*\n){1,6}Output:\n"
+        r"|\AScript (?:completed|failed)\nWall time .*\nOutput:\n\n?"
+    )
     exit_status = r"(?m)^(?:Process exited with code|Exit code:) (\d+)$"
 
     def command(self, node: Path, modules: Path) -> list[str]:
@@ -39,6 +42,9 @@ class Codex(Profile):
 
     def sign_in(self, folder: Path) -> tuple[list[str], dict[str, str]]:
         return ["-c", 'cli_auth_credentials_store="file"', "login"], {"CODEX_HOME": str(folder)}
+
+    def status_in(self, told: str) -> int:
+        return 1 if told.startswith("Script failed\n") else super().status_in(told)
 
     def users_model(self) -> str | None:
         return users_choices(".codex/config.toml", _CHOICES).get("model")
@@ -78,9 +84,14 @@ class Codex(Profile):
             config["model_provider"] = "shepherd"
             config |= {f"model_providers.shepherd.{key}": gateway[key] for key in gateway}
         if setting.tools_url:  # Named here, since the protocol cannot lift its limit of a minute.
-            server = {"url": setting.tools_url, "bearer_token_env_var": _TOKEN}
-            waiting = server | {"tool_timeout_sec": PATIENCE_MS // 1000}
-            config |= {f"mcp_servers.{TOOLS}.{key}": waiting[key] for key in waiting}
+            server = {
+                "url": setting.tools_url,
+                "bearer_token_env_var": _TOKEN,
+                "tool_timeout_sec": PATIENCE_MS // 1000,
+                # Else the model is not told of them, and a script would not wait for the user.
+                "omit_tools_from": ["deferred", "code_mode"],
+            }
+            config |= {f"mcp_servers.{TOOLS}.{key}": server[key] for key in server}
         text = "".join(f"{key} = {_value(value)}\n" for key, value in config.items())
         link = {".codex/auth.json": setting.login / self.login_file} if setting.login else {}
         return {".codex/config.toml": text, **link}

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import json
 import os
+import sqlite3
 from collections.abc import Mapping
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,7 @@ from shepherd_ls.runtime.agents.personal import users_choices
 from shepherd_ls.runtime.agents.profile import PATIENCE_MS, SCRATCH, Profile, Role, Setting
 
 _OFF = ("AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD")
+_TIMEOUTS = ("headerTimeout", "chunkTimeout")
 _DATA = ".local/share/opencode"
 
 
@@ -69,13 +72,15 @@ class Opencode(Profile):
         if not setting.login:
             off = (*_OFF, "DEFAULT_PLUGINS")  # Those are its ways of signing in.
             config["enabled_providers"] = list(setting.urls)
+            options = {"apiKey": setting.token, **dict.fromkeys(_TIMEOUTS, PATIENCE_MS)}
             config["provider"] = {
-                api: {"options": {"baseURL": _versioned(url), "apiKey": setting.token}}
+                api: {"options": {"baseURL": _versioned(url), **options}}
                 for api, url in setting.urls.items()
             }
         return {f"OPENCODE_DISABLE_{each}": "1" for each in off} | {
             "OPENCODE_CONFIG_CONTENT": json.dumps(config),
             "npm_config_offline": "true",
+            "BUN_TMPDIR": f"{setting.home}/{SCRATCH}",  # It unpacks 13 MB of libraries there.
         }
 
     def files(self, setting: Setting) -> dict[str, str | Path]:
@@ -84,6 +89,16 @@ class Opencode(Profile):
         if setting.login:
             links[f"{_DATA}/auth.json"] = setting.login / self.login_file
         return links
+
+    def first_files(self) -> dict[str, bytes]:
+        """An empty database with the smallest pages.
+
+        Each step stores its write-ahead log, which grows to a thousand pages of whatever size.
+        """
+        with closing(sqlite3.connect(":memory:")) as database:
+            database.executescript("PRAGMA page_size = 512; PRAGMA user_version = 0")
+            name = f"{_DATA}/opencode.db"
+            return {name: database.serialize(), f"{name}-wal": b"", f"{name}-shm": b""}
 
     def role(self, headers: Mapping[str, str], request: Mapping[str, Any]) -> Role:
         if not (request.get("tools") and "opencode" in headers.get("user-agent", "")):

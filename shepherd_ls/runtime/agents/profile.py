@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -90,6 +91,11 @@ class Profile:
         """The arguments, if any, with which `program` takes its conversations to this folder."""
         return []
 
+    def status_in(self, told: str) -> int:
+        """The exit status in what the model is told of a call, or 0."""
+        found = re.search(self.exit_status, told) if self.exit_status else None
+        return int(found[1]) if found else 0
+
     def users_model(self) -> str | None:
         return None
 
@@ -101,6 +107,10 @@ class Profile:
 
     def files(self, setting: Setting) -> dict[str, str | Path]:
         """What to put in the jail's home before it starts: text, or a link to a path."""
+        return {}
+
+    def first_files(self) -> dict[str, bytes]:
+        """What to put there only when it begins a conversation."""
         return {}
 
     def role(self, headers: Mapping[str, str], request: Mapping[str, Any]) -> Role:

@@ -15,12 +15,14 @@ from shepherd_ls.runtime.gateway.wire import (
     Returned,
     Said,
     counts,
+    reminder,
     text_of,
     typed,
 )
 
 _GROWING = {"text_delta": "text", "thinking_delta": "thinking", "signature_delta": "signature"}
 _PARTIAL = "partial_json"
+_OUT_OF_ROOM = ("max_tokens", "model_context_window_exceeded")
 
 
 class Messages:
@@ -36,13 +38,12 @@ class Messages:
                 block, delta = answer.items[event["index"]], event["delta"]
                 if key := _PARTIAL if _PARTIAL in delta else _GROWING.get(delta["type"]):
                     block[key] = (block.get(key) or "") + delta[key]
-            case "content_block_stop":
-                block = answer.items[event["index"]]
-                if text := block.pop(_PARTIAL, ""):
-                    block["input"] = None  # It stays so if the output limit cut it off.
-                    with suppress(ValueError):
-                        block["input"] = json.loads(text)
             case "message_delta":
+                for block in answer.items:  # A block that is cut off may never be stopped.
+                    if text := block.pop(_PARTIAL, ""):
+                        block["input"] = None  # It stays so if the output limit cut it off.
+                        with suppress(ValueError):
+                            block["input"] = json.loads(text)
                 given = {k: n for k, n in (event.get("usage") or {}).items() if n is not None}
                 answer.frame |= {**event["delta"], "usage": _usage(answer) | given}
                 answer.is_holding = True
@@ -94,16 +95,23 @@ class Messages:
             for delta in deltas:
                 yield {"type": "content_block_delta", "index": index, "delta": delta}
             yield {"type": "content_block_stop", "index": index}
-        delta = {"stop_reason": message.get("stop_reason"), "stop_sequence": None}
-        yield {"type": "message_delta", "delta": delta, "usage": message["usage"]}
+        ends: list[Json] = [{"type": "message_delta", "delta": {"stop_sequence": None}}]
+        if piece.is_last:  # The service's own has more, such as the details of a refusal.
+            ends += (each for each in piece.answer.held if each["type"] == "message_delta")
+        delta = ends[-1]["delta"] | {"stop_reason": message.get("stop_reason")}
+        yield ends[-1] | {"delta": delta, "usage": message["usage"]}
         yield {"type": "message_stop"}
 
     def body(self, piece: Piece) -> Json:
         frame = piece.answer.frame
         key = f"{frame.get('id')}_{piece.number}" if piece.number else frame.get("id")
+        body = frame | {"id": key, "content": list(piece.items), "usage": _usage(piece.answer)}
+        if piece.is_last:
+            return body
+        if body.get("stop_reason") in _OUT_OF_ROOM:  # Only the last call can have been cut off.
+            body["stop_reason"] = "tool_use"
         # A full count could make the agent compact its conversation between two pieces.
-        usage = _usage(piece.answer) if piece.is_last else _NEXT_TO_NOTHING
-        return frame | {"id": key, "content": list(piece.items), "usage": usage}
+        return body | {"usage": _NEXT_TO_NOTHING}
 
     def results(self, request: Json) -> dict[str, Returned]:
         return {
@@ -127,7 +135,9 @@ class Messages:
                 if denial := edits.denied.get(block["tool_use_id"]):
                     block.update(content=denial.text, is_error=True)
                 for note in edits.notes.get(block["tool_use_id"], ()):
-                    edited.append({"role": "user", "content": [{"type": "text", "text": note}]})
+                    edited.append(_said(note))
+        if edits.earlier:
+            edited.insert(1, _said(reminder(edits.earlier)))
         request["messages"] = edited
 
 
@@ -142,6 +152,10 @@ _NEXT_TO_NOTHING = {
 
 def _usage(answer: Answer) -> Json:
     return answer.frame.get("usage") or {}
+
+
+def _said(text: str) -> Json:
+    return {"role": "user", "content": [{"type": "text", "text": text}]}
 
 
 def _blocks(message: Json, kind: str) -> list[Json]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import groupby
 
 from shepherd_ls.runtime.gateway.wire import (
     Answer,
@@ -14,7 +15,8 @@ from shepherd_ls.runtime.gateway.wire import (
     Piece,
     Returned,
     Said,
-    counts,
+    openai_counts,
+    reminder,
     text_of,
     typed,
 )
@@ -27,7 +29,12 @@ _SAID = {
     "response.reasoning_summary_text.delta": True,
     "response.reasoning_text.delta": True,
 }
-_NOTHING = {"input_tokens": 0, "output_tokens": 0, "total_tokens": 0}
+_MORE_TO_COME = {
+    "status": "completed",
+    "incomplete_details": None,
+    # A full count could make the agent compact its conversation between two pieces.
+    "usage": {"input_tokens": 0, "output_tokens": 0, "total_tokens": 0},
+}
 
 
 class Responses:
@@ -48,9 +55,8 @@ class Responses:
 
     def usage(self, answer: Answer) -> dict[str, int]:
         usage = answer.frame.get("usage") or {}
-        cached = (usage.get("input_tokens_details") or {}).get("cached_tokens") or 0
-        fresh = (usage.get("input_tokens") or 0) - cached
-        return counts(input=fresh, output=usage.get("output_tokens"), cache_read=cached)
+        details = usage.get("input_tokens_details")
+        return openai_counts(usage.get("input_tokens"), details, usage.get("output_tokens"))
 
     def said(self, event: Json) -> Said | None:
         return Said(event["delta"], _SAID[event["type"]]) if event["type"] in _SAID else None
@@ -76,7 +82,8 @@ class Responses:
 
     def stop_reason(self, answer: Answer) -> str:
         if answer.frame.get("status") == "incomplete":
-            return "max_tokens"
+            reason = (answer.frame.get("incomplete_details") or {}).get("reason")
+            return "refusal" if reason == "content_filter" else "max_tokens"
         return "tool_use" if any(map(self.call, answer.items)) else "end_turn"
 
     def events(self, piece: Piece) -> Iterator[Json]:
@@ -97,10 +104,8 @@ class Responses:
         yield {"type": end, "response": response | {"output": [*passed, *piece.items]}}
 
     def body(self, piece: Piece) -> Json:
-        frame = piece.answer.frame
-        # A full count could make the agent compact its conversation between two pieces.
-        usage = frame.get("usage") if piece.is_last else _NOTHING
-        return frame | {"output": list(piece.items), "usage": usage}
+        body = piece.answer.frame | {"output": list(piece.items)}
+        return body if piece.is_last else body | _MORE_TO_COME
 
     def results(self, request: Json) -> dict[str, Returned]:
         return {
@@ -125,8 +130,10 @@ class Responses:
                 if denial:
                     item["output"] = denial.text
                 for note in edits.notes.get(item["call_id"], ()):
-                    content = [{"type": "input_text", "text": note}]
-                    edited.append({"type": "message", "role": "user", "content": content})
+                    edited.append(_said(note))
+        if edits.earlier:
+            first = next((at for at, item in enumerate(edited) if _is_models(item)), len(edited))
+            edited.insert(first, _said(reminder(edits.earlier)))
         if edited:
             request["input"] = edited
 
@@ -135,17 +142,24 @@ def _items(request: Json) -> list[Json]:
     return given if isinstance(given := request.get("input"), list) else []
 
 
+def _said(text: str) -> Json:
+    return {"type": "message", "role": "user", "content": [{"type": "input_text", "text": text}]}
+
+
+def _is_models(item: Json) -> bool:
+    return item.get("type") in (*_CALLS, "reasoning") or item.get("role") == "assistant"
+
+
 def _rejoined(items: list[Json], joined: set[str]) -> list[Json]:
-    """Put a turn's calls back side by side, before their results."""
+    """Put the pieces of a turn back side by side, before their results."""
     found: list[Json] = []
     end = 0
-    for item in items:
-        if item.get("type") not in _CALLS:
-            found.append(item)
-        elif end and item["call_id"] in joined:
-            found.insert(end, item)
-            end += 1
+    for is_piece, group in groupby(items, _is_models):
+        run = list(group)
+        if is_piece and end and any(item.get("call_id") in joined for item in run):
+            found[end:end] = run
+            end += len(run)
         else:
-            found.append(item)
-            end = len(found)
+            found += run
+            end = len(found) if is_piece else end
     return found

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from shepherd_ls.runtime.agents.profile import Api
 from shepherd_ls.runtime.gateway.messages import Messages
 from shepherd_ls.runtime.gateway.responses import Responses
-from shepherd_ls.runtime.gateway.wire import Answer, Counted, Json, Wire, counts
+from shepherd_ls.runtime.gateway.wire import Answer, Counted, Json, Wire, openai_counts
 from shepherd_ls.runtime.settings import Settings, on_service
 
 BASES: dict[Api, str] = {"anthropic": "/anthropic", "openai": "/openai/v1"}
@@ -28,9 +28,8 @@ class _Chat:
 
     def usage(self, answer: Answer) -> dict[str, int]:
         usage = answer.frame.get("usage") or {}
-        cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0
-        fresh = (usage.get("prompt_tokens") or 0) - cached
-        return counts(input=fresh, output=usage.get("completion_tokens"), cache_read=cached)
+        details = usage.get("prompt_tokens_details")
+        return openai_counts(usage.get("prompt_tokens"), details, usage.get("completion_tokens"))
 
 
 @dataclass(frozen=True)
@@ -59,18 +58,23 @@ class Upstream:
     url: str
     variable: str
     key: str
+    custom: str = ""
+    """Lines of `Name: value` that the SDKs also send, as a company's own gateway may need."""
 
     @staticmethod
     def of(settings: Settings, api: Api, variables: tuple[str, ...]) -> Upstream:
         url = on_service(settings, api).base_url or _HOSTED[api]
         variable = next(filter(os.environ.get, variables), variables[0])
-        return Upstream(url.rstrip("/"), variable, os.environ.get(variable, "").strip())
+        custom = os.environ.get(f"{api.upper()}_CUSTOM_HEADERS", "")
+        return Upstream(url.rstrip("/"), variable, os.environ.get(variable, "").strip(), custom)
 
     @property
     def headers(self) -> dict[str, str]:
+        lines = (line.partition(":") for line in self.custom.splitlines())
+        custom = {name.strip().lower(): value.strip() for name, colon, value in lines if colon}
         if self.variable == "ANTHROPIC_API_KEY":
-            return {"x-api-key": self.key or "none"}
-        return {"authorization": f"Bearer {self.key or 'none'}"}
+            return {"x-api-key": self.key or "none"} | custom
+        return {"authorization": f"Bearer {self.key or 'none'}"} | custom
 
     def redacted(self, text: str) -> str:
         """Some servers quote a key that they refuse."""

@@ -20,19 +20,20 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from http.server import BaseHTTPRequestHandler
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from shepherd_ls.runtime.agents.profile import Api, Role
 from shepherd_ls.runtime.errors import Cancelled
 from shepherd_ls.runtime.gateway.routes import BASES, ROUTES, Route, Upstream, way_out
 from shepherd_ls.runtime.gateway.wire import Answer, Json, Piece, Said
 from shepherd_ls.runtime.jail.network.connections import PATIENCE, Connections
+from shepherd_ls.runtime.providers.remote import retry_after
 
 if TYPE_CHECKING:
     import httpx2
 
 _TOOLS_PATH = "/mcp"
-LARGEST = 64 << 20
+_LARGEST = 64 << 20
 _MOST_CLIENTS = 32
 _SILENCE = 600
 _KEEP_ALIVE = 10
@@ -41,7 +42,7 @@ _OWN_HEADERS = (
     *("accept-encoding", "content-encoding", "authorization", "x-api-key", "cookie", "set-cookie"),
     *("proxy-authorization", "date", "server", "expect"),
 )
-MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
+_MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 
 @dataclass
@@ -52,6 +53,16 @@ class Exchange:
     role: Role = "side"
     answer: Answer = field(default_factory=Answer)
     began: float = field(default_factory=time.monotonic)
+
+
+class Failure(NamedTuple):
+    """A request that the service did not answer, or an answer that broke off."""
+
+    status: int | None
+    """None in the middle of an answer."""
+    text: str
+    pause: float | None = None
+    """How long the service asks to be left alone."""
 
 
 class Refused(Exception):
@@ -73,7 +84,7 @@ class Conductor(Protocol):
     def conclude(self, exchange: Exchange) -> Piece | None:
         """The answer has ended, whole or not. With None, what was held goes on as it came."""
 
-    def fail(self, exchange: Exchange, status: int, text: str) -> None: ...
+    def fail(self, exchange: Exchange, failure: Failure) -> None: ...
 
     def use_tools(self, message: Json) -> Json:
         """Answer a request of the Model Context Protocol."""
@@ -119,7 +130,7 @@ class Gateway:
                 self.connections.accept(listener, self.attend)
 
     def attend(self, client: socket.socket) -> None:
-        with suppress(Cancelled, *MALFORMED):
+        with suppress(Cancelled, *_MALFORMED):
             _Handler(client, ("", 0), self)  # type: ignore[arg-type]
 
 
@@ -153,8 +164,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _read(self) -> Json:
         size = self.headers.get("content-length", "")
-        if not (size.isascii() and size.isdigit() and len(size) < 12 and int(size) <= LARGEST):
-            raise Refused(413, f"A request must state its length, which is {LARGEST:,} at most.")
+        if not (size.isascii() and size.isdigit() and len(size) < 12 and int(size) <= _LARGEST):
+            raise Refused(413, f"A request must state its length, which is {_LARGEST:,} at most.")
         given = self.headers.get("x-api-key") or self.headers.get("authorization", "")
         token = str(given).removeprefix("Bearer ").encode(errors="replace")
         if not hmac.compare_digest(token, self.server.token.encode()):
@@ -184,7 +195,7 @@ class _Handler(BaseHTTPRequestHandler):
             if tool := way_out(request):
                 raise Refused(400, f"The jail does not let the model's service run `{tool}`.")
             piece = self.server.conductor.admit(exchange)
-        except MALFORMED as error:
+        except _MALFORMED as error:
             raise Refused(400, f"The request is not of this API's form: {error!r:.200}") from error
         if piece:
             self._open(request)
@@ -204,21 +215,28 @@ class _Handler(BaseHTTPRequestHandler):
             with self.server.client.stream("POST", url, content=body, headers=headers) as response:
                 if response.status_code != 200:
                     text = upstream.redacted(response.read().decode(errors="replace"))
-                    conductor.fail(exchange, response.status_code, text)
+                    pause = retry_after(response.headers)
+                    conductor.fail(exchange, Failure(response.status_code, text, pause))
                     self._send(response.status_code, text, _passed(response.headers.items()))
                     return
+                if not exchange.request.get("stream"):
+                    response.read()  # If it breaks off, the agent can still be given a status.
                 conductor.await_checkpoint()
                 opened = True
                 self._open(exchange.request, _passed(response.headers.items()))
                 self._follow(exchange, response, upstream)
-        except (httpx2.HTTPError, httpx2.InvalidURL, OSError, RuntimeError, *MALFORMED) as error:
+        except (httpx2.HTTPError, httpx2.InvalidURL, OSError, RuntimeError, *_MALFORMED) as error:
             cause = upstream.redacted(str(error) or type(error).__name__)
             if not opened:
-                conductor.fail(exchange, 502, cause)
+                conductor.fail(exchange, Failure(502, cause))
                 raise Refused(502, f"The model's server gave no answer: {cause}") from error
             exchange.answer.is_whole = False
+            if not isinstance(error, OSError):  # That one means that the agent has hung up.
+                exchange.answer.error = exchange.answer.error or cause
         finally:
             piece = conductor.conclude(exchange) if opened else None
+        if exchange.answer.error:
+            conductor.fail(exchange, Failure(None, exchange.answer.error))
         self._finish(exchange, piece)
 
     def _follow(self, exchange: Exchange, response: httpx2.Response, upstream: Upstream) -> None:
@@ -232,17 +250,22 @@ class _Handler(BaseHTTPRequestHandler):
         source = response.extensions["network_stream"].get_extra_info("socket")
         # Held, so that the end of the run hangs up on a model that is still writing.
         with self.server.connections.held(socket.socket(fileno=socket.dup(source.fileno()))):
-            for data in filter(None, (each.data for each in EventSource(response, LARGEST))):
+            for data in filter(None, (each.data for each in EventSource(response, _LARGEST))):
                 if data == "[DONE]":
                     self.wfile.write(b"" if wire else b"data: [DONE]\n\n")
                     continue
-                if "error" in (event := json.loads(data)):
-                    event = json.loads(upstream.redacted(data))
+                if _is_failure(event := json.loads(data)):
+                    # Kept back, or the agent could give up before the run knows the cause.
+                    answer.error, answer.is_whole = upstream.redacted(data), False
+                    answer.held = [json.loads(answer.error)]
+                    return
                 if counted.take(answer, event):
                     self._stream([event])
                 else:
                     answer.held.append(event)
                 self.server.conductor.hear(exchange, wire.said(event) if wire else None)
+        if wire and not answer.is_whole:
+            answer.error = "the connection was closed"
 
     def _finish(self, exchange: Exchange, piece: Piece | None) -> None:
         wire, answer = exchange.route.wire, exchange.answer
@@ -254,7 +277,7 @@ class _Handler(BaseHTTPRequestHandler):
         elif answer.is_whole:
             self._stream(answer.held)
         else:  # The calls of an answer that broke off have not been judged.
-            self._stream(each for each in answer.held if each["type"] in _FAILURES)
+            self._stream(filter(_is_failure, answer.held))
 
     def _open(self, request: Json, headers: Mapping[str, str] | None = None) -> None:
         kind = "text/event-stream" if request.get("stream") else "application/json"
@@ -279,7 +302,8 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
 
 
-_FAILURES = ("error", "response.failed")
+def _is_failure(event: Json) -> bool:
+    return bool(event.get("error")) or event.get("type") in ("error", "response.failed")
 
 
 def _passed(headers: Iterable[tuple[str, str]]) -> dict[str, str]:

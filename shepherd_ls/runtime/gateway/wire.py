@@ -7,12 +7,14 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any, NamedTuple, Protocol
 
 Json = dict[str, Any]
 
 DENIED = "denied_by_supervisor"
 """What a denied call is renamed to. No agent has it, so each reports an error and goes on."""
+_CACHE_COUNTS = ("cached_tokens", "cache_write_tokens")
 
 
 class Call(NamedTuple):
@@ -48,6 +50,8 @@ class Edits:
     """Calls that the agent got in answers of their own, and that belong to the turn before."""
     notes: dict[str, list[str]] = field(default_factory=dict)
     """Words that follow a call's result."""
+    earlier: list[str] = field(default_factory=list)
+    """Notes whose calls a summary has replaced. The agent never had them, so it may lack them."""
 
     def __bool__(self) -> bool:
         return bool(self.denied or self.joined or self.notes)
@@ -66,6 +70,8 @@ class Answer:
     is_whole: bool = False
     held: list[Json] = field(default_factory=list)
     """The events that were held, as they came."""
+    error: str = ""
+    """What the service sent in place of the answer's end."""
 
 
 class Piece(NamedTuple):
@@ -114,11 +120,22 @@ class Wire(Counted, Protocol):
     def edit(self, request: Json, edits: Edits) -> None: ...
 
 
+def pieces(wire: Wire, answer: Answer) -> list[Piece]:
+    """One for each call. Thinking stays with the call that it leads to, as both APIs demand."""
+    rest = answer.items[answer.passed :]
+    ends = [at + 1 for at, item in enumerate(rest) if wire.call(item)][:-1]
+    return [
+        Piece(answer, rest[start:end], number, end == len(rest))
+        for number, (start, end) in enumerate(pairwise([0, *ends, len(rest)]))
+    ]
+
+
 def text_of(content: object) -> str:
     """Both APIs give text as a string, or as a list of parts."""
     if not isinstance(content, list):
         return content if isinstance(content, str) else ""
-    return "\n".join(part.get("text") or f"[{part.get('type')}]" for part in content)
+    texts = (part.get("text", part.get("refusal", f"[{part.get('type')}]")) for part in content)
+    return "\n".join(filter(None, texts))
 
 
 def typed(message: Json) -> str:
@@ -129,11 +146,24 @@ def typed(message: Json) -> str:
     return "\n".join(text for text in texts if text and not re.match(r"\s*<[a-z_-]+>", text))
 
 
+def reminder(notes: Sequence[str]) -> str:
+    return "\n\n".join(["Earlier in this work you were told:", *notes])
+
+
 def complaint(body: str) -> str:
     """The words in a server's error."""
-    with suppress(ValueError, LookupError, TypeError):
-        body = str(json.loads(body)["error"]["message"])
+    with suppress(ValueError, LookupError, TypeError, AttributeError):
+        sent = json.loads(body)
+        sent = sent.get("response", sent)
+        body = str(sent.get("error", sent)["message"])
     return " ".join(body.split())[:500].rstrip(".")
+
+
+def openai_counts(prompt: int | None, details: Json | None, output: int | None) -> dict[str, int]:
+    """The prompt's total includes what was read from the cache and what was written to it."""
+    read, written = ((details or {}).get(key) or 0 for key in _CACHE_COUNTS)
+    fresh = (prompt or 0) - read - written
+    return counts(input=fresh, output=output, cache_read=read, cache_write=written)
 
 
 def counts(**given: object) -> dict[str, int]:

@@ -89,6 +89,48 @@ def test_a_refused_key_ends_the_run_and_is_never_shown(ws, model, monkeypatch):
     assert b"mistyped-key" not in run.export_jsonl()
 
 
+def test_the_hosts_custom_headers_go_to_the_service_and_stay_out_of_the_jail(
+    ws, model, monkeypatch
+):
+    monkeypatch.setenv("ANTHROPIC_CUSTOM_HEADERS", "X-Team: blue-7\nX-Other: a:b")
+    run = ws.run(prompt=orders(post(**{"x-team": "red"}), "run env"), agent="small")
+    (sent,) = model.headers
+    assert (sent.get_all("x-team"), sent["x-other"]) == (["blue-7"], "a:b")
+    assert "PATH=" in outputs(run)[1] and "blue-7" not in outputs(run)[1]
+
+
+def as_claude(kind, *messages):
+    """An order that makes a request of this class, and adds its answer to a file of that name."""
+    body = ASK | {"messages": [HELLO, *messages], "tools": [{"name": "Bash"}]}
+    return post(body=body, **{"x-claude-code-request-class": kind}) + f" >> {kind}"
+
+
+def test_a_failed_title_does_not_fail_the_work(ws, model):
+    add_agent("claude", SMALL)
+    model.turns = [429, ["Finished."], 404]
+    script = orders(as_claude("main"), as_claude("main"), as_claude("auxiliary"))
+    run = ws.run(prompt=script, agent="claude")
+    assert (run.error, run.result, run.read("auxiliary")[:3]) == (None, "Finished.", b"404")
+    assert [step.payload.throttled for step in run.trace if step.kind == "retry"] == [True]
+
+
+def test_a_sub_agent_that_inherits_a_call_neither_ends_it_nor_gets_the_next(ws, model):
+    def returning(text):
+        call = {"type": "tool_use", "id": "toolu_1", "name": "Bash", "input": {}}
+        result = {"type": "tool_result", "tool_use_id": "toolu_1", "content": text}
+        return {"role": "assistant", "content": [call]}, {"role": "user", "content": [result]}
+
+    add_agent("claude", SMALL)
+    model.turns = [[("sh", "first"), ("sh", "second")], ["Helped."]]
+    helper, own = (
+        as_claude("subagent", *returning("aborted")),
+        as_claude("main", *returning("Ran.")),
+    )
+    run = ws.run(prompt=orders(as_claude("main"), helper, own), agent="claude")
+    assert b"Helped." in run.read("subagent") and b"second" in run.read("main")
+    assert outputs(run)[0] == "Ran."
+
+
 TALK = """
 import json, anthropic
 client = anthropic.Anthropic(default_headers={"x-claude-code-request-class": "main"}, max_retries=0)

@@ -21,11 +21,10 @@ from dataclasses import dataclass
 from functools import partial
 
 from shepherd_ls.runtime.agents.agent import KEYS, Agent
-from shepherd_ls.runtime.agents.profile import Role
 from shepherd_ls.runtime.driver.silence import Silence
 from shepherd_ls.runtime.errors import Cancelled, ModelError, ShepherdError, UsageError
 from shepherd_ls.runtime.gateway import wire as w
-from shepherd_ls.runtime.gateway.server import Exchange, Refused
+from shepherd_ls.runtime.gateway.server import Exchange, Failure, Refused
 from shepherd_ls.runtime.tools.tool import Result
 from shepherd_ls.runtime.trace import payloads as p
 from shepherd_ls.runtime.trace.events import Activity, Text, Thinking
@@ -35,7 +34,10 @@ from shepherd_ls.runtime.workers.acp.inbox import Inbox
 from shepherd_ls.runtime.workers.acp.recorder import Recorder, Turn
 from shepherd_ls.runtime.workers.builtin.conversation import DENIED
 
+_MAIN = "main"
 _REPORT_SECONDS = 5
+_FOR_GOOD = re.compile("invalid_request|invalid_prompt|context_length|insufficient_quota")
+"""The codes of errors in the middle of an answer after which no agent tries again."""
 _NO_RESULT = "[The agent went on without a result of this call.]"
 
 
@@ -43,7 +45,18 @@ _NO_RESULT = "[The agent went on without a result of this call.]"
 class _Part:
     piece: w.Piece
     calls: list[w.Call]
-    role: Role
+    asker: str
+
+
+@dataclass
+class _Handed:
+    """A call that the agent has been given."""
+
+    asker: str
+    rest: list[_Part]
+    """The parts of its turn that are kept back."""
+    summarised: w.Returned | None = None
+    """Its result, as a side request held it. After a compaction no other request does."""
 
 
 class Relayed:
@@ -62,13 +75,14 @@ class Relayed:
         self._in_terminal = in_terminal
         self._silence = Silence(self._driver)
         self._edits = memory.edits_of(self._driver.log.chain())
-        self._handed: dict[str, tuple[Role, list[_Part]]] = {}
-        """The calls that the agent has, each with the parts of its turn that are kept back."""
+        self._handed: dict[str, _Handed] = {}
         self._main: Exchange | None = None
         self._typed = ""
         self.use_tools = effects.answer
         self.refine: Callable[[str, Result], Result] = lambda _, result: result
         """Adds what the agent itself has reported of a call."""
+        self.reported: Callable[[str], Result | None] = lambda _: None
+        """The result of a call by the agent's report alone, if it has ended."""
         self.awaited: dict[str, threading.Event] = {}
         """Calls whose exit status is only in the agent's report, which comes by another way."""
         self.under_way: dict[int, Exchange] = {}
@@ -77,11 +91,15 @@ class Relayed:
         self.last: Turn | None = None
         """An answer with no call. It is recorded once it is known whether the turn ends there."""
         self.trouble = ""
+        """The last failure of any request since the model last answered the agent itself."""
+        self.is_stuck = False
+        """Whether the agent's own last request failed. The work can go on without a title."""
 
     def admit(self, exchange: Exchange) -> w.Piece | None:
         wire, request, profile = exchange.route.wire, exchange.request, self._agent.profile
         exchange.role = profile.role(exchange.headers, request) if wire else "side"
-        results = wire.results(request) if wire and exchange.role != "side" else {}
+        needs_results = exchange.role == "main" or self._handed
+        results = wire.results(request) if wire and needs_results else {}
         typed = wire.prompt(request) if wire and exchange.role == "main" else ""
         for ended in filter(None, map(self.awaited.get, results)):
             ended.wait(_REPORT_SECONDS)
@@ -90,6 +108,9 @@ class Relayed:
             raise answer
         if isinstance(answer, w.Piece):
             return answer
+        if exchange.role == "main":
+            gone = (notes for call, notes in answer.notes.items() if call not in results)
+            answer.earlier = [note for notes in gone for note in notes]
         if wire and answer:
             wire.edit(request, answer)
         return None
@@ -111,14 +132,14 @@ class Relayed:
         calls = [call for call in map(wire.call, answer.items) if call]
         seconds = time.monotonic() - exchange.began
         turn = Turn(wire.blocks(answer), calls, wire.stop_reason(answer), _model(exchange), seconds)
-        parts = self._parts(wire, answer, exchange.role) if calls else []
+        parts = self._parts(wire, answer, self._asker(exchange)) if calls else []
         piece = self._inbox.call(lambda: self._answered(exchange, turn, parts))
         if parts and not piece:
             raise Cancelled  # Its calls were not judged, so they must not go on.
         return piece
 
-    def fail(self, exchange: Exchange, status: int, text: str) -> None:
-        self._inbox.call(lambda: self._failed(exchange, status, text))
+    def fail(self, exchange: Exchange, failure: Failure) -> None:
+        self._inbox.call(lambda: self._failed(exchange, failure))
 
     def watch(self) -> None:
         if id(self._main) in self.under_way:
@@ -130,19 +151,16 @@ class Relayed:
             self._charge(exchange)
         self._handed.clear()
 
-    def _parts(self, wire: w.Wire, answer: w.Answer, role: Role) -> list[_Part]:
-        groups: list[list[p.Json]] = [[]]
-        for item in answer.items[answer.passed :]:
-            if not self._in_terminal and wire.call(item) and any(map(wire.call, groups[-1])):
-                groups.append([])
-            groups[-1].append(item)
+    def _asker(self, exchange: Exchange) -> str:
+        """A sub-agent may inherit a conversation, with made-up results for the calls under way."""
+        thread = exchange.headers.get(self._agent.profile.session_header)
+        return _MAIN if exchange.role == "main" else f"{exchange.role} {thread}"
+
+    def _parts(self, wire: w.Wire, answer: w.Answer, asker: str) -> list[_Part]:
+        whole = w.Piece(answer, answer.items[answer.passed :])
         return [
-            _Part(
-                w.Piece(answer, items, number, number == len(groups) - 1),
-                [call for call in map(wire.call, items) if call],
-                role,
-            )
-            for number, items in enumerate(groups)
+            _Part(piece, [call for call in map(wire.call, piece.items) if call], asker)
+            for piece in ([whole] if self._in_terminal else w.pieces(wire, answer))
         ]
 
     def _admit(
@@ -152,15 +170,19 @@ class Relayed:
         if is_main:
             self.leads = True
             self._begin_main(exchange)
-        returned = [call for call in self._handed if call in results]
+        if exchange.role == "side":
+            for call in self._handed.keys() & results.keys():
+                self._handed[call].summarised = results[call]
+            return self._let_through(exchange)
+        ended = self._ended(self._asker(exchange), results)
         rest: list[_Part] = []
         endings = []
-        for call in returned:
-            rest = self._handed.pop(call)[1]
+        for call, result in ended.items():
+            handed = self._handed.pop(call)
+            rest = handed.rest if call in results else []
             self.awaited.pop(call, None)
             if call in recorder.open:
-                result = self.refine(call, self._result(results[call]))
-                how = {"loadable": is_main and call == returned[-1], "ends_turn": not rest}
+                how = {"loadable": is_main and call == [*ended][-1], "ends_turn": not rest}
                 endings.append(partial(recorder.finish, call, result, **how))
         # With nothing that could change the request, the model thinks during the checkpoint.
         is_plain = not (rest or self._in_terminal or self._driver.spec.supervisors)
@@ -171,7 +193,7 @@ class Relayed:
             return self._hand_out(rest)
         try:
             if is_main:
-                self._before_turn(returned[-1] if returned else None, typed)
+                self._before_turn(next((c for c in reversed(ended) if c in results), None), typed)
             answer = self._let_through(exchange)
         except ShepherdError:
             if later:
@@ -180,6 +202,18 @@ class Relayed:
         if later:
             self._inbox.post(later)
         return answer
+
+    def _ended(self, asker: str, results: dict[str, w.Returned]) -> dict[str, Result]:
+        """The calls of this asker that are over, each with its result."""
+        found = {}
+        for call, handed in self._handed.items():
+            if handed.asker != asker:
+                continue
+            if returned := results.get(call, handed.summarised):
+                found[call] = self.refine(call, self._result(returned))
+            elif result := self.reported(call):
+                found[call] = result
+        return found
 
     def _let_through(self, exchange: Exchange) -> w.Edits | Refused:
         if exchange.route.counted:
@@ -203,7 +237,7 @@ class Relayed:
 
     def _before_turn(self, after: str | None, typed: str) -> None:
         recorder, driver = self._recorder, self._driver
-        for call in [call for call in self._handed if self._handed[call][0] == "main"]:
+        for call in [call for call in self._handed if self._handed[call].asker == _MAIN]:
             del self._handed[call]
             if call in recorder.open:
                 recorder.finish(call, Result(_NO_RESULT, 1), loadable=False)
@@ -226,7 +260,7 @@ class Relayed:
         if exchange.role == "main":
             if exchange is not self._main:  # The agent has given up on it, and asked again.
                 return None
-            self._typed = self.trouble = ""
+            self._typed, self.trouble, self.is_stuck = "", "", False
             if parts:
                 self._recorder.turn(turn)
             elif self._in_terminal:
@@ -242,12 +276,12 @@ class Relayed:
             if verdict := self._recorder.request(call):
                 self._edits.denied[call.id] = w.Denial(*call[1:], DENIED + verdict.reason)
                 denied.add(call.id)
-            elif part.role == "main" and not (self._in_terminal or self._agent.profile.exit_status):
+            elif part.asker == _MAIN and not (self._in_terminal or self._agent.profile.exit_status):
                 self.awaited[call.id] = threading.Event()
             if part.piece.number:
                 self._edits.joined.add(call.id)
                 self._recorder.unsaved.joined.add(call.id)
-            self._handed[call.id] = part.role, rest
+            self._handed[call.id] = _Handed(part.asker, rest)
         items = [
             item | {"name": w.DENIED} if item.get("call_id", item.get("id")) in denied else item
             for item in part.piece.items
@@ -256,11 +290,8 @@ class Relayed:
 
     def _result(self, returned: w.Returned) -> Result:
         profile = self._agent.profile
-        found = (
-            re.search(profile.exit_status, returned.text[:1000]) if profile.exit_status else None
-        )
-        text = re.sub(profile.wrapping, "", returned.text)
-        return Result(text, int(found[1]) if found else int(bool(returned.failed)))
+        status = profile.status_in(returned.text[:1000]) or int(bool(returned.failed))
+        return Result(re.sub(profile.wrapping, "", returned.text), status)
 
     def _charge(self, exchange: Exchange) -> None:
         if self.under_way.pop(id(exchange), None) and (counted := exchange.route.counted):
@@ -268,14 +299,19 @@ class Relayed:
             if exchange.answer.is_whole or any(usage.values()):
                 self._recorder.meter.charge(exchange.route.api, _model(exchange), usage)
 
-    def _failed(self, exchange: Exchange, status: int, text: str) -> None:
+    def _failed(self, exchange: Exchange, failure: Failure) -> None:
         self.under_way.pop(id(exchange), None)
-        self.trouble = f"The model's server answered {status}: {w.complaint(text)}"
+        status, text, pause = failure
+        what = f"server answered {status}" if status else "answer broke off"
+        trouble = f"The model's {what}: {w.complaint(text)}"
         if status == 401:  # The agent would go on trying for minutes.
-            raise ModelError(f"{self.trouble}. Check {KEYS[exchange.route.api][0]}, then resume.")
-        if exchange.role == "main" and (status in (408, 429) or status >= 500):
-            self._driver.append(p.Retry(self.trouble, time.time(), status == 429))
-            self._driver.tell(Activity(f"{self.trouble}. It will try again.", "retrying"))
+            raise ModelError(f"{trouble}. Check {KEYS[exchange.route.api][0]}, then resume.")
+        if exchange is self._main or not self.is_stuck:
+            self.trouble, self.is_stuck = trouble, exchange is self._main
+        passing = status in (408, 429) or status >= 500 if status else not _FOR_GOOD.search(text)
+        if exchange is self._main and passing:
+            self._driver.append(p.Retry(trouble, time.time() + (pause or 0), status == 429))
+            self._driver.tell(Activity(f"{trouble}. Waiting for another try.", "retrying"))
 
 
 def _model(exchange: Exchange) -> str:

@@ -53,7 +53,9 @@ class Reported:
         """Reasons that the agent has yet to hear: the protocol's refusal carries none."""
         self.remembered: dict[str, str] | None = None
         """While a conversation is loaded: the calls that it holds, each with its status."""
-        relayed.refine = self._refine
+        self.has_failed = False
+        """Codex ends a turn that failed like any other, and gives the error as its last words."""
+        relayed.refine, relayed.reported = self._refine, self._result
 
     def take_turn(self) -> Turn:
         turn, self._turn = self._turn, Turn()
@@ -66,6 +68,10 @@ class Reported:
                 self.remembered[update.tool_call_id] = update.status
         elif isinstance(update, s.ToolCallStart | s.ToolCallProgress):
             self._progress(update)
+        elif isinstance(update, s.SessionInfoUpdate):
+            state = _at(update.field_meta, "codex", "threadStatus", "type")
+            if state in ("active", "systemError"):
+                self.has_failed = state == "systemError"
         elif isinstance(update, s.AgentPlanUpdate):
             self._plan("\n".join(f"{_BOXES[e.status]} {e.content}" for e in update.entries))
         elif isinstance(update, s.AgentMessageChunk | s.AgentThoughtChunk):
@@ -118,17 +124,19 @@ class Reported:
                 s for s in reversed(self._driver.log.chain()) if s.kind == "tool_request"
             )
             self._driver.take_back(request.n, f"{DENIED}{denied.reason} {_UNASKED}")
+        # The commands of a script have ids of their own, which the gateway never sees.
+        running = self._recorder.open
+        step = next(iter(running)) if leads and key not in running and len(running) == 1 else key
         for name in ("terminal_output", "terminal_output_delta"):
             if isinstance(data := _at(report.field_meta, name, "data"), str):
                 call.printed = (call.printed + data)[-_LONGEST:]
-                self._recorder.print(key, data)
+                self._recorder.print(step, data)
         if report.status == "in_progress" and (text := _text(report.content)):
             self._recorder.print(key, text.removeprefix(call.shown))
             call.shown = text
         if report.status in _ENDED and (awaited := self._relayed.awaited.get(key)):
             awaited.set()
-        if report.status in _ENDED and not leads and key in self._recorder.open:
-            result = Result(_output(call), call.exit_code or int(report.status == "failed"))
+        if not leads and key in running and (result := self._result(key)):
             self._calls[key] = _Reported(is_judged=True)
             self._recorder.finish(key, result, loadable=not _is_sub_agents(report))
             self._driver.tell(Activity("Thinking"))
@@ -165,6 +173,12 @@ class Reported:
             request = p.ToolRequest(f"plan-{new_id()}", "plan", {})
             self._driver.append(request)
             self._driver.append(p.Tool(request.call, request.tool, {}, text, 0))
+
+    def _result(self, key: str) -> Result | None:
+        call = self._calls.get(key, _Reported())
+        if (status := call.fields.get("status")) not in _ENDED:
+            return None
+        return Result(_output(call), call.exit_code or int(status == "failed"))
 
     def _refine(self, key: str, result: Result) -> Result:
         call = self._calls.pop(key, _Reported())

@@ -33,6 +33,7 @@ _LEAVING_SECONDS = 5
 _CAN = {"_meta": {"terminal_output_delta": True}}
 """With this, Claude Code and Codex report a command's output and its exit status."""
 _STEER = "_session/steering"
+_TRY_AGAIN = "Resume to try again."
 _UNENDED = "[The agent's turn ended with no result of this call.]"
 
 
@@ -109,7 +110,7 @@ class Session:
     def prompt(self, words: Sequence[memory.Words]) -> Turn:
         """Returns its last answer, which is not recorded yet."""
         recorder, relayed = self._recorder, self._stage.relayed
-        relayed.leads = False
+        relayed.leads = self._reported.has_failed = False
         self.denials.clear()
         self._driver.tell(Activity("Thinking"))
         params = {"sessionId": recorder.session, "prompt": self._blocks(words)}
@@ -119,10 +120,11 @@ class Session:
             recorder.finish(call, Result(_UNENDED, 1), loadable=False)
         relayed.settle()
         turn = self._reported.take_turn()
+        if relayed.is_stuck or self._reported.has_failed:
+            cause = relayed.trouble or " ".join(turn.text.split())[-600:].rstrip(".")
+            raise ModelError(f"{cause or 'Its turn failed'}. {self._title} gave up. {_TRY_AGAIN}")
         if relayed.leads:
             turn, relayed.last = relayed.last or Turn(), None
-            if relayed.trouble:
-                raise ModelError(f"{relayed.trouble}. {self._title} gave up. Resume to try again.")
         elif answer.usage and not recorder.meter.has_unrecorded:
             recorder.meter.add(_counts(answer.usage), None)
         turn.stop_reason = answer.stop_reason
@@ -245,6 +247,7 @@ class Session:
 
     def _with_last_words(self, what: str) -> str:
         said = self._link.last_words
+        what = ". ".join(filter(None, (what, self._stage.relayed.trouble)))
         words = f"Its last words: {said}" if said else "It left no last words."
         return f"{self._title} {what}. Its work so far is kept, and you can resume it. {words}"
 

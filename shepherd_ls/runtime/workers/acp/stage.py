@@ -90,10 +90,11 @@ class Stage:
             model,
             self._in_terminal,
         )
-        files = profile.files(setting)
+        files: dict[str, str | bytes | Path] = {**profile.files(setting)}
         copies: dict[str, Path] = {}
         if profile.instructions and not self.resumed:  # A conversation keeps those it began with.
             files[profile.instructions] = f"{users_text(profile.instructions)}\n\n{_WHERE}".lstrip()
+            files |= profile.first_files()
             copies = dict(users_files(profile.personal))
         if files:
             unpacked = jail.run(_UNPACK, _packed(files, copies), Watch(60))
@@ -127,7 +128,7 @@ class Stage:
         return served
 
 
-def _packed(files: Mapping[str, str | Path], copies: Mapping[str, Path]) -> bytes:
+def _packed(files: Mapping[str, str | bytes | Path], copies: Mapping[str, Path]) -> bytes:
     packed = io.BytesIO()
     with tarfile.open(fileobj=packed, mode="w") as archive:
 
@@ -149,5 +150,5 @@ def _packed(files: Mapping[str, str | Path], copies: Mapping[str, Path]) -> byte
             if isinstance(content, Path):
                 add(name, b"", link=str(content))
             else:
-                add(name, content.encode())
+                add(name, content.encode() if isinstance(content, str) else content)
     return packed.getvalue()

@@ -181,6 +181,13 @@ def test_trouble_is_named_keeps_the_work_and_leaves_no_process(ws, home, configu
     assert not [each for each in processes_under(home) if b"sleep" in each or b"acp_agent" in each]
 
 
+def test_a_turn_that_codex_marks_as_failed_is_no_result(ws):
+    failed = 'update {"_meta": {"codex": {"threadStatus": {"type": "systemError"}}}}'
+    run = ws.run(prompt=orders("run touch a", failed, "say At capacity."), agent="small")
+    assert (run.status, run.error) == ("failed", "At capacity. small gave up. Resume to try again.")
+    assert list(proposed(run)) == ["a"]
+
+
 def test_a_stop_keeps_what_the_call_under_way_had_written(ws, home, backend):
     run = ws.start(prompt=orders("run touch a; sleep 600"), agent="small")
     until(lambda: any(b"sleep\x00600" in each for each in processes_under(home)))
@@ -189,11 +196,12 @@ def test_a_stop_keeps_what_the_call_under_way_had_written(ws, home, backend):
     assert "interrupted" in run.resume(orders("recall")).result
 
 
-def test_it_cannot_write_past_the_runs_limit(ws, configure):
+@pytest.mark.parametrize("then", ["true", "sleep 600"])
+def test_it_cannot_write_past_the_runs_limit(ws, configure, then):
     configure(max_run_bytes=2_000_000, max_reverts=0)
     add_agent("small", SMALL)
     run = ws.run(prompt=orders("run touch a"), agent="small")
-    run.resume(orders("run head -c 9000000 /dev/zero > big"))
+    run.resume(orders(f"run head -c 9000000 /dev/zero > big; {then}"))
     assert list(proposed(run)) == ["a"] and "max_run_bytes" in str([s.output for s in run.trace])
 
 

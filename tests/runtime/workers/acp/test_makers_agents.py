@@ -1,5 +1,6 @@
 """The real Claude Code, Codex and opencode. Each start costs seconds, so one test does much."""
 
+import base64
 import json
 import os
 from pathlib import Path
@@ -7,13 +8,17 @@ from pathlib import Path
 import pytest
 
 import shepherd_ls as sp
-from tests.kit.agents import KEY, MODELS, conversation, processes_under, proposed
+from shepherd_ls.runtime.settings import config_home
+from tests.kit.agents import KEY, MODELS, conversation, processes_under, proposed, tools_of
 from tests.kit.cli import shepherd, terminal
 from tests.kit.folders import commit_all, fingerprint, write
 from tests.kit.scripts import until
 
 pytestmark = [pytest.mark.usefixtures("makers_agents"), pytest.mark.timeout(600)]
 
+PNG = base64.b64decode(
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAACQd1PeAAAADElEQVR4nGP4z8AAAAMBAQDJ/pLvAAAAAElFTkSuQmCC"
+)
 OWN = {
     "claude": {
         ".claude/CLAUDE.md": "Always answer in haiku.",
@@ -139,28 +144,83 @@ def test_a_day_with_a_makers_agent(ws, project, home, model, backend, agent):
     assert not [p for p in stored if p.is_file() and KEY.encode() in p.read_bytes()]
 
 
-@pytest.mark.parametrize("agent", ["claude", "opencode"])
-def test_a_sub_agents_calls_are_steps_and_its_words_are_not_the_result(ws, model, agent):
-    tool, kind = ("Agent", "general-purpose") if agent == "claude" else ("task", "general")
+@pytest.mark.parametrize(
+    ("agent", "name"), [("claude", None), ("codex", None), ("opencode", "openai/gpt-5.5")]
+)
+def test_a_long_conversation_with_what_a_real_service_sends(ws, tmp_path, model, agent, name):
+    """An image, signed thinking, a broken stream, a question, a compaction and a sub-agent."""
+
+    def watch(run, step):
+        if step.kind == "tool_request" and "touch denied" in str(step.input):
+            return sp.Deny("No.")
+        return sp.Inject("Mind the gap.") if step.files == ["b"] else None
+
+    def asked(body):
+        is_helper = "Help out." in str(body) and "Delegating." not in str(body)
+        return (helpers if is_helper or "NEW_TASK\\nTask name" in str(body) else later).pop(0)
+
+    kind = "general-purpose" if agent == "claude" else "general"
+    given = {"description": "Help", "prompt": "Help out.", "subagent_type": kind}
+    helpers = [[("sh", "touch inner"), ("sh", "touch denied")], ["The helper is done."]]
+    later = [[("plan", "Check it")], ["The work is done."]]
+    delegating = [("Agent" if agent == "claude" else "task", given)]
+    if agent == "codex":  # Its sub-agents work in the background.
+        later = later[1:]
+        delegating = [
+            ("collaboration.spawn_agent", {"task_name": "help", "message": "Help out."}),
+            ("collaboration.wait_agent", {"timeout_ms": 300_000}),
+        ]
+    model.aside = lambda body: ["<summary>The gist.</summary>"] if "Ops." in str(body) else 404
     model.turns = [
-        [(tool, {"description": "Help", "prompt": "Help out.", "subagent_type": kind})],
-        [("sh", "touch inner"), ("sh", "touch denied")],
-        ["The helper is done."],
-        [("plan", "Check it")],
-        ["The work is done."],
+        [("think", "One."), ("sh", "touch a"), ("think", "Two."), ("sh", "touch b")],
+        [("sh", "touch broken"), ("break", "overloaded_error")],
+        [("sh", "touch denied"), ("effect", "ask_user", {"question": "Who?"})],
+        [("tokens", 990_000), ("sh", "echo kiwi | tee c")],
+        ["Delegating.", *delegating],
+        *[asked] * 4,
     ]
-    run = ws.run(
-        prompt="Go.",
-        agent=agent,
-        model=MODELS[agent],
-        supervisor=lambda _, s: sp.Deny("No.") if "touch denied" in str(s.input) else None,
-    )
-    assert (run.error, run.result, list(proposed(run))) == (None, "The work is done.", ["inner"])
-    inner, outer, plan = calls(run)
-    assert (inner.files, outer.tool, outer.files) == (["inner"], tool, [])
-    assert "The helper is done." in outer.output and "Check it" in plan.output
-    assert [step.text for step in run.trace if step.text] == ["The work is done."]
-    assert run.summary().usage["output"] >= 5 * 10
+    write(tmp_path, {"shot.png": PNG})
+    # Its default model has no tool for plans otherwise.
+    write(config_home(), {"config.toml": 'agents.claude.env.CLAUDE_CODE_ENABLE_TODO_TOOLS = "1"'})
+    how = {"supervisor": watch, "images": [tmp_path / "shot.png"]}
+    run = ws.start(prompt="Go.", agent=agent, model=name, attended=True, **how)
+    until(lambda: run.status != "running", 300)
+    run.answer("Ops.").wait()
+    assert (run.error, run.result) == (None, "The work is done.")
+    made = {step.files[0]: step for step in calls(run) if step.files}
+    assert list(proposed(run)) == list(made) == ["a", "b", "c", "inner"]
+    assert (made["c"].output.strip(), made["c"].exit_code) == ("kiwi", 0)
+    assert [step.output for step in calls(run) if step.tool == "ask_user"] == ["Ops."]
+    assert [step.text for step in run.trace if step.kind == "model" and step.text] == [
+        "Delegating.",
+        "The work is done.",
+    ]
+    assert "broke off: It broke" in next(s.payload.cause for s in run.trace if s.kind == "retry")
+
+    first, _, _, answered, compacted, *_ = model.requests
+    assert base64.b64encode(PNG).decode() in str(first) and "ask_user" in str(tools_of(first))
+    sealed = "'signature':" if agent == "claude" else "'encrypted_content':"
+    assert str(answered).count(sealed) == 2 and "Ops." in str(answered)
+    assert "The gist." in str(compacted) and "Mind the gap." in str(compacted)
+    assert "The helper is done." in str(model.requests[-1])
+    assert run.summary().usage["output"] >= 8 * 10 and run.summary().usage["cost"] > 0
+    if agent != "codex":
+        *_, outer, plan = calls(run)
+        assert (outer.tool, outer.files) == (delegating[0][0], [])
+        assert "The helper is done." in outer.output and "Check it" in plan.output
+    if agent == "opencode":
+        stored = [path.lstat().st_size for path in ws.store.path.glob("layers/**/*")]
+        assert max(stored) < 1_000_000
+
+
+def test_codex_does_not_pass_a_failure_for_an_answer(ws, model):
+    """It ends such a turn like any other. The first failure is in a script, which is a step."""
+    model.turns = [[("exec", "throw new Error('Oh.')")], [("break", "invalid_prompt")]]
+    run = ws.run(prompt="Go.", agent="codex")
+    assert (run.status, run.summary().resumable) == ("failed", True)
+    assert "answer broke off: It broke. Codex gave up." in run.error
+    (script,) = calls(run)
+    assert script.exit_code == 1 and script.output.startswith("Script error:\nError: Oh.")
 
 
 def test_an_agents_own_terminal_makes_a_live_proposal(ws, project, model):
