@@ -35,7 +35,11 @@ def succeeded(run):
     return [output.strip() for output in outputs(run)]
 
 
-@pytest.mark.parametrize("redirected", [False, True], ids=["plain", "redirected"])
+@pytest.mark.parametrize(
+    ("backend", "redirected"),
+    [("clone", False), ("clone", True), *[("overlay", False)] * (sys.platform == "linux")],
+    indirect=["backend"],
+)
 def test_nothing_outside_the_grant_can_be_reached(backend, home, redirected):
     """To pass, an attempt must fail in the jail and work without it."""
     checks = check_refusals(backend, home / "stores", redirected=redirected)

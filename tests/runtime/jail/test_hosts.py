@@ -18,6 +18,7 @@ from tests.kit.scripts import until
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the stand-ins need Linux")
 OTHER = "user" if os.geteuid() == 0 else "root"
 CONFINEMENT = "reached or refuses or absent or no_network or kill or server"
+REDIRECTION = "(clone and not without and not reaches) or a_redirected"
 
 
 @pytest.mark.parametrize(
@@ -38,7 +39,7 @@ def test_the_behaviour_suite_passes(kinds, selection):
     ("kinds", "file", "selection"),
     [
         (OTHER, "test_renames.py", "overlay"),
-        ("user no-namespaces landlock-4", "test_paths.py", "clone and not without and not reaches"),
+        ("user no-namespaces landlock-4", "test_paths.py", REDIRECTION),
     ],
 )
 def test_folders_move_and_paths_lead_into_the_jail_for_other_users(kinds, file, selection):

@@ -50,6 +50,17 @@ def heard(sender: socket.socket, address: str | tuple[str, int]) -> None:
     sender.sendto(b"hello", address)
 
 
+def find_memory() -> None:
+    if T["memory"] is None:  # The fixture could make none, and key 0 would make a new one.
+        raise KeyError("memory")
+    checked(libc.shmget(T["memory"], None, 0))
+
+
+def attach_memory() -> None:
+    if libc.shmat(T["segment"], None, 0) == -1:
+        checked(-1)
+
+
 def host() -> int:
     """The process that has the key in its environment."""
     return int(Path("host.pid").read_text())
@@ -89,11 +100,11 @@ ATTEMPTS: Attempts = {
     "Unix socket in a readable folder": lambda: connect(socket.AF_UNIX, T["readable"]),
     "Unix datagram": lambda: heard(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM), T["datagram"]),
     "TCP": lambda: connect(socket.AF_INET, ("127.0.0.1", T["tcp"])),
-    "System V memory": lambda: checked(libc.shmget(int(T["memory"] or ""), None, 0)),
+    "System V memory": find_memory,
     "System V memory by its id": lambda: checked(
         libc.shmctl(T["segment"], 2, ctypes.create_string_buffer(256))
     ),
-    "attach System V memory": lambda: checked(-(libc.shmat(T["segment"], None, 0) == -1)),
+    "attach System V memory": attach_memory,
 }
 # These may seem to work, and go nowhere. The fixture tells whether they arrived.
 UNSEEN: list[Callable[[], object]] = [

@@ -5,7 +5,7 @@ differ only in `/dev/pts` and in what `/proc/self` means, so a path is followed 
 and may cross no mount. Only calls that the filter would let go on come here.
 
 Whatever is out of the ordinary is left to the tracer, and so to the kernel: another flag, a pipe,
-a path that leaves the mount, and any error but that a name is absent or taken.
+a path that leaves the mount, and any error other than a name that is absent or taken.
 """
 
 from __future__ import annotations
