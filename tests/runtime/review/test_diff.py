@@ -1,10 +1,12 @@
-"""A diff that is made without libgit2 is the one that libgit2 makes."""
+"""Each shortcut of a diff gives what the long way gives."""
 
 import random
+from itertools import product
 
 import pytest
 
 from shepherd_ls.runtime.review.hunks.diff import by_libgit2, only_edit, split_lines
+from shepherd_ls.runtime.review.hunks.lines import common_ends, lines_of
 
 
 @pytest.mark.parametrize("patient", [False, True])
@@ -27,3 +29,10 @@ def test_an_edit_that_leaves_no_choice_is_gits_own(patient):
             found += 1
             assert (edit,) == by_libgit2(old, new, patient=patient), (old, new)
     assert found > 500
+
+
+def test_whole_texts_share_the_ends_that_their_lines_share():
+    texts = [b"".join(each) for n in range(6) for each in product((b"a", b"\n"), repeat=n)]
+    for old, new in product([*texts, b"b\na\n", b"ba\n"], repeat=2):
+        by_lines = common_ends(split_lines(old), split_lines(new))
+        assert common_ends(lines_of(old), lines_of(new)) == by_lines, (old, new)

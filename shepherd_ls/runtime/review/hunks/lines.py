@@ -41,6 +41,10 @@ class _Shared:
 
 
 class ShortText(list[bytes], _Shared):
+    def __init__(self, data: bytes) -> None:
+        super().__init__(split_lines(data))
+        self.data = data
+
     @cached_property
     def counts(self) -> Counter[bytes]:
         return Counter(self)
@@ -125,7 +129,7 @@ _texts: WeakValueDictionary[bytes, ShortText | LongText] = WeakValueDictionary()
 def lines_of(data: bytes) -> Lines:
     """As `split_lines`, for a whole file."""
     if (text := _texts.get(data)) is None:
-        text = _texts[data] = LongText(data) if len(data) >= LONG else ShortText(split_lines(data))
+        text = _texts[data] = LongText(data) if len(data) >= LONG else ShortText(data)
     return text
 
 
@@ -163,6 +167,16 @@ def compared(compare: Callable[[Lines, Lines], T], old: Lines, today: Lines) -> 
 
 def common_ends(old: Lines, new: Lines) -> tuple[int, int]:
     """How many lines two texts share at their start, and how many at their end."""
+    if not (isinstance(old, ShortText) and isinstance(new, ShortText)) or old.data == new.data:
+        return _common_items(old, new)
+    # Comparing bytes is several times as quick, and every keystroke asks.
+    head, tail = _common_items(old.data, new.data)
+    begins_a_line = tail > 0 and all(each.data[-tail - 1 : -tail] in b"\n" for each in (old, new))
+    below = old.data.count(b"\n", len(old.data) - tail, -1)
+    return old.data.count(b"\n", 0, head), below + begins_a_line
+
+
+def _common_items(old: Sequence[object], new: Sequence[object]) -> tuple[int, int]:
     limit, sizes = min(len(old), len(new)), (len(old), len(new))
 
     def run(is_same: Callable[[int, int], bool]) -> int:
