@@ -120,7 +120,6 @@ class Screen:
         *,
         right: Sequence[int] = (),
         shrink: Sequence[int] = (),
-        wrap: bool = False,
     ) -> None:
         """Columns in `right` align right; those in `shrink` give way on a narrow terminal."""
         from rich.console import Console
@@ -129,11 +128,8 @@ class Screen:
 
         def text(cell: Cell) -> Text:
             parts = [(p, "") if isinstance(p, str) else p for p in _listed(cell)]
-            joined = Text.assemble(
-                *((visible(words, "\n" * wrap), style) for words, style in parts)
-            )
-            joined.no_wrap, joined.overflow = not wrap, "fold" if wrap else "ellipsis"
-            return joined
+            safe = ((visible(words), style) for words, style in parts)
+            return Text.assemble(*safe, no_wrap=True, overflow="ellipsis")
 
         cells = [[text(cell) for cell in row] for row in rows]
         table = Table(box=None, pad_edge=False, show_header=bool(header), header_style="dim")

@@ -41,6 +41,7 @@ def test_shared_options_go_before_or_after_and_never_into_the_command(project, h
         (["-C", "missing", "list"], 2, "not a folder"),
         (["run"], 2, "--prompt"),
         (["run", "--prompt", "x"], 2, "ANTHROPIC_API_KEY"),
+        (["run", "ask", "--prompt", " "], 2, "--prompt"),
         (["run", "nope"], 2, "fix-tests"),
         (["run", "ask", "--arg", "x"], 2, "K=V"),
         (["run", "--script", "missing.json"], 2, "Cannot read the script"),

@@ -118,7 +118,7 @@ def run(
     scripts, args = script or [], pairs("--arg", "K=V", arg)
     if prompt == "-":
         prompt = decode(cli.read("-", "prompt"), "The prompt")
-    if task in (None, "edit") and not ((prompt or "").strip() or scripts or pair or args):
+    if task in (None, "edit", "ask") and not ((prompt or "").strip() or scripts or pair or args):
         raise UsageError("Say what to do with --prompt TEXT, or name one of `shepherd-ls tasks`.")
     bindings = {
         name: cli.path(os.path.expanduser(folder), lambda near: (cli.root / near).is_dir())

@@ -116,18 +116,19 @@ class Narrator:
             lines = [
                 it.rstrip().rpartition("\r")[2].expandtabs(8) for it in tool.output.split("\n")
             ]
-            lines = [line for line in lines if line]
+            cures = {f"[{each['cure']}]" for each in tool.network if not each["allowed"]}
+            lines = [line for line in lines if line and line not in cures]  # Those follow below.
             if len(lines) > TAIL + 1:
                 lines = [f"… {len(lines) - TAIL:,} lines above", *lines[-TAIL:]]
             for line in lines:
                 screen.line((f"{GUTTER}│ {screen.cut(line, len(GUTTER) + 2)}", "dim"))
-        if tool.refused:
-            screen.line(GUTTER, ("the jail refused something here", "yellow"))
         if hosts := wording.hosts(tool, allowed=False):
             screen.line(GUTTER, ("refused ", "yellow"), some(hosts))
             refusals = (Refusal.of(each) for each in tool.network if not each["allowed"])
             for command in list(dict.fromkeys(each.command(run) for each in refusals))[:3]:
                 screen.line(GUTTER, (f"allow it with `{command}`", "dim"))
+        elif tool.refused:
+            screen.line(GUTTER, ("the jail refused something here", "yellow"))
         if tool.files:
             screen.line(GUTTER, ("changed ", "green"), some(tool.files, 5))
 

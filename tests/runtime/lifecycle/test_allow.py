@@ -92,6 +92,7 @@ def test_exec_names_the_cure_once_and_keeps_it_out_of_the_pipe(project, ws, host
 def test_a_run_in_a_terminal_gives_the_command_beside_the_refused_step(project, ws, host):
     out = shepherd(project, "run", "--script", script_file(project, bash(fetch(host)))).out
     assert f"allow it with `shepherd-ls allow {ws.get('latest').id} {host}`" in out
+    assert out.partition("\nRun ")[0].count("shepherd-ls allow") == 1
 
 
 @pytest.mark.parametrize("bad", ["", "https://example.org/", "a b", "example.org:99999", "*", 5])
