@@ -165,8 +165,8 @@ def fetch(repo: sp.May[sp.GitRepo, sp.Network("example.invalid")]) -> str:
     shepherd(project, "trust")
     shepherd(project, "run", "fetch", "--script", script(project, bash("echo a >a")))
     shepherd(project, "trust", "--revoke")
-    for words in (["fork", "latest", 3], ["replay", "latest"], ["try", "latest", "--", "true"]):
-        assert "was withdrawn" in shepherd(project, *words, status=None).err
+    for status, line in ((2, "fork latest 3"), (2, "replay latest"), (125, "try latest -- true")):
+        assert "was withdrawn" in shepherd(project, *line.split(), status=status).err
     shepherd(project, "accept", "latest")
     shepherd(project, "trust")
     assert shepherd(project, "try", "latest", "--", "cat", "a").out == "a\n"
