@@ -38,8 +38,10 @@ lint: .venv/.dev
 bytecode: .venv/.dev
 	$(BIN)/python -m compileall -q -x demo-project shepherd_ls
 
+# The tests that take longest run only in CI, or with ALL=1.
+SELECTION := $(if $(ALL)$(filter true,$(CI)),,-m 'not long')
 test-python: bytecode
-	$(BIN)/pytest -q -n auto --dist worksteal
+	$(BIN)/pytest -q -n auto --dist worksteal $(SELECTION)
 
 test-vscode: bytecode
 	@$(call with,npm,$(MAKE) vsix && cd editors/vscode && npm run check && npm test)

@@ -31,7 +31,7 @@ jobs:
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       # The runner has no editors, so their tests skip. With CI=true a skip would be a failure.
       - name: Both backends
-        run: CI= make test-python
+        run: CI= make test-python ALL=1
 
   macos:
     runs-on: macos-15
