@@ -108,7 +108,7 @@ def test_a_stop_gets_past_a_suspended_writer_of_the_database(ws, project, no_own
     run = ws.start(command=["sh", "-c", "echo go; sleep 600"], detach=True)
     next(event for event in run.attach() if hasattr(event, "data"))
     with suspended(project, IN_A_TRANSACTION):
-        assert run.stop().status in ("interrupted", "stopped")
+        assert run.stop().status == "interrupted"  # Its owner could record no end.
 
 
 def test_a_stop_continues_a_suspended_program_and_other_requests_name_it(ws, project, caplog):

@@ -7,7 +7,6 @@ import json
 import re
 import time
 from collections.abc import Callable, Mapping
-from concurrent.futures import wait
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -42,8 +41,9 @@ class McpServers:
         connections = {name: self.connection(name) for name in sorted(self._servers)}
         deadline = time.monotonic() + seconds
         listings = [each.tools for each in connections.values()]
-        while wait(listings, 0.02).not_done and time.monotonic() < deadline:
+        while not all(each.done() for each in listings) and time.monotonic() < deadline:
             heed()
+            time.sleep(0.01)
         specs, warnings = {}, []
         for server, connection in connections.items():
             done = connection.tools.done()

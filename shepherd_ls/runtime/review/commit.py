@@ -8,7 +8,6 @@ from dataclasses import replace
 from shepherd_ls.runtime.errors import UsageError
 from shepherd_ls.runtime.layers.snapshot import Snapshot
 from shepherd_ls.runtime.layers.store import LayerStore
-from shepherd_ls.runtime.review import amend
 from shepherd_ls.runtime.review.apply import journal
 from shepherd_ls.runtime.review.apply.plan import Plan, emptied
 from shepherd_ls.runtime.review.heads import Heads
@@ -20,6 +19,8 @@ def commit(heads: Heads, plan: Plan, edits: Sequence[FileEdit], only: Collection
     """Make `edits` and record the hunks `only`. Gives what was done. Hold `journal.exclusive`."""
     log, decisions = heads.log, heads.latest().decisions
     if plan.kind == "amend":
+        from shepherd_ls.runtime.review import amend
+
         last = decisions.last(log.id)
         if not last or last.n != plan.undoes:
             return plan
