@@ -54,6 +54,8 @@ class OpenCall:
     request: p.ToolRequest
     printed: Bounded
     began: float = field(default_factory=time.monotonic)
+    result: Result | None = None
+    """As a report or a side request gave it. After a compaction the model is never sent it."""
 
 
 class Recorder:
@@ -142,8 +144,8 @@ class Recorder:
             self.loose_changes()
         for call in reversed(list(self.open)):
             result, running = self.so_far(call), self.open.pop(call)
-            step, state = self._tool_step(running, result, loadable=not self.open)
-            self.driver.record(replace(step, interrupted=True), state)
+            step, state = self._tool_step(running, running.result or result, loadable=not self.open)
+            self.driver.record(replace(step, interrupted=running.result is None), state)
 
     def _model_step(self, turn: Turn, *, settled: bool) -> p.Model:
         uses = [{"type": "tool_use", **call._asdict()} for call in turn.calls]

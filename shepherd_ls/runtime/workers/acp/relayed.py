@@ -55,8 +55,6 @@ class _Handed:
     asker: str
     rest: list[_Part]
     """The parts of its turn that are kept back."""
-    summarised: w.Returned | None = None
-    """Its result, as a side request held it. After a compaction no other request does."""
 
 
 class Relayed:
@@ -81,8 +79,6 @@ class Relayed:
         self.use_tools = effects.answer
         self.refine: Callable[[str, Result], Result] = lambda _, result: result
         """Adds what the agent itself has reported of a call."""
-        self.reported: Callable[[str], Result | None] = lambda _: None
-        """The result of a call by the agent's report alone, if it has ended."""
         self.awaited: dict[str, threading.Event] = {}
         """Calls whose exit status is only in the agent's report, which comes by another way."""
         self.under_way: dict[int, Exchange] = {}
@@ -171,8 +167,8 @@ class Relayed:
             self.leads = True
             self._begin_main(exchange)
         if exchange.role == "side":
-            for call in self._handed.keys() & results.keys():
-                self._handed[call].summarised = results[call]
+            for call in recorder.open.keys() & results.keys():
+                recorder.open[call].result = self._result(results[call])
             return self._let_through(exchange)
         ended = self._ended(self._asker(exchange), results)
         rest: list[_Part] = []
@@ -209,10 +205,10 @@ class Relayed:
         for call, handed in self._handed.items():
             if handed.asker != asker:
                 continue
-            if returned := results.get(call, handed.summarised):
-                found[call] = self.refine(call, self._result(returned))
-            elif result := self.reported(call):
-                found[call] = result
+            if call in results:
+                found[call] = self.refine(call, self._result(results[call]))
+            elif (running := self._recorder.open.get(call)) and running.result:
+                found[call] = running.result
         return found
 
     def _let_through(self, exchange: Exchange) -> w.Edits | Refused:

@@ -55,7 +55,7 @@ class Reported:
         """While a conversation is loaded: the calls that it holds, each with its status."""
         self.has_failed = False
         """Codex ends a turn that failed like any other, and gives the error as its last words."""
-        relayed.refine, relayed.reported = self._refine, self._result
+        relayed.refine = self._refine
 
     def take_turn(self) -> Turn:
         turn, self._turn = self._turn, Turn()
@@ -136,7 +136,12 @@ class Reported:
             call.shown = text
         if report.status in _ENDED and (awaited := self._relayed.awaited.get(key)):
             awaited.set()
-        if not leads and key in running and (result := self._result(key)):
+        if report.status not in _ENDED or key not in running:
+            return
+        result = Result(_output(call), call.exit_code or int(report.status == "failed"))
+        if leads:
+            running[key].result = result
+        else:
             self._calls[key] = _Reported(is_judged=True)
             self._recorder.finish(key, result, loadable=not _is_sub_agents(report))
             self._driver.tell(Activity("Thinking"))
@@ -173,12 +178,6 @@ class Reported:
             request = p.ToolRequest(f"plan-{new_id()}", "plan", {})
             self._driver.append(request)
             self._driver.append(p.Tool(request.call, request.tool, {}, text, 0))
-
-    def _result(self, key: str) -> Result | None:
-        call = self._calls.get(key, _Reported())
-        if (status := call.fields.get("status")) not in _ENDED:
-            return None
-        return Result(_output(call), call.exit_code or int(status == "failed"))
 
     def _refine(self, key: str, result: Result) -> Result:
         call = self._calls.pop(key, _Reported())

@@ -116,8 +116,8 @@ class Session:
         params = {"sessionId": recorder.session, "prompt": self._blocks(words)}
         answer = self._ask("session/prompt", params, s.PromptResponse, self._steer)
         self._note_steered()
-        for call in reversed(list(recorder.open)):
-            recorder.finish(call, Result(_UNENDED, 1), loadable=False)
+        for call, running in reversed(list(recorder.open.items())):
+            recorder.finish(call, running.result or Result(_UNENDED, 1), loadable=False)
         relayed.settle()
         turn = self._reported.take_turn()
         if relayed.is_stuck or self._reported.has_failed:

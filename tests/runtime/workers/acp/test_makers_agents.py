@@ -213,12 +213,18 @@ def test_a_long_conversation_with_what_a_real_service_sends(ws, tmp_path, model,
         assert max(stored) < 1_000_000
 
 
-def test_codex_does_not_pass_a_failure_for_an_answer(ws, model):
-    """It ends such a turn like any other. The first failure is in a script, which is a step."""
-    model.turns = [[("exec", "throw new Error('Oh.')")], [("break", "invalid_prompt")]]
+@pytest.mark.parametrize(
+    ("tokens", "cause"),
+    [(1000, "answer broke off: It broke"), (990_000, "server answered 400: It failed")],
+    ids=["answer", "compaction"],
+)
+def test_codex_does_not_pass_a_failure_for_an_answer(ws, model, tokens, cause):
+    """It ends such a turn like any other. The script before it fails too, which is only a step."""
+    failing = ("exec", "throw new Error('Oh.')")
+    model.turns, model.aside = [[("tokens", tokens), failing], [("break", "invalid_prompt")]], 400
     run = ws.run(prompt="Go.", agent="codex")
     assert (run.status, run.summary().resumable) == ("failed", True)
-    assert "answer broke off: It broke. Codex gave up." in run.error
+    assert cause in run.error and "Codex gave up." in run.error
     (script,) = calls(run)
     assert script.exit_code == 1 and script.output.startswith("Script error:\nError: Oh.")
 
