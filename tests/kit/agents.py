@@ -7,7 +7,7 @@ import json
 import os
 import sys
 import threading
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -224,12 +224,13 @@ class AgentsModel:
             http.wfile.write(json.dumps({"type": "error", "error": error}).encode())
             return
         http.send_header("content-type", "text/event-stream")
-        http.send_header("content-encoding", "gzip")
+        if packs := "gzip" in http.headers.get("accept-encoding", ""):
+            http.send_header("content-encoding", "gzip")
         http.end_headers()
         tokens = next((part[1] for part in turn if part[0] == "tokens"), 1000)
         parts = [part for part in turn if part[0] != "tokens"]
         events = (self._messages if "messages" in body else self._responses)(body, parts, tokens)
-        with gzip.GzipFile(fileobj=http.wfile, mode="wb") as stream:
+        with gzip.open(http.wfile, "wb") if packs else nullcontext(http.wfile) as stream:
             for kind, rest in events:
                 data = json.dumps({"type": kind} | rest)
                 stream.write(f"event: {kind}\ndata: {data}\n\n".encode())
