@@ -110,7 +110,9 @@ def test_a_gigabyte_of_output_takes_no_more_memory_than_a_megabyte(ws, project):
         command = [*COMMAND, "exec", "--", "sh", "-c", f"yes {'x' * 70} | head -c {size}"]
         return int(subprocess.check_output([sys.executable, "-c", PEAK, *command], cwd=project))
 
-    assert peak(10**9) < peak(10**6) * 1.5  # Keeping it all would make that twenty times.
+    # Two threads copy what is kept, and a peak is higher by chance if they do so at once.
+    allowed = peak(10**6) * 1.1
+    assert any(peak(10**9) < allowed for _ in range(4))
     assert os.path.getsize(ws.store.path / "trace.db") < 40 * MB
 
 
