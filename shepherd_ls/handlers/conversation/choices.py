@@ -61,7 +61,7 @@ class Choices:
 
 
 _MODEL = Ask("model", "The model's id")
-_CHECK = Ask("check", "The command that judges, such as pytest -q")
+_CHECK = Ask("check", "The command that judges the work", hint="pytest -q")
 _SUPERVISION = [
     Choice("No supervision", default=True),
     Choice(
@@ -121,16 +121,20 @@ def choices(workspace: Workspace, folder: str) -> Choices:
 
 
 def _models(workspace: Workspace, settings: Settings) -> Iterator[Choice]:
-    """Those that the user has named. No list of ours would stay true of their account."""
-    own = (settings.provider, settings.model)
-    yield Choice(settings.model, f"{settings.provider}, from your settings", default=True)
+    """The models that the user has named. No list of ours would stay true of their account.
+
+    Each choice names its service, since the conversation that takes it may be on another.
+    """
+    own, usual = (settings.provider, settings.model), {"provider": settings.provider}
+    detail = f"{settings.provider}, from your settings"
+    yield Choice(settings.model, detail, usual | {"model": settings.model}, default=True)
     used = (run.log.record().details for run in workspace.runs()[:_RECENT_RUNS])
     named = [(each.service, each.model) for each in used if each.model != Scripted.model]
     named += [(settings.provider, model) for model in settings.prices]
     for service, model in dict.fromkeys(named):
         if service and model and (service, model) != own:
             yield Choice(model, service, {"provider": service, "model": model})
-    yield Choice("Another model…", settings.provider, asks=[_MODEL])
+    yield Choice("Another model…", settings.provider, usual, [_MODEL])
     for other in URL_VARIABLES:
         there = on_service(settings, other)
         if other != settings.provider and (there.base_url or has_key(there)):

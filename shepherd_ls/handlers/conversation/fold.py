@@ -8,6 +8,7 @@ before `since` is sent only what later ones touched.
 from __future__ import annotations
 
 import json
+from collections import Counter
 from typing import assert_never
 
 from shepherd_ls.handlers.conversation.items import Item, Kind, action
@@ -46,6 +47,10 @@ class Fold:
         self._calls: dict[str, Item] = {}
         self._last: Step | None = None
         self._tokens = ""
+        self._previous: Step | None = None
+        """The step before the one that is being taken in, even if a revert left it behind."""
+        self._decisions: list[Step] = []
+        """The latest accepts and discards that followed one another. They share one item."""
 
     def extend(self, steps: list[Step]) -> None:
         """Take in those of the run's steps that are new. A revert among them needs a new fold."""
@@ -57,6 +62,7 @@ class Fold:
                 self._abandon_calls(step)
                 self._add(step)
                 self._last = step
+            self._previous = step
 
     @property
     def unfinished(self) -> list[Item]:
@@ -95,9 +101,7 @@ class Fold:
             case p.Revert():
                 self._revert(step, it)
             case p.Accept() | p.Discard():
-                verb = "Accepted" if isinstance(it, p.Accept) else "Discarded"
-                title = f"{verb} {count(len(it.hunks), 'hunk')} in {some(it.files)}"
-                self._put(step, "notice", title, tone="muted", step=None)
+                self._decision(step)
             case p.Undo():
                 title = f"Took back the decision on {some(it.files)}"
                 self._put(step, "notice", title, tone="muted", step=None)
@@ -162,6 +166,8 @@ class Fold:
         line = " ".join(subject(it).split())
         is_whole = len(line) <= 200 and all(_plain(each) in line for each in it.input.values())
         detail = "" if is_whole else _arguments(it.input)
+        # External agents name a file by its full path, of which a narrow view shows only the root.
+        line = line.removeprefix(f"{self._log.store.root}/")
         return self._put(
             step, "tool", it.tool, line[:200], detail=detail, step=None, state="running"
         )
@@ -200,13 +206,28 @@ class Fold:
             step, "notice", f"{_VERDICTS[it.verdict]} by a supervisor", it.reason, tone="warn"
         )
 
+    def _decision(self, step: Step) -> None:
+        goes_on = bool(self._decisions) and self._decisions[-1].n == step.n - 1
+        self._decisions = [*self._decisions, step] if goes_on else [step]
+        hunks: Counter[str] = Counter()
+        for each in self._decisions:
+            hunks[each.kind] += len(getattr(each.payload, "hunks", ()))
+        words = " and ".join(f"{kind}ed {count(n, 'hunk')}" for kind, n in sorted(hunks.items()))
+        files = dict.fromkeys(path for each in self._decisions for path in each.files)
+        title = f"{words.capitalize()} in {some(list(files))}"
+        self._put(
+            step, "notice", title, id=f"{self._decisions[0].n}-notice", tone="muted", step=None
+        )
+
     def _revert(self, step: Step, it: p.Revert) -> None:
         move = Move.of(self._log, it.to, step.n - 1)
         text = "\n".join(filter(None, (it.reason, move.words(done=True), *it.warnings)))
         back = action("Go back", "revert", run=self._log.id, step=move.back)
-        title = f"Reverted to step {it.to}"
-        self._put(step, "revert", title, text, tone="warn", step=None, actions=[back])
-        self.items[f"{step.n}-revert"].files = move.files
+        cause = self._previous and self._previous.payload
+        is_ordered = isinstance(cause, p.Verdict) and cause.verdict == "revert"
+        title = f"Reverted to step {it.to}{' by a supervisor' * is_ordered}"
+        item = self._put(step, "revert", title, text, tone="warn", step=None, actions=[back])
+        item.files = move.files
 
 
 def _plain(value: object) -> str:

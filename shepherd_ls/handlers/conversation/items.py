@@ -1,4 +1,4 @@
-"""The shapes of a conversation. docs/protocol.md says what each kind of item puts in each field."""
+"""The shapes of a conversation. docs/conversation-protocol.md says what each field holds."""
 
 from __future__ import annotations
 

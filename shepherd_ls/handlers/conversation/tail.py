@@ -11,6 +11,7 @@ from shepherd_ls.handlers.conversation.items import Action, Item, action
 from shepherd_ls.runtime.git.message import without_message
 from shepherd_ls.runtime.trace import mail
 from shepherd_ls.runtime.trace import payloads as p
+from shepherd_ls.runtime.trace.allowances import refusals
 from shepherd_ls.runtime.trace.details import ACTIVE
 from shepherd_ls.runtime.trace.feed import latest_activity
 from shepherd_ls.runtime.trace.step import Step, call_of
@@ -24,7 +25,7 @@ _TONES: dict[str, Tone] = {"done": "good", "failed": "bad"}
 
 
 def tail_of(run: Run, summary: Summary, chain: list[Step], folder: str) -> list[Item]:
-    tail = [*_attempts(run, summary), *_queued(run), *_hosts(summary)]
+    tail = [*_attempts(run, summary), *_queued(run), *_hosts(run, summary, chain)]
     spec = run.log.record().details.spec or {}
     if spec.get("effects") and (item := consent.request(run.workspace.root, folder)):
         tail.append(item)
@@ -52,8 +53,11 @@ def _attempts(run: Run, summary: Summary) -> Iterator[Item]:
         elif record.status == "waiting":
             item.text, item.state, item.tone = "Waits for your approval", "waiting", "warn"
         else:
-            item.text = record.status.capitalize()
+            # The workers of a pair have a job each. Those of a best-of all have the run's.
+            job = record.details.title if record.details.title != summary.title else ""
+            item.text = " · ".join(filter(None, (record.status.capitalize(), job)))
             item.state = "running" if record.status in ACTIVE else ""
+            item.tone = _TONES.get(record.status, "plain")
         yield item
 
 
@@ -63,22 +67,32 @@ def _queued(run: Run) -> Iterator[Item]:
             yield Item(f"queued-{number}", "note", "You", letter.text, tone="user", state="queued")
 
 
-def _hosts(summary: Summary) -> Iterator[Item]:
-    for refused in summary.refused:
-        on = {"run": summary.id, "host": (host := refused["host"])}
+def _hosts(run: Run, summary: Summary, chain: list[Step]) -> Iterator[Item]:
+    """Those refused since the last follow-up. A user who went on without one has had their say."""
+    if not summary.refused:
+        return
+    since = max((at for at, step in enumerate(chain) if step.kind == "follow_up"), default=0)
+    for refused in refusals(run.log, chain[since:]):
+        on = {"run": summary.id, "host": (host := refused.entry)}
         actions = [
             Action("Allow for this run", "shepherd.allow", on, primary=True),
             Action("Always allow", "shepherd.allow", {**on, "always": True}),
         ]
-        title = f"{host} was refused"
-        yield Item(f"host-{host}", "host", title, refused["reason"], tone="warn", actions=actions)
+        title, text = f"{host} was refused", refused.cause
+        if host == "registries":
+            title = "A package registry was refused"
+            text += ". Allowing it allows all the public registries."
+        yield Item(f"host-{host}", "host", title, text, tone="warn", actions=actions)
 
 
 def _status(run: Run, summary: Summary, chain: list[Step]) -> Item:
     latest = latest_activity(run.log.store, run.id)
     if not latest or latest.phase not in ("stalled", "retrying"):
         since = chain[-1].time if chain else summary.created
-        return Item("status", "status", summary.activity, tone="muted", state="running", time=since)
+        # A call stays the run's activity after its end, while a supervisor looks at the result.
+        is_past = latest and latest.phase == "tool" and chain and chain[-1].kind == "tool"
+        words = "Working" if is_past else summary.activity
+        return Item("status", "status", words, tone="muted", state="running", time=since)
     actions = [action("Retry now", "retry", run=run.id), action("Stop", "stop", run=run.id)]
     item = Item("status", "trouble", latest.text, tone="warn", state="running", actions=actions)
     if latest.phase == "retrying" and chain and isinstance(retry := chain[-1].payload, p.Retry):
@@ -96,7 +110,11 @@ def _ending(run: Run, summary: Summary, chain: list[Step]) -> Iterator[Item]:
         resume = []
     lines = [summary.progress[:1].upper() + summary.progress[1:]]
     lines += [summary.error] if summary.error and summary.status != "failed" else []
-    lines += [result] if (result := _unsaid_result(summary, chain)) else []
+    if result := _unsaid_result(summary, chain):
+        if isinstance(summary.result, str) and run.log.attempts():  # It is their agents' words.
+            yield Item("result", "text", text=without_message(result))
+        else:
+            lines.append(result)
     title = summary.status.capitalize()
     if summary.exit_code:
         title = f"Exit {summary.exit_code}"

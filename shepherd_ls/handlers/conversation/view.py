@@ -70,7 +70,7 @@ def conversation(run: Run, summary: Summary, since: int, folder: str) -> Convers
         tail=tail_of(run, summary, chain, folder),
         mode=mode,
         placeholder=_PLACEHOLDERS[mode],
-        elapsed=_elapsed(summary, steps),
+        elapsed=_elapsed(summary, steps, has_attempts=bool(log.attempts())),
         task=(call_of(chain) or {}).get("name", summary.task),
     )
 
@@ -102,12 +102,15 @@ def _marked(fold: Fold, summary: Summary) -> list[Item]:
     return [*calls, *([approval] if approval else [])]
 
 
-def _elapsed(summary: Summary, steps: list[Step]) -> float:
+def _elapsed(summary: Summary, steps: list[Step], *, has_attempts: bool) -> float:
     """The time of the run's own turns and calls, and of the one under way; not the user's."""
     own = [step for step in steps if step.run == summary.id]
-    seconds: float = sum(getattr(s.payload, "seconds", 0.0) for s in own if s.tool != ASK_USER)
-    if summary.ranking and not seconds and own:  # Its attempts did the work, up to the merge.
-        seconds = next((s.time for s in own if s.kind == "note"), own[0].time) - own[0].time
+    # Attempts do the work up to the first merge, which is a note.
+    merge = next((at for at, s in enumerate(own) if s.kind == "note"), 0) if has_attempts else 0
+    later = own[merge:]
+    seconds: float = sum(getattr(s.payload, "seconds", 0.0) for s in later if s.tool != ASK_USER)
+    if merge:
+        seconds += own[merge].time - own[0].time
     if summary.status == "running":
         seconds += time.time() - max([summary.created, *(s.time for s in own if s.kind != "retry")])
     return round(seconds, 1)

@@ -51,9 +51,12 @@ class Pair:
 
     @property
     def prompt(self) -> str:
-        """What both workers are told first, unless the run has a prompt of its own."""
+        """What both workers are told first, unless the run has a prompt of its own.
+
+        The jobs come first, since the run's title is the start of this.
+        """
         first, second = self.prompts
-        return f"Two workers share this job, each in their own copy:\n- {first}\n- {second}"
+        return f"{first}\n\n{second}\n\nTwo workers share these two jobs, each in their own copy."
 
     def __call__(self, run: SupervisedRun) -> object:
         return _Session(self, run).finish()

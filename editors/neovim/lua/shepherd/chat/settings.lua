@@ -120,9 +120,6 @@ function M.pick(picks, folder, now)
   end)
   if setting.name == "effects" then
     picks.effects = toggled(picks, choice.title)
-  elseif now and setting.name == "models" and choice.default then
-    -- With no options, the run would stay on the model that it was given.
-    picks.models = { title = choice.title, options = { model = choice.title } }
   else
     picks[setting.name] = filled(choice, folder)
   end
