@@ -1,6 +1,6 @@
 /** What a user can see and do in VS Code. Everything waits for a condition, never for a time. */
 
-import { deepStrictEqual } from "node:assert";
+import { deepStrictEqual, ok } from "node:assert";
 import { setTimeout } from "node:timers/promises";
 import type { FrameLocator, Locator, Page } from "playwright-core";
 
@@ -30,6 +30,7 @@ export const becomes = <T>(read: () => T | Promise<T>, expected: T): Promise<voi
 
 /** For one try of several. A click that outlasts it may still land, and would then be repeated. */
 const BRIEFLY = { timeout: PATIENCE / 4 };
+const CLOSED_PALETTE = '.quick-input-widget[style*="display: none"]';
 const plain = (text: string) => text.replaceAll("\u00a0", " ").trimEnd();
 
 export class Workbench {
@@ -99,6 +100,12 @@ export class Workbench {
       const exact = this.page
         .locator(".quick-input-list .label-name")
         .getByText(label, { exact: true });
+      await exact
+        .first()
+        .or(this.page.locator(CLOSED_PALETTE))
+        .first()
+        .waitFor({ state: "attached", ...BRIEFLY });
+      ok(await this.box.isVisible(), "The palette has closed.");
       await exact.first().click(BRIEFLY);
     });
   }

@@ -30,6 +30,8 @@ export class Cursor {
       const isEcho = this.opening > 0 || this.sentTo.has(line);
       if (kind === TextEditorSelectionChangeKind.Command && isEcho) return;
       this.sentTo.clear();
+      // A move of ours that this one overtook is still to be reported.
+      if (this.underWay !== undefined) this.sentTo.add(this.underWay);
       this.underWay = undefined;
       this.moved.fire("cursor");
     });

@@ -91,6 +91,7 @@ export class Editors {
     if (view === "file" && (await opensExactly(file))) {
       // Unlike `showTextDocument`, this leaves no hold on the file once its tab is closed.
       await commands.executeCommand("vscode.open", Uri.parse(file.uri), options);
+      if (!options?.preserveFocus) await comesToFront(Uri.parse(file.uri));
       return;
     }
     const preview = await this.previews.get({ run: run.id, path: file.path });

@@ -7,6 +7,8 @@
  * - Ctrl+Z alone, in a file whose text is as a decision left it.
  *
  * The editor learns of this a moment late. A key that reaches us by mistake is handed back.
+ * Alt+] sets `tookKeys` within the editor itself, so that the very next key counts. That is a
+ * context apart from our `hasKeys`, or late news of giving the keys back would cancel it.
  * The bindings do not ask `inputFocus`: as one file gives way to the next it stays true, though
  * nothing has the focus, and keys would be lost.
  */
@@ -18,16 +20,9 @@ import { isProposed } from "./documents";
 import { activeView } from "./editors";
 import type { Edits } from "./edits";
 
-/**
- * Alt+] takes the keys within the editor itself, so that the very next key counts. Giving them back
- * waits, or that news might arrive just after the user has taken them again.
- */
-const GIVE_BACK_MS = 500;
-
 export class Keys {
   private held = false;
   private editing = false;
-  private timer?: NodeJS.Timeout;
   private readonly decided = new WeakMap<TextDocument, { run: string; text: string }>();
 
   constructor(edits: Edits) {
@@ -67,11 +62,14 @@ export class Keys {
   }
 
   hold(held: boolean): void {
-    if (!held && !this.held) return;
     this.held = held;
-    clearTimeout(this.timer);
-    if (held) setContext("hasKeys", true, true);
-    else this.timer = setTimeout(() => setContext("hasKeys", false), GIVE_BACK_MS);
+    setContext("hasKeys", held);
+  }
+
+  /** Alt+] has reached us. From here on `hasKeys` alone says who has the keys. */
+  take(): void {
+    if (activeView() === "file") this.hold(true);
+    setContext("tookKeys", false, true);
   }
 
   edit(editing: boolean): void {

@@ -1,5 +1,12 @@
-/** The buttons on each hunk. */
+/**
+ * The buttons on each hunk.
+ *
+ * Before the editor asks for lenses it pauses for as long as its last answers took, in any file,
+ * and each word of a change starts that pause again. So one slow answer, as while the server
+ * starts, would hold back the buttons of every review after it.
+ */
 
+import { setTimeout as sleep } from "node:timers/promises";
 import { CodeLens, EventEmitter, Range, commands, languages, window } from "vscode";
 import type { CancellationToken, Command, Disposable, TextDocument } from "vscode";
 import type { Runs } from "../runs";
@@ -11,7 +18,9 @@ import type { Editors } from "./editors";
 import type { Placed, Placement } from "./placement";
 
 const TALL = 20;
-const REMINDERS_MS = [500, 1000, 2000, 4000, 8000];
+const PROMPT_MS = 100;
+const FIRST_REMINDER_MS = 500;
+const REMINDERS = 5;
 
 /** A lens drops an ordinary space after its icon. */
 const spaced = (title: string) => title.replace(/^(\$\([\w-]+\)) /, "$1\u00a0");
@@ -44,6 +53,9 @@ export class Lenses {
   /** The documents in sight for which the editor has yet to ask since the last change. */
   private unasked = new Set<TextDocument>();
   private reminder: NodeJS.Timeout | undefined;
+  /** When the editor's pause last began, and how long it last took. */
+  private readonly pause = { began: 0, took: 0 };
+  private readonly withButtons = new WeakSet<TextDocument>();
 
   constructor(
     private readonly runs: Runs,
@@ -73,23 +85,25 @@ export class Lenses {
   private expectAsking(): void {
     const shown = window.visibleTextEditors.map(({ document }) => document);
     this.unasked = new Set(shown.filter((each) => each.uri.scheme === "file" || isProposed(each)));
-    const remind = ([wait, ...later]: number[]) => {
-      if (!wait) return;
+    const remind = (wait: number, left: number) => {
+      this.pause.began = Date.now();
+      if (!left) return;
       this.reminder = setTimeout(() => {
         if (!this.unasked.size) return;
         this.redraw.fire();
-        remind(later);
+        remind(2 * wait, left - 1);
       }, wait);
     };
     clearTimeout(this.reminder);
-    remind(REMINDERS_MS);
+    remind(Math.max(FIRST_REMINDER_MS, 1.5 * this.pause.took), REMINDERS);
   }
 
   async provideCodeLenses(document: TextDocument, token: CancellationToken): Promise<Button[]> {
     const inReview = document.uri.scheme === REVIEW;
-    // The old buttons stay, and work, for as long as this waits.
-    const hunks = await this.placement.settledIn(document, () => !token.isCancellationRequested);
-    if (!token.isCancellationRequested) this.unasked.delete(document);
+    if (this.unasked.delete(document)) this.pause.took = Date.now() - this.pause.began;
+    const hunks = await this.hunksIn(document, token);
+    if (token.isCancellationRequested) return [];
+    this.withButtons[hunks.length ? "add" : "delete"](document);
     const several = new Set(hunks.map((each) => each.run)).size > 1;
     return hunks
       .filter(({ run, hunk }) => this.decisions.isOpen(run, hunk))
@@ -99,6 +113,15 @@ export class Lenses {
           buttons.map((command) => new Button(line, command)),
         );
       });
+  }
+
+  /** Old buttons stay, and work, while this waits. With none to keep, it does not wait long. */
+  private async hunksIn(document: TextDocument, token: CancellationToken): Promise<Placed[]> {
+    const settled = this.placement.settledIn(document, () => !token.isCancellationRequested);
+    if (this.withButtons.has(document)) return settled;
+    const hunks = await Promise.race([settled, sleep(PROMPT_MS)]);
+    if (!hunks) void settled.then((late) => late.length > 0 && this.renew());
+    return hunks ?? [];
   }
 
   /**

@@ -8,14 +8,17 @@ import {
   ThemeColor,
   window,
 } from "vscode";
-import type { DecorationOptions, Disposable, TextEditor } from "vscode";
+import type { DecorationOptions, Disposable, TextDocument, TextEditor } from "vscode";
 import { setContext } from "../dialogs";
+import { openFiles } from "../protocol";
+import type { RunFile } from "../protocol";
 import type { Runs } from "../runs";
 import { count, joined, oneLine } from "../words";
 import { Card, changeOf } from "./card";
 import type { Decisions } from "./decisions";
 import { REVIEW, isProposed } from "./documents";
 import { activeView } from "./editors";
+import { documentAt } from "./edits";
 import { KEY_NAMES } from "./keys";
 import { entries, position } from "./order";
 import type { Placed, Placement } from "./placement";
@@ -98,7 +101,9 @@ export class Marks {
   register(): Disposable[] {
     const paint = () => {
       this.showStatus();
-      if (!window.activeTextEditor) setContext("hasHunks", false);
+      const document = window.activeTextEditor?.document;
+      if (!document) setContext("hasHunks", false);
+      else if (this.isChanged(document)) setContext("hasHunks", true);
       if (!this.review.current?.hunk || activeView() !== "file") this.card.hide();
       for (const editor of window.visibleTextEditors) void this.decorate(editor);
     };
@@ -111,6 +116,19 @@ export class Marks {
       window.onDidChangeVisibleTextEditors(paint),
       window.onDidChangeActiveTextEditor(paint),
     ];
+  }
+
+  /**
+   * Whether a proposal changes the document, by the runs' own records. Its hunks cannot be placed
+   * while the user types, and Alt+] must work right after that.
+   */
+  private isChanged(document: TextDocument): boolean {
+    const isIt = (file: RunFile) =>
+      document.uri.path.endsWith(file.location) && documentAt(file.uri) === document;
+    return (
+      isProposed(document) ||
+      this.runs.all().some((run) => !run.attempt_of && openFiles(run).some(isIt))
+    );
   }
 
   /** Where the review stands, and the keys that matter there. */
@@ -147,7 +165,7 @@ export class Marks {
       return;
     }
     const hunks = this.review.openAmong(placed);
-    if (isActive) setContext("hasHunks", hunks.length > 0 || isProposed(document));
+    if (isActive) setContext("hasHunks", hunks.length > 0 || this.isChanged(document));
 
     const lines = ({ start, end }: Placed) =>
       document.validateRange(

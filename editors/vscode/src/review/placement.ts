@@ -57,7 +57,11 @@ export class Placement {
     const uri = String(document.uri);
     let hunks = this.known.get(uri);
     if (!hunks || (hunks.runs.length && hunks.version !== document.version)) {
-      hunks = await this.server.request("hunks", { uri }).catch(() => undefined);
+      const before = hunks;
+      const answer = await this.server.request("hunks", { uri }).catch(() => undefined);
+      // News that came meanwhile is not followed by more, so an older answer must not replace it.
+      if (this.known.has(uri) && this.known.get(uri) !== before) return this.in(document);
+      hunks = answer;
       if (!hunks) return [];
       if (hunks.runs.length && hunks.version !== document.version) return undefined;
       this.known.set(uri, hunks);

@@ -102,7 +102,7 @@ export class Review {
 
   /** To the next or the previous open hunk, in the view that the walk began in, if there is one. */
   move(direction: 1 | -1): Promise<boolean> {
-    if (activeView() === "file") this.keys.hold(true);
+    this.keys.take();
     this.keys.edit(false);
     return this.inTurn(async (press) => {
       await this.saveAmendments(press);

@@ -6,32 +6,37 @@ import type { TextDocument } from "vscode";
 import { tell } from "../dialogs";
 
 const RELOAD_MS = 3000;
-const TRIES = 4;
+const OTHER_SAVE_MS = 10_000;
 
 const isInFront = (document: TextDocument) => window.activeTextEditor?.document === document;
+
+async function waitUntil(holds: () => boolean, patience: number): Promise<void> {
+  const deadline = Date.now() + patience;
+  while (!holds() && Date.now() < deadline) await setTimeout(20);
+}
 
 /**
  * The one command that skips formatters acts on the active tab. Any other document is saved in the
  * usual way, and if a formatter changed it, the exact text is written over that for it to reload.
  */
 async function save(document: TextDocument): Promise<boolean> {
-  if (isInFront(document)) {
-    await commands.executeCommand("workbench.action.files.saveWithoutFormatting");
-    return true;
-  }
-  const text = document.getText();
-  // Auto save, or a change of focus, starts a save of its own, and that can cancel ours.
-  for (let tries = 1; !(await document.save()) && document.isDirty; tries++) {
-    if (tries === TRIES) return false;
-    await setTimeout(100 * tries);
-  }
-  // In front, the difference may be the user's typing.
-  if (document.getText() === text || isInFront(document) || document.isDirty) return true;
+  const [text, wasInFront] = [document.getText(), isInFront(document)];
+  if (wasInFront) await commands.executeCommand("workbench.action.files.saveWithoutFormatting");
+  else await document.save();
+
+  // In front, a difference may be the user's typing, which is theirs to save.
+  const isTypedIn = () => (wasInFront || isInFront(document)) && document.getText() !== text;
+  // The editor ignores a save while another, such as an automatic one, waits for the extensions
+  // that take part in it. That other save then writes our text.
+  await waitUntil(() => !document.isDirty || isTypedIn(), OTHER_SAVE_MS);
+  if (isTypedIn()) return true;
+  if (document.isDirty) return false;
+  if (document.getText() === text) return true;
+
   const { uri, encoding, version } = document;
   await workspace.fs.writeFile(uri, await workspace.encode(text, { encoding }));
   // The next decision must not be planned against the formatted text.
-  const deadline = Date.now() + RELOAD_MS;
-  while (document.version === version && Date.now() < deadline) await setTimeout(20);
+  await waitUntil(() => document.version !== version, RELOAD_MS);
   return true;
 }
 

@@ -5,6 +5,28 @@ import type { Suite } from "../scenarios";
 import { KEYS } from "../walk";
 import { becomes, until } from "../workbench";
 
+/** An extension that holds up each save of one file, as a slow linter would. */
+const SLOW_SAVES = {
+  manifest: {
+    name: "slow-saves",
+    publisher: "test",
+    version: "1.0.0",
+    engines: { vscode: "^1.100.0" },
+    main: "main.js",
+    activationEvents: ["onStartupFinished"],
+  },
+  code: `exports.activate = () => {
+    const { window, workspace } = require("vscode");
+    const hold = (event) => {
+      if (!event.document.fileName.endsWith("slow.properties")) return;
+      window.setStatusBarMessage("held up a save", 3000);
+      event.waitUntil(new Promise((resolve) => setTimeout(resolve, 1200)));
+    };
+    workspace.onWillSaveTextDocument(hold);
+    workspace.onWillSaveTextDocument((event) => hold(event));
+  };`,
+};
+
 export const hunks: Suite = {
   name: "reading, changing and questioning a hunk",
   view: "Runs",
@@ -12,8 +34,12 @@ export const hunks: Suite = {
     ...texts("here", "there", "ends", "shared", "amend", "why", "try", "all1", "all2"),
     "front.ini": TEXT,
     "back.ini": TEXT,
+    "slow.properties": TEXT,
+    "../extensions/test.slow-saves-1.0.0/package.json": JSON.stringify(SLOW_SAVES.manifest),
+    "../extensions/test.slow-saves-1.0.0/main.js": SLOW_SAVES.code,
     ".vscode/settings.json": JSON.stringify({
       "[ini]": { "files.trimTrailingWhitespace": true },
+      "[properties]": { "files.autoSave": "afterDelay", "files.autoSaveDelay": 1 },
     }),
   },
   scenarios(scenario) {
@@ -181,6 +207,21 @@ export const hunks: Suite = {
       await ui.keys(["Escape"]);
       await discardAll(/sed.*try\.txt/);
     });
+
+    scenario(
+      "an automatic save that is under way does for the save after an accept",
+      async (scene) => {
+        const { rig, ui, propose } = scene;
+        await ui.open("slow.properties");
+        await ui.open("front.ini");
+        await propose(shout("slow.properties", "two"));
+        await ui.press(ui.item("slow.properties"), "Accept proposal");
+        await ui.page.locator(".statusbar", { hasText: "held up a save" }).waitFor();
+        await ui.page.locator(".statusbar", { hasText: "Accepted 1 hunk in slow" }).waitFor();
+        deepStrictEqual([rig.read("slow.properties"), await ui.isDirty()], [shouted("two"), false]);
+        strictEqual(await ui.toast("").count(), 0);
+      },
+    );
 
     scenario("no formatter runs on the save after an accept, in any tab", async (scene) => {
       const { rig, ui, propose } = scene;
