@@ -3,7 +3,7 @@
 import { commands, window } from "vscode";
 import type { Disposable, ExtensionContext } from "vscode";
 import type { Current } from "./conversation/current";
-import { ask, askFor, confirm, execute, reporting, tell } from "./dialogs";
+import { ask, askFor, execute, reporting, tell } from "./dialogs";
 import type { History } from "./history";
 import { installServer } from "./install";
 import type { Notices } from "./notices";
@@ -62,17 +62,6 @@ function table(parts: Parts): Record<string, (given?: unknown) => unknown> {
   const onShown = (act: (target: Target) => unknown) => (given: unknown) =>
     onRun(ANY, act)(isTarget(given) || !current.run ? given : { run: current.run });
 
-  const restart = async () => {
-    if (runs.all().some(isLive)) {
-      await confirm(
-        "Restart Shepherd's server?",
-        "The runs that it drives stop. You can resume them.",
-        "Restart",
-      );
-    }
-    await server.restart();
-  };
-
   return {
     runTask: () => current.open(null),
     showConversation: async (given) =>
@@ -104,10 +93,14 @@ function table(parts: Parts): Record<string, (given?: unknown) => unknown> {
 
     getStarted: () => openWalkthrough(context.extension.id, server.state === "ready"),
     openFolder: () => commands.executeCommand("vscode.openFolder"),
-    restart,
+    restart: () => server.restart(),
     showLog: () => server.log.show(),
     install: async () => {
-      await installServer(context, server.log, restart);
+      const environments = await installServer(context, server.log);
+      // A live run's own process goes on from the environment before.
+      const isInUse = runs.all().some(isLive);
+      await server.restart();
+      if (!isInUse) await environments.removeUnused();
       if (server.state === "ready")
         tell("Information", "Shepherd is ready.", {
           "Run the demo": () => launcher.demo(),
@@ -121,7 +114,7 @@ function table(parts: Parts): Record<string, (given?: unknown) => unknown> {
         optional: true,
       });
       await (key ? context.secrets.store(API_KEY, key) : context.secrets.delete(API_KEY));
-      await restart();
+      await server.restart();
       window.setStatusBarMessage(
         key ? "$(key) API key stored" : "$(key) API key forgotten",
         10_000,

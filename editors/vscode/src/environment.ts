@@ -8,8 +8,11 @@
 import { execFile } from "node:child_process";
 import { createHash } from "node:crypto";
 import { existsSync, readFileSync, readdirSync } from "node:fs";
-import { mkdir, rm, writeFile } from "node:fs/promises";
+import { mkdir, rm, symlink, writeFile } from "node:fs/promises";
 import { join } from "node:path";
+
+/** A folder of an environment that holds `shepherd-ls` alone, without its `python` and `pip`. */
+export const COMMANDS = "commands";
 
 export interface Watcher {
   signal: AbortSignal;
@@ -92,6 +95,8 @@ export class Environments {
     const pip = ["-m", "pip", "install", "--no-input", this.wheel];
     if (!(await succeeds(join(home, "bin", "python"), ...pip)))
       throw new Error("pip could not install the server. Fix what the log names, then try again.");
+    await mkdir(join(home, COMMANDS));
+    await symlink("../bin/shepherd-ls", join(home, COMMANDS, "shepherd-ls"));
     await writeFile(join(home, "complete"), "");
   }
 }

@@ -6,7 +6,7 @@ import { delimiter, isAbsolute, join } from "node:path";
 import { ProgressLocation, window, workspace } from "vscode";
 import type { ExtensionContext, OutputChannel } from "vscode";
 import { Cancelled } from "./dialogs";
-import { Environments } from "./environment";
+import { COMMANDS, Environments } from "./environment";
 
 const PYTHONS = ["python3", "python3.14", "python3.13", "python3.12", "python3.11", "python"];
 
@@ -53,12 +53,19 @@ export function findServer(context: ExtensionContext): string | undefined {
   return home && join(home, "bin", "shepherd-ls");
 }
 
-/** The environment before stays until `restart` has taken the server off it. */
+/** Messages name commands of `shepherd-ls`, so the editor's terminals must find the private copy. */
+export function offerToTerminals(context: ExtensionContext): void {
+  const home = bundled(context)?.current();
+  const variables = context.environmentVariableCollection;
+  if (home) variables.append("PATH", delimiter + join(home, COMMANDS));
+  else variables.clear();
+}
+
+/** Leaves the environment before, which the server may still be running from. */
 export async function installServer(
   context: ExtensionContext,
   log: OutputChannel,
-  restart: () => Promise<void>,
-): Promise<void> {
+): Promise<Environments> {
   refuseWindows();
   const environments = bundled(context);
   if (!environments) throw new Error("This build bundles no server. Build it with `make vsix`.");
@@ -84,6 +91,5 @@ export async function installServer(
       throw error;
     }
   });
-  await restart();
-  await environments.removeUnused();
+  return environments;
 }

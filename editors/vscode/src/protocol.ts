@@ -83,8 +83,18 @@ export interface Problem {
 
 export const BUILT_IN = "builtin";
 
+export interface Agent {
+  name: string;
+  title: string;
+  /** Null unless the server has a package for it. */
+  version: string | null;
+  installed: boolean;
+  ready: boolean;
+  state: string;
+}
+
 export interface Agents {
-  agents: { name: string; title: string; ready: boolean; state: string }[];
+  agents: Agent[];
   default: string | null;
 }
 
@@ -116,6 +126,9 @@ export interface Target {
 }
 
 export const isLive = (run: Run): boolean => run.status === "running" || run.status === "waiting";
+
+/** Only an external agent itself can make its calls again. */
+export const canReplay = (run: Run): boolean => (run.agent ?? BUILT_IN) === BUILT_IN;
 
 export const isAsking = (run: Run): boolean => run.waiting?.effect === "ask_user";
 

@@ -11,7 +11,7 @@ import {
 } from "vscode-languageclient/node";
 import type { LanguageClientOptions } from "vscode-languageclient/node";
 import { Cancelled, execute, setContext, tell } from "./dialogs";
-import { findServer } from "./install";
+import { findServer, offerToTerminals } from "./install";
 import type { DocumentHunks, Json, Piece, Requests, Run, ServerState } from "./protocol";
 import { Edits } from "./review/edits";
 import type { Apply } from "./review/edits";
@@ -98,6 +98,7 @@ export class Server {
       if (!command) this.enter("missing");
     }
     if (!command) return;
+    offerToTerminals(this.context);
 
     const key = await this.context.secrets.get(API_KEY);
     const env = { ...process.env, ...(key && { ANTHROPIC_API_KEY: key }) };
@@ -156,6 +157,9 @@ export class Server {
       middleware: {
         executeCommand: (command, [argument]) =>
           this.onCommand(command.replace("shepherd.", ""), argument as Json),
+        // The server's own lenses are on tasks. Any other file would wait for it in vain.
+        provideCodeLenses: (document, token, next) =>
+          document.uri.path.endsWith(".py") ? next(document, token) : [],
         workspace: {
           handleApplyEdit: async (params, next) => {
             const result = await this.edits.apply(params, next as Apply);

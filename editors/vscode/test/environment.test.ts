@@ -3,7 +3,7 @@ import { mkdtempSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { basename, join } from "node:path";
 import { test } from "node:test";
-import { Environments } from "../src/environment";
+import { COMMANDS, Environments } from "../src/environment";
 
 /** Makes an environment of itself, and installs a wheel by running it. No registry is needed. */
 const PYTHON = `#!/bin/sh
@@ -30,6 +30,7 @@ test("an install that is cancelled or fails leaves the working server", async (t
   await install();
   const working = environments.current();
   ok(working);
+  deepStrictEqual(readdirSync(join(working, COMMANDS)), ["shepherd-ls"]);
 
   await rejects(install("making an environment"), /Cancelled/);
   await rejects(install("downloading its dependencies"), /Cancelled/);

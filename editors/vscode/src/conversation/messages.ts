@@ -142,6 +142,8 @@ export interface Calls {
   act: [Action, unknown];
   execute: [{ command: Command; target?: Target }, unknown];
   offer: [null, Offer];
+  /** Installs the agent of that name, or if it is installed, has it sign in. */
+  setUpAgent: [{ name: string; installed: boolean }, unknown];
   check: [Json, Problem];
   images: [{ run: string; step: number }, string[]];
   findFiles: [string, string[]];

@@ -1,6 +1,6 @@
 /** The conversation view's host side: its page, its questions, and the news of its surroundings. */
 
-import { commands, env, languages, window, workspace } from "vscode";
+import { Uri, commands, env, languages, window, workspace } from "vscode";
 import type { Disposable, ExtensionContext, WebviewView } from "vscode";
 import { Cancelled, execute } from "../dialogs";
 import { loadPage } from "../page";
@@ -8,6 +8,7 @@ import type { Item } from "../protocol";
 import type { Runs } from "../runs";
 import type { Server } from "../server";
 import { contextOf, describe, fileEditor, likelyFolder } from "../start/context";
+import { inTerminal } from "../terminal";
 import { VIEW } from "./current";
 import type { Current } from "./current";
 import { Drafts } from "./drafts";
@@ -114,6 +115,12 @@ export class ConversationView {
         if (COMMANDS.includes(command)) await execute(command, target);
       },
       offer: () => offerIn(server, this.folder()),
+      setUpAgent: ({ name, installed }) => {
+        const words = ["agents", installed ? "login" : "install", name];
+        const heading = `$ shepherd-ls ${words.join(" ")}`;
+        const argv = ["-C", Uri.parse(this.folder()).fsPath, ...words];
+        return inTerminal(this.context, argv, { name: `Set up ${name}`, icon: "hubot", heading });
+      },
       check: (options) => server.request("checkOptions", { ...options, folder: this.folder() }),
       images: (step) => server.request("images", step),
       findFiles: (typed) => files.find(typed),

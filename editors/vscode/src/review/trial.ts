@@ -3,20 +3,16 @@
 import { mkdtemp, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join, relative } from "node:path";
-import { ThemeIcon, Uri, window, workspace } from "vscode";
+import { Uri, workspace } from "vscode";
 import type { ExtensionContext } from "vscode";
 import { ask } from "../dialogs";
-import { findServer } from "../install";
 import type { Target } from "../protocol";
 import type { Runs } from "../runs";
-import { count, noIcons, oneLine } from "../words";
+import { inTerminal } from "../terminal";
+import { count, oneLine } from "../words";
 import { isWhole } from "./decisions";
 import type { Decisions } from "./decisions";
 import { isProposed } from "./documents";
-
-/** Outlives Ctrl+C and the command, since a terminal closes with its program. `$0` is the heading. */
-const WRAPPER = `trap : INT; printf '\\033[2m%s\\033[0m\\n' "$0"; "$@"
-printf '\\n\\033[2m[exit %s] Nothing was kept. Enter closes this terminal.\\033[0m' $?; read -r _; exit 0`;
 
 function unsavedIn(folder: string): Record<string, string> {
   return Object.fromEntries(
@@ -54,8 +50,6 @@ export class Trials {
     );
     await this.decisions.settled();
 
-    const program = findServer(this.context);
-    if (!program) throw new Error("Shepherd's server is not installed. Run Install server.");
     const cwd = Uri.parse(this.runs.get(run).folder).fsPath;
     const scratch = await mkdtemp(join(tmpdir(), "shepherd-try-"));
     const buffers = join(scratch, "buffers.json");
@@ -64,21 +58,16 @@ export class Trials {
       step !== undefined
         ? ["--step", String(step)]
         : ["--merged", "--buffers", buffers, ...hunks.flatMap((id) => ["--hunk", id])];
-    const argv = [program, "-C", cwd, "try", run, "--tty", ...what, "--", "sh", "-c", command];
-    const terminal = window.createTerminal({
-      name: `Try: ${noIcons(oneLine(command, 30))}`,
-      iconPath: new ThemeIcon("beaker"),
-      shellPath: "/bin/sh",
-      shellArgs: ["-c", WRAPPER, `$ ${command}  (${where})`, ...argv],
-      // Not in the workspace: a version manager's shim would read the project's files.
-      cwd: scratch,
-      isTransient: true,
-    });
-    const closing = window.onDidCloseTerminal((closed) => {
-      if (closed !== terminal) return;
-      closing.dispose();
-      void rm(scratch, { recursive: true, force: true });
-    });
-    terminal.show();
+    const argv = ["-C", cwd, "try", run, "--tty", ...what, "--", "sh", "-c", command];
+    try {
+      await inTerminal(this.context, argv, {
+        name: `Try: ${oneLine(command, 30)}`,
+        icon: "beaker",
+        heading: `$ ${command}  (${where})`,
+        after: "Nothing was kept.",
+      });
+    } finally {
+      await rm(scratch, { recursive: true, force: true });
+    }
   }
 }

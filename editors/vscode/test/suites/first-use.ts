@@ -98,15 +98,22 @@ export const firstUse: Suite = {
     );
 
     scenario(
-      "Claude Code is picked, and works in the jail",
-      async ({ rig, chat, settled }) => {
+      "Claude Code is picked and set up, and works in the jail",
+      async ({ rig, ui, chat, settled }) => {
+        await chat.begin();
+        await chat.pick("Agent", "Claude Code");
+        await chat.button("Install Claude Code").waitFor();
+        // With the package in place, the install has nothing to fetch.
         const link = join(rig.root, "state", "agents");
         mkdirSync(join(rig.root, "state"), { recursive: true, mode: 0o700 });
         symlinkSync(join(AGENTS ?? "", "agents"), link);
         try {
           rig.planForAgent([["sh", shout("claude.txt", "two")]], ["Two is **loud**."]);
-          await chat.begin();
-          await chat.pick("Agent", "Claude Code");
+          await chat.button("Install Claude Code").click();
+          const terminal = ui.page.locator(".xterm-rows:visible");
+          await terminal.filter({ hasText: /agents\sinstall\sclaude.*\[exit\s0\]/ }).waitFor();
+          await ui.page.locator(".xterm-helper-textarea").press("Enter");
+          await chat.button("Install Claude Code").waitFor({ state: "hidden" });
           await chat.say("Shout two");
           await chat.hears("Two is loud.");
           await chat.item("tool", "sed -i").getByRole("button", { name: "claude.txt" }).waitFor();

@@ -104,6 +104,7 @@ export const runs: Suite = {
       await chat.field("Paths").fill("guard.txt");
       await chat.say("Be careful");
       await chat.hears("Understood.");
+      await chat.item("revert", "by a supervisor").waitFor();
       await ui.press(ui.item("Be careful"), "Show trace");
       await ui.row(/verdict.*revert at step.*guard\.txt/).waitFor();
     });

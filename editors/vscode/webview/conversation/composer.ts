@@ -41,6 +41,7 @@ export class Composer {
       this.draw();
       this.listener.offered();
     },
+    () => this.refuse(undefined),
   );
   private readonly refusal = element("div", "refusal");
   private readonly banner = element("div", "banner");
@@ -226,16 +227,17 @@ export class Composer {
     ]);
   }
 
+  private get invitation(): string {
+    if (this.run) return "";
+    if (this.pickers.isPair) return "What the first worker does";
+    if (this.pickers.hasArguments) return "Fill in the fields, and press Enter";
+    return "Say what you want. @ names a file.";
+  }
+
   private draw(): void {
     const isLive = this.shown?.run.isLive ?? false;
     this.box.root.placeholder =
-      this.detour?.placeholder ??
-      this.shown?.conversation.placeholder ??
-      (this.run
-        ? ""
-        : this.pickers.hasArguments
-          ? "Fill in the fields, and press Enter"
-          : "Say what you want. @ names a file.");
+      this.detour?.placeholder ?? this.shown?.conversation.placeholder ?? this.invitation;
     this.stopButton.hidden = !isLive;
     this.sendButton.hidden = isLive && !this.canSend;
     this.sendButton.disabled = !this.canSend;

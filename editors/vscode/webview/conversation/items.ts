@@ -18,12 +18,20 @@ export interface Stage {
 
 const MOST_FILES = 4;
 
+/** By the names, in lower case, that the built-in agent and the makers' agents give their tools. */
 const TOOL_ICONS: Record<string, string | undefined> = {
   bash: "terminal",
+  exec_command: "terminal",
   view: "eye",
+  read: "eye",
   search: "search",
+  grep: "search",
+  glob: "search",
   replace: "edit",
+  edit: "edit",
+  apply_patch: "edit",
   create: "new-file",
+  write: "new-file",
   move: "arrow-right",
   rewind: "history",
 };
@@ -137,9 +145,10 @@ function tool(item: Item, stage: Stage): Child[] {
   const isRunning = state === "running";
   const chips = fileChips(item, stage);
   const isItsFile = files.length === 1 && text === files[0];
+  const glyph = TOOL_ICONS[title.toLowerCase()] ?? "tools";
   const line = [
-    icon(isRunning ? "loading" : (TOOL_ICONS[title] ?? "tools")),
-    title !== "bash" && element("span", "name", title),
+    icon(isRunning ? "loading" : glyph),
+    glyph !== "terminal" && element("span", "name", title),
     isItsFile ? chips[0] : Object.assign(element("span", "text", text), { title: text }),
     outcome && element("span", "outcome", outcome),
     isRunning && clock(() => span(now() - time)),

@@ -51,6 +51,7 @@ export class Pickers {
     private readonly menu: Menu,
     submit: () => void,
     private readonly offered: () => void,
+    private readonly picked: () => void,
   ) {
     this.form = new Form((field, value) => void this.typed(field, value), submit);
   }
@@ -94,7 +95,17 @@ export class Pickers {
     this.keep();
     this.draw();
     if (!("agent" in change)) this.form.focus();
+    this.picked();
     this.offered();
+  }
+
+  pickAgent(): void {
+    this.menu.pick("Agent", (typed) => narrowed(this.agents(), typed));
+  }
+
+  /** Then the box holds the job of the first of two workers. */
+  get isPair(): boolean {
+    return this.chosen("supervision")?.options.pair !== undefined;
   }
 
   /** Whether something is chosen that can run with no prompt. */
@@ -109,9 +120,7 @@ export class Pickers {
   options(): Json {
     const { model, values } = this.setup;
     const agent = this.standing ? undefined : this.agent?.name;
-    const chosen = this.chosen("model");
-    // The settings' own model is named too, since this run may be on another.
-    const named = model && (!chosen || chosen.default) ? { model } : {};
+    const named = model && !this.chosen("model") ? { model } : {};
     const all = [{ ...(agent && { agent }), ...named }, ...this.all().map((each) => each.options)];
     return fillIn(merged(all), this.asks(), values);
   }
@@ -124,11 +133,13 @@ export class Pickers {
     this.forShown = blank();
     this.keep();
     this.draw();
+    // A model that was typed in is on the list from here on.
+    void this.refresh();
   }
 
   private choices(kind: Kind): Choice[] {
     const { tasks = [], models = [], supervision = [] } = this.offer?.choices ?? {};
-    return { task: tasks, model: models, supervision }[kind];
+    return { task: tasks, model: this.isExternal ? [] : models, supervision }[kind];
   }
 
   private chosen(kind: Kind): Choice | undefined {

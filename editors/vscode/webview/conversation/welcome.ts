@@ -2,12 +2,12 @@
 
 import type { Command, Heading, Surroundings } from "../../src/conversation/messages";
 import { BUILT_IN } from "../../src/protocol";
-import type { Action } from "../../src/protocol";
+import type { Action, Agent } from "../../src/protocol";
 import { STATUS_ICONS, lacksKey } from "../../src/words";
 import { button, element, icon } from "../dom";
 import type { Child } from "../dom";
 import { ago } from "./clock";
-import { execute } from "./host";
+import { call, execute } from "./host";
 import { drawItem } from "./items";
 import type { Pickers } from "./pickers";
 
@@ -42,12 +42,30 @@ function recentRun({ id, title, status, state, updated }: Heading): HTMLElement 
   return made;
 }
 
-/** With no model to call, an agent that is installed can do the work. */
-function lacking({ offer, agent, isExternal }: Pickers): Child {
+function unready({ name, title, version, installed, state }: Agent, pickers: Pickers): Child {
+  const setUp = () => call("setUpAgent", { name, installed }).finally(() => void pickers.refresh());
+  return element(
+    "div",
+    "item card",
+    element("p", "heading", icon("hubot"), element("span", "", `${title} is not ready`)),
+    element("p", "prose", state),
+    element(
+      "div",
+      "buttons",
+      version && button(installed ? "Sign in" : `Install ${title}`, "", setUp, "primary"),
+      lacksKey(state) && does("Set API key", "setKey"),
+    ),
+  );
+}
+
+/** What the chosen agent lacks. With no model to call, one that is installed can do the work. */
+function lacking(pickers: Pickers): Child {
+  const { offer, agent, isExternal } = pickers;
+  if (isExternal && agent && !agent.ready) return unready(agent, pickers);
   const builtIn = offer?.agents.agents.find(({ name }) => name === BUILT_IN);
   const problem = offer?.choices.problem ?? (builtIn?.ready === false && builtIn.state);
   if (!problem) return undefined;
-  const standIn = isExternal && agent?.ready && agent.title;
+  const standIn = isExternal && agent?.title;
   return element(
     "div",
     "item card",
@@ -62,8 +80,12 @@ function lacking({ offer, agent, isExternal }: Pickers): Child {
       "prose",
       standIn ? "It does the work here. The built-in agent needs a model of yours." : problem,
     ),
-    lacksKey(problem) &&
-      element("div", "buttons", does("Set API key", "setKey", standIn ? "" : "primary")),
+    element(
+      "div",
+      "buttons",
+      lacksKey(problem) && does("Set API key", "setKey", standIn ? "" : "primary"),
+      !standIn && button("Use another agent", "", () => pickers.pickAgent()),
+    ),
   );
 }
 

@@ -1,6 +1,6 @@
 /** The pane beside the graph: all that the selected step or run has to say, and what can be done. */
 
-import { isAsking, isLive, openHunks } from "../../src/protocol";
+import { canReplay, isAsking, isLive, openHunks } from "../../src/protocol";
 import type { Rank, Run, Step, Target, Usage } from "../../src/protocol";
 import type { Action } from "../../src/trace/messages";
 import {
@@ -165,7 +165,7 @@ export function runDetail(run: Run): Child[] {
         : does("Follow up", "reply", "followUp", target),
       live
         ? does("Stop", "debug-stop", "stop", target)
-        : does("Replay", "debug-restart", "replay", target),
+        : canReplay(run) && does("Replay", "debug-restart", "replay", target),
       does("Compare", "git-compare", "compare", target),
     ),
     run.error && notice("bad", "error", run.error),

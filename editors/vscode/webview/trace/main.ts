@@ -1,5 +1,6 @@
 /** The trace view: a run and its forks as a graph, with the selected step beside it. */
 
+import { canReplay } from "../../src/protocol";
 import type { Branch, ToView } from "../../src/trace/messages";
 import { count, joined } from "../../src/words";
 import { button, element, refill } from "../dom";
@@ -49,7 +50,7 @@ function describe(): void {
   ]);
   refill(actions, [
     button("Conversation", "comment-discussion", () => act("showConversation", target)),
-    button("Replay", "debug-restart", () => act("replay", target)),
+    canReplay(run) && button("Replay", "debug-restart", () => act("replay", target)),
     branches.size > 1 && button("Compare", "git-compare", () => act("compare", target)),
     fold,
   ]);
