@@ -93,7 +93,7 @@ export interface GitWork {
   after: string | null;
   /** Newest first. */
   commits: Commit[];
-  /** The run made a pack, in which there may be commits that are not listed. */
+  /** There may be commits that are not listed: the run made a pack; or, if `after` is None, the references lie in a reftable, which is not read. */
   packed: boolean;
 }
 
