@@ -137,7 +137,7 @@ async def test_an_effect_is_trusted_and_approved_in_place(editor, project):
         "effects": ["send"],
         "script": [{"tool": "send", "input": {"to": "b"}}],
     }
-    with pytest.raises(JsonRpcException, match="consent") as refusal:
+    with pytest.raises(JsonRpcException, match="Read it, then run `shepherd-ls trust`") as refusal:
         await editor.command("run", **start)
     request = refusal.value.data["item"]
     assert request == offered["trust"] and "outside the jail" in request["text"]
