@@ -29,6 +29,7 @@ def test_shared_options_go_before_or_after_and_never_into_the_command(project, h
     assert shepherd(home, "show", before["id"][:4], "--json", "-C", project).json == before
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("args", "status", "words"),
     [

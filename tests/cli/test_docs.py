@@ -14,6 +14,7 @@ from tests.kit.manual import DOCS, blocks, follow
 PAGE = (DOCS / "cli.md").read_text()
 
 
+@pytest.mark.long
 def test_the_examples_of_the_command_line_work(project):
     output = follow("cli.md", project)
     assert "\n42\n" in output and "sets network" in output

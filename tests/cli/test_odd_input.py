@@ -14,6 +14,7 @@ EXEC = ["exec", "--", "true"]
 DEEP = json.dumps([bash("true", timeout="@")]).replace('"@"', "[" * 500 + "]" * 500)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("files", "command", "words"),
     [

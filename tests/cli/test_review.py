@@ -24,6 +24,7 @@ def states(run):
     return [hunk.state for file in run.proposal.files for hunk in file.hunks]
 
 
+@pytest.mark.long
 def test_hunks_are_accepted_discarded_and_taken_back(project, run):
     first, second, _ = (hunk.id for hunk in run.proposal.files[0].hunks)
     assert "empty" in shepherd(project, "accept", "latest", "", status=2).err
@@ -39,6 +40,7 @@ def test_hunks_are_accepted_discarded_and_taken_back(project, run):
     assert "> Too short." in shepherd(project, "show").out
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("way", "line"), [("--clean", "mine"), ("--theirs", "agent"), ("--markers", "=======")]
 )

@@ -90,6 +90,7 @@ def test_another_process_can_note_and_stop(project, ws):
         assert process.wait() == 1
 
 
+@pytest.mark.long
 def test_nothing_from_the_jail_controls_the_terminal(project):
     attack = "\x1b]0;title\x07\x1b[2J\x9b2J\u202e[bold]x[/bold][/]"
     name = attack.replace("/", "")
@@ -106,6 +107,7 @@ def test_nothing_from_the_jail_controls_the_terminal(project):
     assert "[bold]x[/bold]" in shepherd(project, "list").out
 
 
+@pytest.mark.long
 def test_a_body_runs_jailed_with_typed_arguments_and_its_grant(project):
     source = """
 import shepherd_ls as sp
@@ -144,6 +146,7 @@ def test_attempts_are_ranked_side_by_side(project, ws):
     ]
 
 
+@pytest.mark.long
 def test_host_code_needs_consent_which_shows_what_it_is_for(project):
     write(project, {".shepherd/host.py": HOST, "a": ""})
     args = ["run", "--supervisor", "strict", "--script", script(project, bash("rm a"))]
@@ -155,6 +158,7 @@ def test_host_code_needs_consent_which_shows_what_it_is_for(project):
     shepherd(project, *args, status=2)
 
 
+@pytest.mark.long
 def test_a_run_that_rests_on_consent_cannot_go_on_once_that_is_withdrawn(project):
     task = """import shepherd_ls as sp
 @sp.task
@@ -228,6 +232,7 @@ def test_a_commands_last_lines_keep_their_columns(project):
     assert "│ ok      parser   0.1s\n" in shown and "│     indented\n" in shown
 
 
+@pytest.mark.long
 def test_claude_codes_file_calls_are_told_briefly(project, makers_agents, model):
     write(project, {"src/a.txt": "the text\n"})
     model.turns = [[("Read", {"file_path": f"{project}/src/a.txt"})], ["Done."]]

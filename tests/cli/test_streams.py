@@ -84,6 +84,7 @@ def test_bad_buffers_are_refused_with_the_cure(project, text, words):
     assert words in shepherd(project, *args, input=text.encode(), status=125).err
 
 
+@pytest.mark.long
 def test_here_starts_in_the_current_folder(backend, ws, project, tmp_path):
     write(project, {"sub/a": "inside\n"})
     ws.exec(["true"])

@@ -35,6 +35,7 @@ async def accept_steps(editor, run):
     return [step["files"] for step in trace if step["kind"] == "accept"]
 
 
+@pytest.mark.long
 @each_of(VSCODE, NEOVIM, HELIX, TEXT_ONLY)
 async def test_accept_is_a_minimal_edit_of_the_buffer(editor_like, project, behaviour):
     write(project, {"a.txt": "😀 one\ntwo é\nthree 😀\n"})
@@ -54,6 +55,7 @@ async def test_accept_is_a_minimal_edit_of_the_buffer(editor_like, project, beha
         assert edit["documentChanges"][0]["textDocument"]["version"] == 1
 
 
+@pytest.mark.long
 @each_of(VSCODE, NEOVIM, HELIX, TEXT_ONLY, NO_EDITS)
 async def test_every_kind_of_change_arrives_and_is_undone(editor_like, project, behaviour):
     numbers = "".join(f"{n}\n" for n in range(20))

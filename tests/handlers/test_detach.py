@@ -17,6 +17,7 @@ def streamed(editor, kind):
     return "".join(each["text"] for each in editor.heard("didStream") if each["kind"] == kind)
 
 
+@pytest.mark.long
 async def test_a_run_goes_on_through_a_quit_and_a_crash_and_streams_to_the_next_editor(
     ws, project, api, home
 ):

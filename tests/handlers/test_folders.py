@@ -160,6 +160,7 @@ async def test_with_no_folder_nothing_is_stored_until_a_terminal_starts_a_run(pr
         await until(lambda: editor.diagnostics("src/a.txt"))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("end", "status"), [("hang up", "stopped"), ("die", "interrupted")])
 async def test_another_editor_sees_how_a_servers_run_ended(editor, project, end, status):
     async with editing(project) as owner:

@@ -41,6 +41,7 @@ sys.stdin.read()
 """
 
 
+@pytest.mark.long
 @linux_only
 def test_a_kill_at_any_moment_loses_nothing():
     command = [sys.executable, "-m", "bench.kills", "--kills", str(len(KINDS))]
@@ -49,6 +50,7 @@ def test_a_kill_at_any_moment_loses_nothing():
     assert list(json.loads(done.stdout).values()) == [1] * len(KINDS)
 
 
+@pytest.mark.long
 def test_sixteen_runs_from_four_processes(ws, project, backend):
     write(project, {"a": "shared\n"})
     workers = [
@@ -125,6 +127,7 @@ def test_filling_the_disk_in_a_snapshot_or_a_step_leaves_it_usable(project, disk
     assert small.shepherd(project, "exec", "--", "touch", "f").returncode == 0
 
 
+@pytest.mark.long
 def test_a_step_that_fills_the_disk_is_dropped_and_the_run_goes_on(
     project, disk, monkeypatch, backend, tmp_path
 ):
@@ -140,6 +143,7 @@ def test_a_step_that_fills_the_disk_is_dropped_and_the_run_goes_on(
     assert listing["output"] == "a\n"
 
 
+@pytest.mark.long
 def test_a_full_disk_names_itself_and_does_not_block_its_cure(project, disk, monkeypatch, backend):
     path, small = disk
     monkeypatch.setenv("SHEPHERD_LS_HOME", str(path))
@@ -205,6 +209,7 @@ def test_a_damaged_database_gets_one_line(ws, project, proposal, kept):
         assert done.status and "damaged" in done.err and done.err.count("\n") == 1
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("part", ["", "layers", "trace.db", "work", "locks", "signals"])
 def test_new_runs_work_after_any_part_of_the_store_is_deleted(ws, project, proposal, part, backend):
     ws.exec(["true"])
@@ -231,6 +236,7 @@ def test_a_run_that_lost_a_layer_is_never_accepted(ws, project, proposal):
     assert ws.gc(everything=True).dropped == (proposal.id,)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("part", ["", "layers"])
 def test_a_server_outlives_its_store(ws, project, part):
     write(project, {"a": "1\n"})

@@ -105,6 +105,7 @@ def test_a_project_cannot_raise_a_limit(ws, project, name):
         ws.exec(["true"])
 
 
+@pytest.mark.long
 def test_a_gigabyte_of_output_takes_no_more_memory_than_a_megabyte(ws, project):
     def peak(size):
         command = [*COMMAND, "exec", "--", "sh", "-c", f"yes {'x' * 70} | head -c {size}"]

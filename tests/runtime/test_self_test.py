@@ -11,6 +11,7 @@ from tests.kit.cli import shepherd
 from tests.kit.folders import write
 
 
+@pytest.mark.long
 @pytest.mark.skipif(
     not all(map(shutil.which, ("git", "cc", "make", "node"))), reason="a tool is not on PATH"
 )

@@ -298,6 +298,7 @@ def test_the_store_of_a_vanished_workspace_goes_when_asked(ws, project, tmp_path
     assert not os.listdir(ws.store.path.parent)
 
 
+@pytest.mark.long
 def test_the_command_shows_what_is_used_and_refuses_bad_limits(ws, project):
     assert "Dropped 0" in shepherd(project, "gc").out and not ws.store.path.exists()
     make(ws), settled(ws)

@@ -3,6 +3,8 @@
 import json
 import threading
 
+import pytest
+
 from tests.kit.folders import write
 from tests.kit.messages import say, use
 
@@ -46,6 +48,7 @@ def said(request):
     return json.dumps(request["messages"])
 
 
+@pytest.mark.long
 def test_three_turns_with_a_question_a_restart_and_a_fork(start_neovim, api, project):
     write(project, {"src/bill.py": "a = 1\nb = 2\n", "shot.gif": GIF, ".shepherd/config.toml": ""})
     goes_on = threading.Event()
@@ -193,6 +196,7 @@ def test_with_no_model_a_ready_agent_is_offered_asks_and_is_forked(start_neovim,
     nvim.sees("1 hunk to review")
 
 
+@pytest.mark.long
 def test_claude_code_is_picked_and_goes_on_while_neovim_is_away(start_neovim, makers_agents, model):
     goes_on = threading.Event()
     model.turns = [["Making it.", ("sh", "touch made")], lambda _: goes_on.wait(300) and ["Made."]]

@@ -69,6 +69,7 @@ def buffers(nvim):
     return {Path(each.name).name: "".join(f"{line}\n" for line in each) for each in loaded}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("seed", range(3))
 def test_random_keys_leave_buffers_and_disk_as_a_model_does(nvim, project, seed):
     write(project, {name: text(name, ()) for name in NAMES})

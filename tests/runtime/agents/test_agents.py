@@ -57,6 +57,7 @@ def test_with_no_key_and_no_sign_in_a_run_is_refused(ws, makers_agents):
         ws.run(prompt="Go.")
 
 
+@pytest.mark.long
 def test_a_sign_in_lies_outside_all_layers_and_apart_from_the_users_own(
     ws, project, home, makers_agents, backend
 ):

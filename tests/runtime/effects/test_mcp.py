@@ -37,6 +37,7 @@ def command(log):
     return [sys.executable, str(Path(__file__).with_name("tracker_server.py")), str(log)]
 
 
+@pytest.mark.long
 def test_only_what_the_user_lists_runs_unasked_and_nothing_fires_twice(ws, command, log):
     write(config_home(), {"config.toml": table(command=command)})
     close = {"tool": "tracker__issue_close_" + digest(b"tracker__issue.close")[:8]}
@@ -57,6 +58,7 @@ def test_only_what_the_user_lists_runs_unasked_and_nothing_fires_twice(ws, comma
     assert log.read_text() == "closed\n"
 
 
+@pytest.mark.long
 def test_a_server_that_dies_is_started_anew_and_one_that_hangs_is_ended(ws, command, log):
     write(config_home(), {"config.toml": table(command=command)})
     run = ws.start(prompt="Go.", provider=script(call("die"), call("read", size=1), call("hang")))

@@ -79,6 +79,7 @@ def test_the_format_moves_up_with_the_first_write_or_not_at_all(ws, project):
     assert sql(project, "PRAGMA user_version") == [(FORMAT,)]
 
 
+@pytest.mark.long
 def test_a_fork_of_an_old_run_sends_the_old_bytes(ws, project, api):
     unpack(1, project)
     run = ws.runs()[1]

@@ -149,6 +149,7 @@ json.dump(seen, open("seen.json", "w"))
 """
 
 
+@pytest.mark.long
 def test_a_turn_is_handed_out_call_by_call_and_goes_back_whole(ws, project, api):
     """This server checks the signature of each thinking block against all that precedes it."""
 

@@ -27,6 +27,7 @@ def sh(ws, command):
     return run
 
 
+@pytest.mark.long
 def test_a_run_tells_of_its_commits_and_exports_them_intact(repo, ws, backend):
     before = fingerprint(repo)
     run = sh(ws, TWO)
@@ -70,6 +71,7 @@ def test_a_moved_head_is_told_and_mere_use_of_git_is_not(repo, ws):
     assert (quiet["warnings"], quiet["git"], quiet["left_out"]) == ([], [], 0)
 
 
+@pytest.mark.long
 def test_commits_on_other_branches_and_before_a_follow_up_are_kept(repo, ws):
     side = "git checkout -qb side && git commit -q --allow-empty -m Side && git checkout -q main"
     run = play(ws, f"{side} && git commit -q --allow-empty -m Early")

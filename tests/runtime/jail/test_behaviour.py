@@ -187,6 +187,7 @@ def build_editable(folder, *_, **__):
 """
 
 
+@pytest.mark.long
 def test_packages_install_offline_and_import_the_agents_code(home, ws, project):
     need("npm")
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", project / ".venv"], check=True)

@@ -34,6 +34,7 @@ def folder_of(jail):
     return Path(os.fsdecode(jail.run(["sh", "-c", "pwd -P >&3"]).channel.strip()))
 
 
+@pytest.mark.long
 @linux
 @pytest.mark.parametrize("seed", range(3))
 def test_both_backends_show_the_same_files_for_either_ones_layers(start, project, seed):

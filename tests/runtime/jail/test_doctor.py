@@ -1,10 +1,13 @@
 import os
 
+import pytest
+
 from shepherd_ls.runtime.settings import config_home
 from tests.kit.cli import shepherd
 from tests.kit.folders import write
 
 
+@pytest.mark.long
 def test_it_names_the_backend_and_leaves_no_store(backend, home, project):
     report = shepherd(project, "doctor", "--json").json
     assert (report["ok"], report["backend"], report["model"]["ready"]) == (True, backend, False)

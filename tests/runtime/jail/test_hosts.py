@@ -21,6 +21,7 @@ CONFINEMENT = "reached or refuses or absent or no_network or kill or server"
 REDIRECTION = "(clone and not without and not reaches) or a_redirected"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("kinds", "selection"),
     [
@@ -35,6 +36,7 @@ def test_the_behaviour_suite_passes(kinds, selection):
     passes_on(kinds, "test_behaviour.py", selection)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("kinds", "file", "selection"),
     [
@@ -46,6 +48,7 @@ def test_folders_move_and_paths_lead_into_the_jail_for_other_users(kinds, file, 
     passes_on(kinds, file, selection)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("kinds", "backend"), [(OTHER, "overlay"), ("user no-namespaces container landlock-4", "clone")]
 )
@@ -54,6 +57,7 @@ def test_a_terminal_and_an_allowed_port_work_for_other_users(kinds, backend):
     passes_on(kinds, "../lifecycle/test_allow.py", f"{backend} and another_process")
 
 
+@pytest.mark.long
 @pytest.mark.skipif("SHEPHERD_LS_TEST_CRIU" not in os.environ, reason="it needs CRIU")
 def test_processes_are_restored_for_the_other_kind_of_user_too():
     passes_on(f"{OTHER} landlock-4", "test_images.py", "count_on or rights or capability")

@@ -170,6 +170,7 @@ WATCHER = (
 )
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("command", "changed", "reason"),
     [

@@ -170,6 +170,7 @@ def test_an_archive_holds_the_paths_that_it_was_given(ws, project, backend):
         assert archive.getnames() == ["/tmp/a", f"{project}/b"]
 
 
+@pytest.mark.long
 def test_a_relative_path_that_a_tool_works_out_is_stored_as_the_users(ws, project, backend):
     need("npm")
     write(project, {"package.json": "{}"})

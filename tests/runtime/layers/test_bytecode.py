@@ -3,6 +3,8 @@ import subprocess
 import sys
 import time
 
+import pytest
+
 import shepherd_ls as sp
 from shepherd_ls.runtime.layers.roles import SETTLED
 from tests.kit.folders import write
@@ -29,6 +31,7 @@ def test_bytecode_comes_along_unless_it_could_be_stale_or_tell_a_secret(ws, proj
     assert next(step.output for step in run.trace if step.kind == "tool") == ""
 
 
+@pytest.mark.long
 def test_a_test_that_pytest_compiled_outside_shows_its_source(ws, project, backend, monkeypatch):
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
     write(project, {"test_a.py": "def test():\n    assert 1 == 2  # Only the source has this.\n"})

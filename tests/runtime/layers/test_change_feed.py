@@ -76,6 +76,7 @@ def bash(root, command):
     subprocess.run(["bash", "-c", command], cwd=root, capture_output=True, check=False)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("seed", range(3))
 def test_a_freeze_by_the_feed_holds_what_a_walk_finds(ws, project, tmp_path, vouched, seed):
     dice = random.Random(seed)

@@ -26,6 +26,7 @@ def proposes(desk, paths):
     return {change.path for change in after_writing(desk, paths).files}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("seed", range(2))
 def test_random_rules_propose_what_git_status_lists(tmp_path, home, seed):
     """Half of the files are the user's already, and half are new."""

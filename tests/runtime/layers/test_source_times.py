@@ -50,6 +50,7 @@ def hunk(run, path):
     return next(file.hunks[0].id for file in run.proposal.files if file.path == path)
 
 
+@pytest.mark.long
 def test_a_hunk_that_is_left_out_is_not_in_the_build(ws, sources):
     run = play(ws, BOTH_NEW, "make")
     assert tried(run) == ("", "new new")
@@ -169,6 +170,7 @@ C_PROJECT = {
 EXTRA = '#include "word.h"\n__attribute__((constructor)) void x(void) { SAY("extra"); }'
 
 
+@pytest.mark.long
 @pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
 def test_a_c_program_holds_the_code_of_the_view(ws, project, backend):
     def program(**options):
@@ -201,6 +203,7 @@ def cargo(monkeypatch):
     return pytest.skip("needs cargo")
 
 
+@pytest.mark.long
 def test_cargo_compiles_the_crates_that_differ(cargo, ws, project, backend):
     def program(run, **options):
         output = run.try_(["cargo", "run", "--offline"], **options).output.decode()

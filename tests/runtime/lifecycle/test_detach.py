@@ -48,6 +48,7 @@ def printed(run, text):
     return next(e for e in run.attach() if isinstance(e, Output) and text in e.data)
 
 
+@pytest.mark.long
 def test_a_run_outlives_its_starter_with_its_key_and_the_owner_then_leaves(
     ws, project, api, backend, home
 ):
@@ -164,6 +165,7 @@ def test_a_refusal_reaches_the_starter_and_leaves_no_run(ws, project):
     assert ws.runs() == []
 
 
+@pytest.mark.long
 def test_the_agent_learns_which_command_a_crash_cut_off(ws, project, api, backend):
     api.turns = [use("touch kept"), use("touch lost; echo half''way; sleep 600")]
     run = detached(ws, project, "--prompt", "Go.")

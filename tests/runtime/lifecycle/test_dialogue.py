@@ -69,6 +69,7 @@ def test_the_new_task_decides_the_result_and_a_wrong_one_changes_nothing(ws, pro
     assert run.resume(task="tally", args={"n": "2"}, provider=script({"text": "7"})).result == 7
 
 
+@pytest.mark.long
 def test_an_edited_prompt_forks_with_the_old_words_gone_and_all_else_kept(ws, project, api):
     write(project, {"a.txt": "then\n"})
     api.turns = [say("One."), say("Two.")]

@@ -31,6 +31,7 @@ def random_command(dice):
     )
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("seed", [1, 2])
 @pytest.mark.parametrize("background", ["", "sleep 600 &"])
 def test_a_fork_at_every_step_shows_the_tree_of_a_plain_folder(
@@ -194,6 +195,7 @@ def test_stop_from_another_workspace_object_keeps_the_commands_work(ws, project)
     assert list(proposed(run)) == ["a"]
 
 
+@pytest.mark.long
 def test_a_thousand_tool_steps(ws):
     run = play(ws, *(f"echo {n} >>log; touch f{n % 7}" for n in range(1000)))
     assert (run.status, run.read("log").split()) == ("done", [b"%d" % n for n in range(1000)])

@@ -18,6 +18,7 @@ class Private:
         return sp.Reply([{"type": "text", "text": "A secret."}], "end_turn")
 
 
+@pytest.mark.long
 def test_a_programs_own_provider_is_asked_for_and_never_replaced(ws, project, api):
     run = ws.run(prompt="Go.", provider=Private())
     copies = [run.fork(run.head).id, run.replay().id]
@@ -86,6 +87,7 @@ def test_a_resumed_best_of_fails_if_nothing_passes_and_so_does_a_follow_up(ws, p
         assert again.resume("Mend.", provider=script("echo 2 >n")).status == "done"
 
 
+@pytest.mark.long
 def test_a_prompt_for_a_stopped_best_of_reaches_every_attempt(ws, project, api):
     api.turns = [say("Nothing to do."), use("sleep 600")]
     run = stopped_in(ws, sp.BestOf(2, "true"), "sleep")

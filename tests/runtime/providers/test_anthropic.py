@@ -103,6 +103,7 @@ def test_each_cloud_is_called_through_its_own_client(
     assert server.paths == [path] * 3
 
 
+@pytest.mark.long
 def test_with_no_cloud_credential_there_is_one_line_and_no_metadata_service_is_asked(
     project, server, configure, monkeypatch
 ):

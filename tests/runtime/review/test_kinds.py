@@ -95,6 +95,7 @@ def expected(after):
     return {path: (c.data, bool(c.mode & 0o100), c.link) for path, c in contents.items()}
 
 
+@pytest.mark.long
 @every_kind
 def test_accept_gives_the_proposed_files_and_undo_the_original(desk, before, after, kinds):
     proposal = desk.propose(before, after)
@@ -110,6 +111,7 @@ def test_accept_gives_the_proposed_files_and_undo_the_original(desk, before, aft
     assert set(states(proposal)) == {"pending"}
 
 
+@pytest.mark.long
 @every_kind
 @pytest.mark.parametrize("order", [1, -1])
 def test_hunks_go_in_and_out_one_at_a_time(desk, before, after, kinds, order):

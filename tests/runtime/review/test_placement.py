@@ -164,6 +164,7 @@ def test_a_doubt_says_so_and_theirs_takes_the_likeliest_place(desk):
     assert desk.text("f") == user
 
 
+@pytest.mark.long
 def test_every_line_stays_where_its_author_put_it():
     judged = [case for case in cases(0, 2500) if not case.retyped]
     assert [case for case in judged if case.verdict == "wrong"] == []

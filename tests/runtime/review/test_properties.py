@@ -69,6 +69,7 @@ def test_any_order_gives_the_proposed_bytes_and_any_order_back_the_base():
         assert data == base, seed
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("resolve", [None, "markers"])
 def test_no_line_of_the_users_is_lost_doubled_or_reordered(resolve):
     merged = 0
@@ -93,6 +94,7 @@ def test_no_line_of_the_users_is_lost_doubled_or_reordered(resolve):
     assert merged > 1500
 
 
+@pytest.mark.long
 @needs_git
 @pytest.mark.parametrize("alphabet", ["unique", "repeated"])
 def test_a_merge_that_is_clean_in_git_gives_the_same_text(tmp_path, alphabet):
@@ -139,6 +141,7 @@ def test_an_editors_undo_is_seen_through_typing_far_away():
             assert {spot.side for spot in spots.values()} == {"old"}, seed
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("resolve", ["clean", "theirs", "markers"])
 def test_accept_then_undo_gives_the_users_bytes(desk, resolve):
     rng = random.Random(resolve)

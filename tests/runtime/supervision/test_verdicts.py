@@ -12,6 +12,7 @@ def verdicts(run):
     return [step.payload.verdict for step in run.trace if step.kind == "verdict"]
 
 
+@pytest.mark.long
 def test_watching_sees_every_step_and_does_not_change_the_prompt(ws, api):
     seen, sent = [], []
     for supervisor in (None, lambda run, step: seen.append(step.kind)):

@@ -22,6 +22,7 @@ def git(project, *args):
     return done.stdout.decode()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("seed", range(3))
 def test_search_agrees_with_git_grep_on_a_random_tree(ws, project, backend, seed):
     dice = random.Random(seed)

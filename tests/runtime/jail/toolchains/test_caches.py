@@ -79,6 +79,7 @@ def test_a_big_cache_is_not_copied(home, ws):
     assert sum(path.lstat().st_size for path in ws.store.path.rglob("*-d")) < 100_000
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("job", ["", "sleep 600 &"])
 def test_downloads_belong_to_the_steps_that_made_them(home, configure, ws, job):
     registry = home / ".cargo" / "registry"
@@ -159,6 +160,7 @@ def test_a_cache_that_would_show_too_much_is_refused(project, configure, path, c
     assert f"holds {cause}. Name another" in shepherd(project, "exec", "true", status=None).err
 
 
+@pytest.mark.long
 def test_doctor_lists_what_runs_will_see(home, project):
     write(home, {".npmrc": "_auth=FAKE", ".npm/_cacache/a": "", ".cache/go-build/a": ""})
     write(project, {"web/package.json": "{}", "web/node_modules/a/go.mod": ""})

@@ -129,6 +129,7 @@ git status -s >../status
 """
 
 
+@pytest.mark.long
 def test_git_lfs_works_for_an_ordinary_user(backend, monkeypatch):
     if not shutil.which("git-lfs"):
         pytest.skip("git-lfs is not on PATH")

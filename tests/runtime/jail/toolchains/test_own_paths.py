@@ -52,6 +52,7 @@ def test_java_has_a_temporary_folder_a_home_interfaces_and_a_mute_datagram_socke
     assert printed["clone"].endswith("\nkept\ntrue\nnot sent\ntemporary\nat home\n")
 
 
+@pytest.mark.long
 def test_postgresql_makes_a_database_and_serves_it(developer):
     developer.needs("initdb", "pg_ctl", "psql")
     printed = developer.inside("""
@@ -63,6 +64,7 @@ def test_postgresql_makes_a_database_and_serves_it(developer):
     assert set(printed.values()) == {"42\n"}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("ignored", ["build/\n", "nothing\n"], ids=["ignored", "not-ignored"])
 def test_a_cmake_build_from_outside_follows_the_runs_edits(developer, ignored):
     developer.needs("cmake", "ctest", "make", "cc")

@@ -30,6 +30,7 @@ def everywhere(printed, *wanted, unwanted=()):
         assert not any(text in output for text in unwanted), f"{backend}:\n{output}"
 
 
+@pytest.mark.long
 def test_uv_runs_a_synced_package_and_a_cached_tool(developer):
     developer.needs("uv")
     developer.registry.wheel("greeter", GREETER)
@@ -49,6 +50,7 @@ def test_uv_runs_a_synced_package_and_a_cached_tool(developer):
     everywhere(developer.inside(script), *wanted, unwanted=["warning"])
 
 
+@pytest.mark.long
 def test_poetry_finds_its_environment_and_no_other_projects(developer):
     developer.needs("poetry")
     developer.registry.wheel("greeter", GREETER)
@@ -81,6 +83,7 @@ def test_micromamba_runs_an_environment_and_installs_from_its_cache(developer):
     assert "but not change it. Make a new environment" in printed["clone"]
 
 
+@pytest.mark.long
 def test_pre_commit_runs_the_hooks_that_it_has_installed(developer):
     developer.needs("pre-commit")
     developer.registry.wheel("greeter", GREETER)
@@ -102,6 +105,7 @@ def test_pre_commit_runs_the_hooks_that_it_has_installed(developer):
     everywhere(printed, "hello from the dependency", developer.registry.url, unwanted=["[INFO]"])
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("tool", ["pnpm", "npm"])
 def test_a_node_package_is_added_from_the_cache(developer, tool):
     developer.needs(tool, "node")
@@ -139,6 +143,7 @@ def _rust_project(developer, config):
     developer.outside("cargo build")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("token", [False, True])
 def test_cargo_builds_no_dependency_again(developer, token):
     _rust_project(developer, f'[registries.b]\ntoken = "{developer.secret}"\n' * token)
@@ -159,6 +164,7 @@ def test_cargo_downloads_from_an_allowed_mirror_and_builds_only_that(developer):
     everywhere(printed, "Compiling second", unwanted=["Compiling greeter", "warning"])
 
 
+@pytest.mark.long
 def test_go_builds_neither_its_library_nor_a_dependency_again(developer):
     developer.needs("go")
     for name in ("greeter", "second"):
@@ -179,6 +185,7 @@ def test_go_builds_neither_its_library_nor_a_dependency_again(developer):
     everywhere(printed, "example.invalid/second\napp\nedited: hello from second")
 
 
+@pytest.mark.long
 def test_maven_resolves_what_came_from_a_mirror_and_java_runs_it(developer):
     developer.needs("mvn", "java")
     developer.registry.jar("example", "greeter", "1.0", {"words.txt": "hello from the jar"})
@@ -205,6 +212,7 @@ def test_maven_resolves_what_came_from_a_mirror_and_java_runs_it(developer):
     everywhere(developer.inside(script.format("--offline")), "BUILD SUCCESS", "hello from the jar")
 
 
+@pytest.mark.long
 def test_cmake_goes_on_in_its_build_folder_with_a_warm_compiler_cache(developer):
     developer.needs("cmake", "ccache", "cc", "make")
     library = {

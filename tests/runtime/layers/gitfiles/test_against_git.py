@@ -21,6 +21,7 @@ def is_ignored(rules, path):
     return rules.ignores(name, folder=False)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("fold_case", [False, True])
 def test_random_rules_ignore_what_git_ignores(project, fold_case):
     chance = random.Random(fold_case)

@@ -17,6 +17,7 @@ def kinds(run):
     return [step.kind for step in run.trace]
 
 
+@pytest.mark.long
 def test_its_words_plan_and_calls_become_steps(ws, project, backend):
     heard = []
     script = orders("think Hm.", "say First.", "plan Tidy", "run echo 1 > a; pwd", "run exit 4")
@@ -42,6 +43,7 @@ def test_the_tasks_grants_bind_it(ws, project, backend):
     assert [step.payload.refused for step in run.trace if step.kind == "tool"] == [False, True]
 
 
+@pytest.mark.long
 def test_a_fork_and_a_follow_up_carry_its_conversation_from_another_process(ws, project, backend):
     run = ws.run(prompt="Apple." + orders("run touch a", "run touch b"), agent="small")
     run.resume("Banana." + orders("run touch c"))
@@ -131,6 +133,7 @@ def test_a_typed_result_is_checked_and_asked_for_again(ws):
     assert "no usable result in 4 tries" in run.error and kinds(run).count("note") == 3
 
 
+@pytest.mark.long
 def test_a_best_of_races_different_agents(project):
     add_agent("other", ["env", "WHO=other", *SMALL])
     race = ("--agent", "small", "--agent", "other", "--best-of", 2, "--check", "grep other who")
@@ -163,6 +166,7 @@ def test_it_is_offered_the_runs_effects_and_questions(ws):
     assert sent == ["ops"]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("order", "words"),
     [
@@ -241,6 +245,7 @@ def test_a_projects_own_agent_needs_consent(ws, project):
         ws.run(prompt="Go.", agent="mine")
 
 
+@pytest.mark.long
 def test_with_no_gateway_its_terminal_still_makes_a_live_proposal(ws, project, backend):
     add_agent("own", SMALL, terminal=["sh", "-c", "touch a; echo Ready; read line; touch b"])
     with terminal(project, "shell", "--agent", "own") as screen:

@@ -61,6 +61,7 @@ def repeats(request, earlier):
     return conversation(request)[: len(before)] == before
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("agent", MODELS)
 def test_a_day_with_a_makers_agent(ws, project, home, model, backend, agent):
     write(home, OWN[agent])
@@ -144,6 +145,7 @@ def test_a_day_with_a_makers_agent(ws, project, home, model, backend, agent):
     assert not [p for p in stored if p.is_file() and KEY.encode() in p.read_bytes()]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("agent", "name"), [("claude", None), ("codex", None), ("opencode", "openai/gpt-5.5")]
 )
@@ -213,6 +215,7 @@ def test_a_long_conversation_with_what_a_real_service_sends(ws, tmp_path, model,
         assert max(stored) < 1_000_000
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("tokens", "cause"),
     [(1000, "answer broke off: It broke"), (990_000, "server answered 400: It failed")],
@@ -229,6 +232,7 @@ def test_codex_does_not_pass_a_failure_for_an_answer(ws, model, tokens, cause):
     assert script.exit_code == 1 and script.output.startswith("Script error:\nError: Oh.")
 
 
+@pytest.mark.long
 def test_an_agents_own_terminal_makes_a_live_proposal(ws, project, model):
     model.turns = [[("sh", "echo one > a.txt")], ["Pineapple."]]
     with terminal(project, "shell", "--agent", "claude", "--model", MODELS["claude"]) as screen:

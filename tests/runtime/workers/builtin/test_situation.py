@@ -33,6 +33,7 @@ def results(request):
     return [block["content"] for block in blocks if block["type"] == "tool_result"]
 
 
+@pytest.mark.long
 def test_the_first_request_says_where_the_agent_is(ws, project, api, configure, backend):
     configure(network=["example.org"])
     write(project, {".gitignore": ".env", ".env": "KEY=1", "packages/app/AGENTS.md": "Use pnpm."})
@@ -110,6 +111,7 @@ def test_an_effect_may_be_named_rewind(ws):
     assert outputs(play(ws, {"tool": "rewind"}, effects=[rewind])) == ["The tape is rewound."]
 
 
+@pytest.mark.long
 def test_images_reach_the_model_from_prompts_and_from_view(ws, project, api, tmp_path):
     write(project, {"a.png": PNG})
     write(tmp_path, {"shot.png": PNG})
