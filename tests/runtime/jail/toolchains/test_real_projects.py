@@ -2,6 +2,7 @@
 
 import os
 import pwd
+import shutil
 import sys
 from pathlib import Path
 
@@ -124,6 +125,9 @@ def test_a_node_package_is_added_from_the_cache(developer, tool):
 
 def _rust_project(developer, config):
     developer.needs("cargo")
+    holders = (each for each in os.get_exec_path() if shutil.which("cargo", path=each))
+    if not os.geteuid() and all(shutil.which("rustup", path=each) for each in holders):
+        pytest.skip("the only cargo is root's rustup, which the test's ordinary user cannot run")
     if os.geteuid() and (rustup := Path(pwd.getpwuid(os.geteuid()).pw_dir, ".rustup")).is_dir():
         developer.env["RUSTUP_HOME"] = str(rustup)
     for name in ("greeter", "second"):
